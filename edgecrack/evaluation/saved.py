@@ -32,7 +32,7 @@ class Pair:
 
 
 def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[Pair]:
-    """Reads every file once, and raises one error that lists all that is wrong."""
+    """Reads every file, and raises one error that lists all that is wrong."""
     if not folder.is_dir():
         found = "is a file, not a folder" if folder.exists() else "does not exist"
         raise EdgecrackError(f"{folder} {found}.")

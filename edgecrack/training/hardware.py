@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -30,9 +31,13 @@ def repeatable() -> Iterator[None]:
     before = torch.are_deterministic_algorithms_enabled()
     warned_only = torch.is_deterministic_algorithms_warn_only_enabled()
     torch.use_deterministic_algorithms(True, warn_only=True)
+    # That mode would also fill every new tensor with NaN, a pass over memory that nothing reads.
+    filling: Any = torch.utils.deterministic
+    filled, filling.fill_uninitialized_memory = filling.fill_uninitialized_memory, False
     gpus = [torch.cuda.current_device()] if torch.cuda.is_available() else []
     try:
         with torch.random.fork_rng(devices=gpus):
             yield
     finally:
         torch.use_deterministic_algorithms(before, warn_only=warned_only)
+        filling.fill_uninitialized_memory = filled

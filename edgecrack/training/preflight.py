@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from edgecrack.models import ARCHITECTURES, Network, has_encoder
+from edgecrack.models import Network, architecture, has_encoder
 from edgecrack.training.settings import Settings
 from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack_runtime.errors import EdgecrackError
@@ -20,7 +20,7 @@ def checked_settings(given: Mapping[str, Any], typed: Collection[str]) -> Settin
     settings = Settings(**given)
     if "encoder" in settings.network and "arch" not in given:
         settings = replace(settings, arch="unet")
-    elif "encoder" in settings.network and _is_rift(settings.arch):
+    elif "encoder" in settings.network and not has_encoder(architecture(settings.arch)):
         raise EdgecrackError(f"{settings.arch} has no encoder to exchange. Pass --arch unet too.")
     chosen, preprocessing = architecture_of(settings), preprocessing_of(settings)
     if preprocessing.fixed_size and settings.augmentation == "crops":
@@ -53,7 +53,3 @@ def check_shares(settings: Settings, processes: int) -> None:
             f"A batch of {settings.batch_size} cannot be shared among {processes} processes. "
             f"--batch-size is their total: {processes * settings.batch_size} would work."
         )
-
-
-def _is_rift(arch: str) -> bool:
-    return arch in ARCHITECTURES and "encoder" not in ARCHITECTURES[arch][1]

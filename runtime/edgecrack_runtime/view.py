@@ -1,6 +1,6 @@
 """How an engine looks at frames: whole or through a region, shrunk or in tiles."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,7 +33,7 @@ class View:
         topology = measure(mask, self.region.box(frame).size)
         if (inside := self.region.inside(size_of(mask))) is None:
             return topology
-        share = max(1, int(inside.sum())) / inside.size
+        share = max(1, int(np.count_nonzero(inside))) / inside.size
         return replace(topology, crack_fraction=topology.crack_fraction / share)
 
 
@@ -61,7 +61,6 @@ class _Tiled:
 
     def __init__(self, engine: Predictor, side: int) -> None:
         self._engine, self._side = engine, side
-        self._done: deque[Prediction] = deque()
 
     def submit(self, frame: RgbImage) -> None:
         tiles = tiles_of(size_of(frame), self._side)
@@ -74,7 +73,7 @@ class _Tiled:
             mask[tile.kept.slices] |= seen[tile.kept_within.slices]
             for stage, milliseconds in part.stages_ms.items():
                 stages_ms[stage] += milliseconds
-        self._done.append(Prediction(mask, dict(stages_ms)))
+        self._done = Prediction(mask, dict(stages_ms))
 
     def collect(self) -> Prediction:
-        return self._done.popleft()
+        return self._done
