@@ -1,4 +1,4 @@
-"""A generator run ahead of its consumer, in a thread, behind a bounded queue."""
+"""A generator run one item ahead of its consumer, in a thread."""
 
 import queue
 import threading
@@ -11,9 +11,10 @@ T = TypeVar("T")
 class Ahead(Generic[T]):
     """An error reaches the consumer after the items before it. Leaving the context stops it."""
 
-    def __init__(self, items: Generator[T, None, None], name: str, depth: int = 1) -> None:
+    def __init__(self, items: Generator[T, None, None], name: str) -> None:
         self._items = items
-        self._queue: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(depth)
+        self._queue: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
+        self._taken: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._produce, name=name, daemon=True)
 
@@ -23,21 +24,22 @@ class Ahead(Generic[T]):
 
     def __exit__(self, *exception: object) -> None:
         self._stop.set()
-        while self._thread.is_alive():
-            while not self._queue.empty():
-                self._queue.get()
-            self._thread.join(0.005)
+        self._taken.put(None)
+        self._thread.join()
 
     def __iter__(self) -> Iterator[T]:
         while (message := self._queue.get()) is not None:
             if isinstance(message, BaseException):
                 raise message
+            self._taken.put(None)
             yield message[0]
 
     def _produce(self) -> None:
         try:
             for item in self._items:
                 self._queue.put((item,))
+                # An item may be a frame of 6 MB, so the next is not made while this one waits.
+                self._taken.get()
                 if self._stop.is_set():
                     self._items.close()
                     break

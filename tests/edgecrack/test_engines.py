@@ -129,3 +129,21 @@ def test_what_is_named_and_cannot_run_is_an_error_not_a_substitute(model_copy):
     (model_copy / "model.int8.onnx").unlink()
     with pytest.raises(edgecrack.EdgecrackError, match=r"export --model .* --int8"):
         choose(open_model(model_copy), precision="int8")
+
+
+@pytest.mark.skipif(Choice("openvino", "int8") not in DEPLOYED, reason="OpenVINO is not installed")
+def test_openvino_compiles_a_size_once_and_again_after_damage(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    frames = [render_road(3, Size(256, 192))[0]]
+    (compiled,) = masks(Choice("openvino", "int8"), frames)
+    (file,) = tmp_path.rglob("*.compiled")
+    with monkeypatch.context() as patch:
+        patch.delattr("edgecrack_runtime.engines.openvino.OpenVinoEngine._compile")
+        (loaded,) = masks(Choice("openvino", "int8"), frames)
+    file.write_bytes(file.read_bytes()[:-100])
+    (repaired,) = masks(Choice("openvino", "int8"), frames)
+    assert compiled.any() and (loaded == compiled).all() and (repaired == compiled).all()
+
+    masks(Choice("openvino", "fp32"), frames)
+    masks(Choice("openvino", "int8"), [frames[0][:128]])
+    assert len(list(tmp_path.rglob("*.compiled"))) == 3

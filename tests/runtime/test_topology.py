@@ -302,3 +302,17 @@ def test_importing_loads_nothing_heavy():
     script = "import sys, edgecrack_runtime.topology; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "scipy", "skimage"} & set(loaded)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pushing_the_cracks_together_changes_no_measure(seed, monkeypatch):
+    mask = noise(seed, blur_px=seed % 3)
+    random = np.random.default_rng(seed)
+    for axis in (0, 1):
+        cuts = random.integers(mask.shape[axis], size=6).repeat([1, 2, 3, 4, 9, 40])
+        mask = np.insert(mask, cuts, False, axis)
+    squeezed, thinned = measure(mask, Size(1920, 1080)), centreline(mask)
+    monkeypatch.setattr("edgecrack_runtime.topology.canvas._kept", lambda v: np.arange(len(v)))
+    whole = measure(mask, Size(1920, 1080))
+    assert dataclasses.astuple(squeezed) == pytest.approx(dataclasses.astuple(whole), rel=1e-3)
+    assert np.array_equal(thinned, centreline(mask))

@@ -1,15 +1,22 @@
 """OpenVINO on an x86-64 CPU."""
 
 import importlib
+import logging
 import sys
 import threading
+from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from edgecrack_runtime.arrays import Floats, Size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
+from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import cache_folder, sha256
+
+MOST_CACHED_BYTES = 16 << 20
+"""Each precision and size takes a copy of the weights, and a large network saves least by it."""
 
 
 def _import_without_telemetry() -> ModuleType:
@@ -39,12 +46,8 @@ class OpenVinoEngine(PooledEngine):
         abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "bf16" and "BF16" not in abilities:
             raise EdgecrackError("This CPU has no BF16 instructions. Use --precision auto.")
-        try:
-            self._model = self._core.read_model(onnx)
-        except RuntimeError as error:
-            raise EdgecrackError(
-                f"OpenVINO cannot read the model: {str(error).strip().splitlines()[-1]}"
-            ) from error
+        self._onnx = onnx
+        self._cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME"), abilities
         self._config = {
             # Left alone, OpenVINO would compute every precision in BF16 where it can.
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
@@ -65,7 +68,9 @@ class OpenVinoEngine(PooledEngine):
         key = threading.get_ident(), size
         with _ONE_CALLER:
             if key not in self._requests:
-                self._requests[key] = self._compile(size).create_infer_request()
+                if size not in self._compiled:
+                    self._compiled[size] = self._load(size)
+                self._requests[key] = self._compiled[size].create_infer_request()
             request = self._requests[key]
             request.start_async([image[None]], share_inputs=True)
         request.wait()
@@ -73,12 +78,28 @@ class OpenVinoEngine(PooledEngine):
             logits: Floats = request.get_output_tensor().data[0, 0].copy()
         return logits
 
+    def _load(self, size: Size | None) -> Any:
+        """A compiled network loads in a third of the time, and with 20 MB less of OpenVINO."""
+        if size is None or len(self._onnx) > MOST_CACHED_BYTES:
+            return self._compile(size)
+        key = sha256(self._onnx), size, self._config, self._cpu, openvino.get_version()
+        path = cache_folder() / "openvino" / f"{sha256(repr(key).encode())[:32]}.compiled"
+        if stored := read_sealed(path):
+            with suppress(RuntimeError):
+                return self._core.import_model(stored[1], "CPU", self._config)
+        compiled = self._compile(size)
+        write_sealed(path, {}, compiled.export_model().getvalue(), logging.DEBUG)
+        return compiled
+
     def _compile(self, size: Size | None) -> Any:
-        if size not in self._compiled:
-            model = self._model.clone()
-            model.reshape([1, 3, size.height, size.width] if size else [1, 3, -1, -1])
-            steps = openvino.preprocess.PrePostProcessor(model)
-            steps.input().tensor().set_layout(openvino.Layout("NHWC"))
-            steps.input().model().set_layout(openvino.Layout("NCHW"))
-            self._compiled[size] = self._core.compile_model(steps.build(), "CPU", self._config)
-        return self._compiled[size]
+        try:
+            model = self._core.read_model(self._onnx)
+        except RuntimeError as error:
+            raise EdgecrackError(
+                f"OpenVINO cannot read the model: {str(error).strip().splitlines()[-1]}"
+            ) from error
+        model.reshape([1, 3, size.height, size.width] if size else [1, 3, -1, -1])
+        steps = openvino.preprocess.PrePostProcessor(model)
+        steps.input().tensor().set_layout(openvino.Layout("NHWC"))
+        steps.input().model().set_layout(openvino.Layout("NCHW"))
+        return self._core.compile_model(steps.build(), "CPU", self._config)

@@ -14,6 +14,14 @@ from edgecrack_runtime.sinks.drawing import draw_cracks
 TICKS_PER_S = 90_000
 _BT601 = 6
 """FFmpeg's number for the matrix that OpenCV converts with. Untagged, HD is shown as BT.709."""
+_X264 = {
+    "preset": "superfast",
+    # With no look-ahead, the encoder holds one frame in memory instead of dozens.
+    "tune": "zerolatency",
+    # Rate control and the finer searches are 40% of the time, and save little on a moving road.
+    "qp": "23",
+    "x264-params": "subme=0:partitions=none:weightp=0:scenecut=0",
+}
 
 
 class VideoWriter:
@@ -33,9 +41,7 @@ class VideoWriter:
                 "flush_packets": "1",
             },
         )
-        # With no look-ahead, the encoder holds one frame in memory instead of dozens.
-        options = {"preset": "superfast", "tune": "zerolatency", "crf": "21"}
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), options)
+        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), _X264)
         self._stream.width, self._stream.height = self._size
         self._stream.pix_fmt = "yuv420p"
         self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, TICKS_PER_S)

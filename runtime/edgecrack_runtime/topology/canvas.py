@@ -2,7 +2,6 @@
 
 from typing import TypeAlias
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,17 +16,33 @@ Points: TypeAlias = NDArray[np.complex64]
 """Positions or directions, as x + iy."""
 
 
-def crop(mask: Mask) -> tuple[Canvas, tuple[slice, slice]]:
-    """A copy of the cracks' bounding box, and where in the mask its inside lies."""
+def crop(mask: Mask) -> tuple[Canvas, Indices, Indices]:
+    """The cracks, pushed together, and the mask's rows and columns that lie inside the edge.
+
+    No measure depends on how far apart two cracks are, and every pass over a canvas costs its area.
+    """
     if mask.ndim != 2:
         raise ValueError(f"A mask has the shape (height, width), but this one has {mask.shape}.")
-    mask = np.ascontiguousarray(mask, dtype=np.bool_)
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8)) if mask.size else (0, 0, 0, 0)
-    window = slice(top, top + height), slice(left, left + width)
-    canvas = np.zeros((height + 2, width + 2), np.uint8)
-    # Pillow's boolean arrays store true as 255, so the bytes cannot simply be copied.
-    np.not_equal(mask[window].view(np.uint8), 0, out=canvas[1:-1, 1:-1].view(np.bool_))
-    return canvas, window
+    mask = np.asarray(mask, dtype=np.bool_)
+    rows = _kept(mask.any(axis=1))
+    cracked = mask.take(rows, axis=0)
+    columns = _kept(cracked.any(axis=0))
+    canvas = np.zeros((len(rows) + 2, len(columns) + 2), np.uint8)
+    inside, left = canvas[1:-1, 1:-1].view(np.bool_), 0
+    for run in filter(len, np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)):
+        # Pillow's boolean arrays store true as 255, so the bytes cannot simply be copied.
+        strip = cracked[:, run[0] : run[-1] + 1].view(np.uint8)
+        np.not_equal(strip, 0, out=inside[:, left : left + len(run)])
+        left += len(run)
+    return canvas, rows, columns
+
+
+def _kept(has_crack: Mask) -> Indices:
+    """The lines with a crack, and two blank ones after each: a ray could feel across one."""
+    kept = has_crack.copy()
+    kept[1:] |= has_crack[:-1]
+    kept[2:] |= has_crack[:-2]
+    return np.flatnonzero(kept)
 
 
 def crack_pixels(canvas: Canvas) -> Indices:

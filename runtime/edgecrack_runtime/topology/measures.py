@@ -32,7 +32,7 @@ def measure(mask: Mask, source_size: Size | None = None) -> Topology:
     """`source_size` is the size of the picture that the mask covers, if it is not the mask's."""
     if source_size is not None and min(source_size) <= 0:
         raise ValueError(f"A source's width and height are positive, but these are {source_size}.")
-    canvas, _ = crop(mask)
+    canvas, _, _ = crop(mask)
     crack_fraction = int(np.count_nonzero(canvas)) / max(mask.size, 1)
     clean(canvas)
     area = int(np.count_nonzero(canvas))

@@ -54,8 +54,8 @@ def thin(canvas: Canvas) -> Indices:
 
 def centreline(mask: Mask) -> Mask:
     """The mask thinned to one pixel. It keeps every component, hole and spur."""
-    canvas, window = crop(mask)
-    rows, columns = np.divmod(thin(canvas), canvas.shape[1])
+    canvas, rows, columns = crop(mask)
+    y, x = np.divmod(thin(canvas), canvas.shape[1])
     thinned = np.zeros(mask.shape, np.bool_)
-    thinned[window][rows - 1, columns - 1] = True
+    thinned[rows[y - 1], columns[x - 1]] = True
     return thinned

@@ -7,6 +7,7 @@ from typing import Any
 
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import UnbuildableError
+from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.library import (
     WEAK_TYPING,
     has_weak_typing,
@@ -16,7 +17,6 @@ from edgecrack_runtime.engines.tensorrt.library import (
     name_of,
 )
 from edgecrack_runtime.engines.tensorrt.monitor import build_monitor
-from edgecrack_runtime.engines.tensorrt.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.wrapper import PREFIX
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing

@@ -9,9 +9,9 @@ from typing import TypeVar
 
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Card
+from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
 from edgecrack_runtime.engines.tensorrt.library import make_logger, name_of
-from edgecrack_runtime.engines.tensorrt.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.wrapper import OUTPUT, wrap
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, sha256
