@@ -9,13 +9,15 @@ from torch import Tensor, nn
 
 from edgecrack.models.baselines import SEGFORMER, UNET, UNET_PLUS_PLUS, Baseline
 from edgecrack.models.rift import Rift
+from edgecrack.models.rift_e import OUTPUT_STRIDE, RiftE
 from edgecrack.models.rift_variants import ABLATIONS as ABLATIONS
-from edgecrack.models.settings import BASELINE_RULES, RIFT_RULES, check_settings
+from edgecrack.models.settings import BASELINE_RULES, RIFT_E_RULES, RIFT_RULES, check_settings
 from edgecrack_runtime.card import Architecture
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 
 ARCHITECTURES: dict[str, tuple[Callable[..., nn.Module], dict[str, Any]]] = {
+    "rift-e": (RiftE, {"widths": [16, 32, 64, 128], "depths": [1, 1, 2, 1]}),
     "rift-t": (Rift, {"widths": [16, 32, 64, 128], "depths": [2, 2, 2, 1], "decoder_width": 48}),
     "rift-b": (Rift, {"widths": [32, 64, 128, 192], "depths": [2, 2, 3, 2], "decoder_width": 64}),
     "unet": (UNET, {"encoder": "resnet34"}),
@@ -33,9 +35,11 @@ def architecture(name: str, settings: Mapping[str, Any] | None = None) -> Archit
         )
     build, defaults = ARCHITECTURES[name]
     merged = {**defaults, **(settings or {})}
-    check_settings(name, merged, BASELINE_RULES if isinstance(build, Baseline) else RIFT_RULES)
     if isinstance(build, Baseline):
+        check_settings(name, merged, BASELINE_RULES)
         build.encoder(merged["encoder"])
+    else:
+        check_settings(name, merged, RIFT_E_RULES if build is RiftE else RIFT_RULES)
     return Architecture(name, copy.deepcopy(merged))
 
 
@@ -45,6 +49,8 @@ def has_encoder(chosen: Architecture) -> bool:
 
 
 def preprocessing_for(chosen: Architecture, size: int, resize: str) -> Preprocessing:
+    if ARCHITECTURES[chosen.name][0] is RiftE:
+        return Preprocessing(size, resize, output_stride=OUTPUT_STRIDE)
     if (baseline := _baseline(chosen)) is None:
         return Preprocessing(size, resize)
     encoder = baseline.encoder(chosen.settings["encoder"])

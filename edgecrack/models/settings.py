@@ -69,6 +69,11 @@ RIFT_RULES = {
     "competition": _SWITCH,
     "multi_diagonal": _SWITCH,
 }
+RIFT_E_RULES = {
+    "widths": RIFT_RULES["widths"],
+    "depths": RIFT_RULES["depths"],
+    "kernel_size": Rule(_odd, "a positive odd number", 13),
+}
 BASELINE_RULES = {
     "encoder": Rule(lambda value: isinstance(value, str), "an encoder's name", "resnet18")
 }
