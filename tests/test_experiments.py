@@ -20,7 +20,7 @@ def tool(monkeypatch):
 
 def test_the_tables_in_the_docs_are_those_of_the_records(tool):
     tables = tool("study_tables")
-    page = tables.PAGE.read_text(encoding="utf-8")
+    page = "".join(each.read_text(encoding="utf-8") for each in tables.PAGES)
     assert tables.filled(page) == page
     assert all(f"<!-- {name} -->" in page for name in tables.all_tables())
 
@@ -30,7 +30,7 @@ def test_every_planned_run_has_a_name_of_its_own_and_valid_settings(tool):
     by_name = {run.name: run for run in runs}
     assert len(by_name) > 100 and all(by_name[run.name] == run for run in runs)
     for run in by_name.values():
-        preprocessing_of(Settings(**read_recipe(run.paper) | run.settings))
+        preprocessing_of(Settings(**(read_recipe(run.paper) if run.paper else {}) | run.settings))
 
 
 def test_each_published_figure_has_its_row(tool):

@@ -1,76 +1,98 @@
-"""`edgecrack run` against the loop that a user would write, on one 1080p H.264 clip.
+"""edgecrack against the fastest peer, eager PyTorch and a plain loop, on one 1080p H.264 clip.
 
-    python tools/benchmark.py [--photos DIR]
+    python tools/benchmark.py [--photos DIR] [--rift-t MODEL] [--peer PYTHON DIR]
 
-Both run the same RIFT-T at the same input size, in turn, each in a fresh process. Neither is
-charged for starting up. Run it on an idle computer, and quote the ratio: the rates are that
-computer's own.
+In each round, all take their turn. Run it on an idle computer, and quote the ratios: the rates are
+that computer's own.
 """
 
-import json
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
-from fractions import Fraction
-from multiprocessing import get_context
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 import click
-import cv2
-import numpy as np
 
-from edgecrack.data.render import render_drive
-from edgecrack.folders import find_model
-from edgecrack_runtime.arrays import RgbImage, Size
-from edgecrack_runtime.sinks.video import VideoWriter
-from edgecrack_runtime.sources.images import list_images, read_image
+from clip import write_clip
+from contestants import Timing, apart, decoding, network_alone, ours, peer, plain_loop
+from edgecrack.engines import Choice
+from edgecrack_runtime.progress import track
 
-FRAME = Size(1920, 1080)
-SIZE = 672
-SCROLL_PX = 24
-
-
-def plain_loop(video: Path, model_name: str) -> tuple[float, float]:
-    """OpenCV capture, eager PyTorch, a full-frame skeleton. Gives FPS and the share of crack."""
-    import torch
-    from skimage.morphology import skeletonize
-
-    from edgecrack.models.weights import load_network
-
-    model = find_model(model_name)
-    network = load_network(model)
-    size = model.card.preprocessing.at_size(SIZE).input_size(FRAME)
-    capture = cv2.VideoCapture(str(video))
-    shares = []
-    with torch.inference_mode():
-        network(torch.zeros(1, 3, size.height, size.width))
-        started = time.perf_counter()
-        while (read := capture.read())[0]:
-            image = cv2.resize(cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), size)
-            logits = network(torch.from_numpy(image).permute(2, 0, 1)[None].float())
-            mask = cv2.resize(logits.sigmoid()[0, 0].numpy(), FRAME) > model.card.threshold
-            skeletonize(mask)
-            shares.append(np.count_nonzero(mask) / mask.size)
-    return len(shares) / (time.perf_counter() - started), statistics.mean(shares)
+Contestants = dict[str, Callable[[], Timing]]
+RATIOS = (
+    ("fps", "network alone", "eager RIFT-T alone"),
+    ("fps", "run --no-overlay", "peer"),
+    ("fps", "run", "peer"),
+    ("fps", "RIFT-T, run --no-overlay", "RIFT-T, plain loop"),
+    ("fps", "run --no-overlay", "decoding alone"),
+    ("first_frame_s", "run", "peer, quickest to start"),
+)
+COLUMNS = {"fps": "FPS", "first_frame_s": "s to the first frame", "peak_mb": "MB"}
 
 
-def scrolled(photos: Path, frames: int) -> Iterator[RgbImage]:
-    """A camera that looks straight down, moving over photographs laid end to end."""
-    strip = np.empty((0, FRAME.width, 3), np.uint8)
-    files = list_images(photos)
-    for index in range(frames):
-        while len(strip) < FRAME.height:
-            photo = read_image(files[index % len(files)])
-            height = photo.shape[0] * FRAME.width // photo.shape[1]
-            wide = cv2.resize(photo, (FRAME.width, height), interpolation=cv2.INTER_CUBIC)
-            strip = np.vstack([strip, wide])
-        yield strip[: FRAME.height]
-        strip = strip[SCROLL_PX:]
+def _of_model(clip: Path, model: str) -> Contestants:
+    return {
+        "run --no-overlay": partial(ours, clip, model, "--no-overlay"),
+        "run": partial(ours, clip, model),
+        "network alone": partial(apart, network_alone, model, Choice("openvino", "int8")),
+        "decoding alone": partial(apart, decoding, clip),
+    }
+
+
+def _of_rift_t(clip: Path, model: str) -> Contestants:
+    return {
+        "RIFT-T, run --no-overlay": partial(ours, clip, model, "--no-overlay"),
+        "RIFT-T, plain loop": partial(apart, plain_loop, clip, model),
+        "eager RIFT-T alone": partial(apart, network_alone, model, Choice("torch", "fp32")),
+    }
+
+
+def of_peer(clip: Path, python: Path, folder: Path) -> Contestants:
+    """At its best: every exported form is tried once."""
+    if not (models := sorted(folder.glob("*_openvino_model"))):
+        raise click.ClickException(f"{folder} holds no model. `tools/frontier.py` trains the peer.")
+    trials = {model: peer(clip, python, model) for model in track(models, "Trying the peer")}
+    click.echo("; ".join(f"{each.remark}: {each.fps:.1f} FPS" for each in trials.values()))
+    fastest = max(trials, key=lambda model: trials[model].fps)
+    quickest = min(trials, key=lambda model: trials[model].first_frame_s or 0)
+    return {
+        "peer": partial(peer, clip, python, fastest),
+        "peer, quickest to start": partial(peer, clip, python, quickest),
+    }
+
+
+def in_turn(contestants: Contestants, rounds: int) -> dict[str, list[Timing]]:
+    """A first turn, not counted, fills edgecrack's caches. The peer's trials filled its own."""
+    for contestant in contestants.values():
+        if isinstance(contestant, partial) and contestant.func is ours:
+            contestant()
+    timings: dict[str, list[Timing]] = {name: [] for name in contestants}
+    for name in track([*contestants] * rounds, "Timing"):
+        timings[name].append(contestants[name]())
+    return timings
+
+
+def report(timings: Mapping[str, Sequence[Timing]]) -> list[str]:
+    """A ratio is taken within each round, so that a slow minute weighs on both of its sides."""
+    lines = []
+    for name, turns in timings.items():
+        figures = [
+            f"{_spread([getattr(turn, column) for turn in turns])} {unit}"
+            for column, unit in COLUMNS.items()
+            if getattr(turns[0], column) is not None
+        ]
+        lines.append(f"{name:26}{'; '.join(filter(None, [*figures, turns[0].remark]))}")
+    for column, above, below in RATIOS:
+        if above in timings and below in timings:
+            pairs = zip(timings[above], timings[below], strict=True)
+            ratios = [getattr(a, column) / getattr(b, column) for a, b in pairs]
+            lines.append(f"{COLUMNS[column]}, {above} / {below}: {_spread(ratios)}")
+    return lines
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
 @click.command(help=__doc__)
@@ -79,40 +101,31 @@ def scrolled(photos: Path, frames: int) -> Iterator[RgbImage]:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Photographs of cracked road to scroll over.  [default: a rendered drive]",
 )
-@click.option("--model", default="bundled", show_default=True)
-@click.option("--frames", default=150, show_default=True)
-@click.option("--rounds", default=5, show_default=True)
-def main(photos: Path | None, model: str, frames: int, rounds: int) -> None:
+@click.option("--model", default="bundled", show_default=True, help="Exported, with INT8.")
+@click.option("--rift-t", help="An exported RIFT-T, with its weights.")
+@click.option(
+    "--peer",
+    "peer_at",
+    type=click.Path(exists=True, path_type=Path),
+    nargs=2,
+    metavar="PYTHON DIR",
+    help="The peer's Python, and the folder of its models.",
+)
+@click.option("--frames", type=click.IntRange(8), default=300, show_default=True)
+@click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
+def main(
+    photos: Path | None,
+    model: str,
+    rift_t: str | None,
+    peer_at: tuple[Path, Path] | None,
+    frames: int,
+    rounds: int,
+) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        clip = Path(folder, "clip.mp4")
-        drive = (image for image, _ in render_drive(0, FRAME, frames))
-        with closing(VideoWriter(clip, FRAME, Fraction(30))) as writer:
-            for index, image in enumerate(scrolled(photos, frames) if photos else drive):
-                writer.write(image, Fraction(index, 30))
-
-        rates: dict[str, list[float]] = {"plain loop": [], "edgecrack": []}
-        for number in range(rounds):
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                plain_fps, plain_share = process.submit(plain_loop, clip, model).result()
-            command = [sys.executable, "-m", "edgecrack", "run", "--no-overlay", "--json"]
-            command += ["--video", str(clip), "--model", model, "--size", str(SIZE)]
-            ours = json.loads(subprocess.check_output([*command, "--out", f"{folder}/{number}"]))
-            rates["plain loop"].append(plain_fps)
-            rates["edgecrack"].append(ours["fps"])
-
-    for name, values in rates.items():
-        click.echo(f"{name:10}  {_spread(values)} FPS")
-    ratios = [a / b for a, b in zip(rates["edgecrack"], rates["plain loop"], strict=True)]
-    click.echo(f"ratio       {_spread(ratios)}")
-    click.echo(
-        f"edgecrack ran {ours['engine']} {ours['precision']}, with IoU {ours['parity']['iou']:.3f} "
-        f"against {ours['parity']['reference']}. Crack area: plain loop {plain_share:.2%}, "
-        f"edgecrack {ours['topology']['crack_fraction']:.2%}."
-    )
-
-
-def _spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.1f} ({min(values):.1f} to {max(values):.1f})"
+        write_clip(clip := Path(folder, "clip.mp4"), photos, frames)
+        contestants = (of_peer(clip, *peer_at) if peer_at else {}) | _of_model(clip, model)
+        contestants |= _of_rift_t(clip, rift_t) if rift_t else {}
+        click.echo("\n".join(report(in_turn(contestants, rounds))))
 
 
 if __name__ == "__main__":

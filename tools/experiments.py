@@ -1,4 +1,4 @@
-"""Repeat the papers' experiments, and write their tables.
+"""Repeat the papers' experiments and our own, and write their tables.
 
     python tools/experiments.py run STUDY --data DIR --work DIR [--only TEXT]...
     python tools/experiments.py tables
@@ -49,7 +49,8 @@ def _split_file(data: Path, dataset: str, fold: int | None) -> Path | None:
 
 def _train(run: Run, settings: dict[str, Any], data: Path) -> Path:
     model, recipe = Path(run.name), Path(f"{run.name}.toml")
-    flat = {"base": run.paper, **{key: settings[key] for key in settings if key != "network"}}
+    flat = {"base": run.paper} if run.paper else {}
+    flat |= {key: settings[key] for key in settings if key != "network"}
     flat |= {f"network.{key}": value for key, value in settings.get("network", {}).items()}
     recipe.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in flat.items()), "utf-8")
     if (model / CHECKPOINT_FILE).exists() or not (model / CARD_FILE).exists():
@@ -69,7 +70,7 @@ def _results(run: Run, model: Path, data: Path) -> dict[str, Any]:
             data / dataset,
             model=model,
             split_file=None if dataset == run.dataset else _split_file(data, dataset, None),
-            protocol=run.paper,
+            protocol=run.paper or "fixed",
             engine=engine,
             precision=precision,
             out=model / "scores" / name,
@@ -84,11 +85,11 @@ def _results(run: Run, model: Path, data: Path) -> dict[str, Any]:
         scores |= {name: score(name, name) for name in others}
         files = edgecrack.export(model, int8=True).files
         parity = {precision: file.parity.passed for precision, file in files.items()}
-        for precision, engine in DEPLOYED.items():
+        for name, (engine, precision) in DEPLOYED.items():
             try:
-                scores[precision] = score(precision, run.dataset, engine, precision)
+                scores[name] = score(name, run.dataset, engine, precision)
             except edgecrack.EdgecrackError as error:
-                click.echo(f"{precision} is not scored. {error}", err=True)
+                click.echo(f"{name} is not scored. {error}", err=True)
     return {"parity": parity, "scores": scores}
 
 
@@ -125,7 +126,7 @@ def run_study(
     os.chdir(work)
     for run in wanted:
         settings = run.settings | ({"epochs": epochs} if epochs else {})
-        budget = read_recipe(run.paper) | settings
+        budget = (read_recipe(run.paper) if run.paper else {}) | settings
         if (record := RECORDS / f"{run.name}.json").exists():
             _check_budget(record, json.loads(record.read_bytes())["training"], budget)
             click.echo(f"{run.name} has its record.", err=True)
@@ -145,7 +146,7 @@ def run_study(
 
 @main.command()
 def tables() -> None:
-    """Bring the tables in docs/papers.md up to date with the records."""
+    """Bring the tables in the docs up to date with the records."""
     write_tables()
 
 

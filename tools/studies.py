@@ -1,4 +1,4 @@
-"""The papers' experiments: which runs make each row of each table."""
+"""The papers' experiments and our own: which runs make each row of each table."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,7 +12,12 @@ from edgecrack.training.settings import CHOICES
 SEEDS = (42, 0, 100)
 FOLDS = 5
 RIFT_SETS = ("CrackMap", "DeepCrack", "Crack500", "CamCrack789")
-DEPLOYED = {"fp16": "onnxruntime", "bf16": "openvino", "int8": "onnxruntime"}
+DEPLOYED = {
+    "fp16": ("onnxruntime", "fp16"),
+    "bf16": ("openvino", "bf16"),
+    "int8": ("onnxruntime", "int8"),
+    "int8-openvino": ("openvino", "int8"),
+}
 LAMBDAS = {"CrackForest": 0.4, "EdmCrack600": 0.5}
 CLDICE_NETWORKS = ("unet++", "segformer-b5")
 FROM_SCRATCH = {
@@ -29,8 +34,8 @@ FROM_SCRATCH = {
 class Run:
     name: str
     dataset: str
-    paper: str
-    """Names both the recipe and the protocol."""
+    paper: str | None
+    """Names both the recipe and the protocol. None stands for edgecrack's defaults."""
     settings: dict[str, Any]
     fold: int | None = None
     deployed: bool = False
@@ -39,7 +44,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Study:
-    paper: str
+    paper: str | None
     rows: dict[str, list[Run]]
     """A row's figure is the mean of its runs."""
     papers_figures: published.Figures = field(default_factory=dict)
@@ -55,6 +60,14 @@ def _rift(dataset: str, arch: str, variant: str = "", **network: Any) -> list[Ru
             {"arch": arch, "seed": seed, "network": network},
             deployed=not variant,
         )
+        for seed in SEEDS
+    ]
+
+
+def _own(dataset: str, arch: str) -> list[Run]:
+    name, deployed = f"{dataset}_{arch}_defaults", arch == "rift-e"
+    return [
+        Run(f"{name}_seed-{seed}", dataset, None, {"arch": arch, "seed": seed}, deployed=deployed)
         for seed in SEEDS
     ]
 
@@ -99,6 +112,10 @@ STUDIES = {
         "rift",
         {f"{a}, {data}": _rift(data, a) for data, a in product(RIFT_SETS, ("rift-t", "rift-b"))},
         published.RIFT,
+    ),
+    "defaults": Study(
+        None,
+        {f"{a}, {data}": _own(data, a) for data, a in product(RIFT_SETS[:2], ("rift-t", "rift-e"))},
     ),
     "ablations": Study(
         "rift",

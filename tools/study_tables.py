@@ -1,4 +1,4 @@
-"""The records of finished runs, as the tables of docs/papers.md."""
+"""The records of finished runs, as the tables in the docs."""
 
 import json
 import re
@@ -11,7 +11,8 @@ from published import TRANSFER
 from studies import DEPLOYED, RIFT_SETS, STUDIES, Study
 
 RECORDS = Path(__file__).resolve().with_name("records")
-PAGE = RECORDS.parents[1] / "docs" / "papers.md"
+FRONTIER = RECORDS / "frontier.json"
+PAGES = [RECORDS.parents[1] / "docs" / name for name in ("papers.md", "figures.md")]
 COLUMNS = {
     "rift": {
         "miou": "mIoU",
@@ -36,8 +37,12 @@ Records = Sequence[dict[str, Any]]
 
 
 def all_tables() -> dict[str, str]:
-    tables = {name: _results(name, study) for name, study in STUDIES.items()}
-    return tables | {"transfer": _transfer(STUDIES["rift"]), "precision": _cost(STUDIES["rift"])}
+    tables = {
+        name: _results(name, study, study.paper) if study.paper else _as_deployed(study)
+        for name, study in STUDIES.items()
+    }
+    rift = STUDIES["rift"]
+    return tables | {"transfer": _transfer(rift), "precision": _cost(rift), "frontier": _frontier()}
 
 
 def filled(page: str) -> str:
@@ -49,7 +54,8 @@ def filled(page: str) -> str:
 
 
 def write_tables() -> None:
-    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(filled(page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 def _finished(study: Study) -> dict[str, Records]:
@@ -58,8 +64,8 @@ def _finished(study: Study) -> dict[str, Records]:
     return {row: records for row, records in found.items() if records}
 
 
-def _results(name: str, study: Study) -> str:
-    columns, rows = COLUMNS[study.paper], []
+def _results(name: str, study: Study, paper: str) -> str:
+    columns, rows = COLUMNS[paper], []
     for row, records in _finished(study).items():
         epochs = "/".join(sorted({str(each["training"]["epochs"]) for each in records}))
         figures = [_figure(_values(records, "test", key)) for key in columns]
@@ -70,6 +76,31 @@ def _results(name: str, study: Study) -> str:
     if all(run.deployed for row in _finished(study) for run in study.rows[row]) and name != "rift":
         return ""  # Only runs that the `rift` table shows already.
     return _table([f"`{name}`", "Runs", "Epochs", *columns.values()], rows)
+
+
+def _as_deployed(study: Study) -> str:
+    forms = {"test": "PyTorch FP32", "int8-openvino": "OpenVINO INT8", "int8": "ONNX Runtime INT8"}
+    columns = {"miou": "mIoU", "cldice": "clDice", "centreline_f1": "Centreline F1"}
+    rows = [
+        [row, form, str(len(records)), *(_figure(_values(records, name, key)) for key in columns)]
+        for row, records in _finished(study).items()
+        for name, form in forms.items()
+        if all(name in each["scores"] for each in records)
+    ]
+    return _table(["", "Scored in", "Runs", *columns.values()], rows)
+
+
+def _frontier() -> str:
+    points = json.loads(FRONTIER.read_bytes()) if FRONTIER.exists() else {}
+    rows = [
+        [
+            name,
+            *(str(point[key]) for key in ("minutes", "epochs", "form", "fps")),
+            *(_figure([100 * point[key]]) for key in ("miou", "cldice")),
+        ]
+        for name, point in points.items()
+    ]
+    return _table(["", "Minutes", "Epochs", "Ran as", "FPS", "mIoU", "clDice"], rows)
 
 
 def _transfer(study: Study) -> str:
