@@ -34,7 +34,7 @@ def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
 @click.option(
     "--recipe", metavar="NAME|FILE", help="rift, cldice or a TOML file. Options override it."
 )
-@_setting("arch", click.STRING, "rift-t, rift-b, unet, unet++, or segformer-b0 to -b5.")
+@_setting("arch", click.STRING, "rift-e, rift-t, rift-b, unet, unet++, or segformer-b0 to -b5.")
 @click.option("--encoder", metavar="NAME", help="A baseline's encoder, by its name in smp or timm.")
 @_setting("encoder-weights", click.Choice(CHOICES["encoder_weights"]), "imagenet or none.")
 @_setting("loss", click.Choice(CHOICES["loss"]), f"{', '.join(CHOICES['loss'])}.")

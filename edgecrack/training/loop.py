@@ -20,6 +20,7 @@ from edgecrack.training.hardware import compute_type, repeatable
 from edgecrack.training.losses import Loss
 from edgecrack.training.schedule import learning_rate
 from edgecrack.training.settings import Settings
+from edgecrack.training.shared_norm import SharedBatchNorm
 from edgecrack.training.start import architecture_of, initial_state
 from edgecrack.training.team import Team
 from edgecrack.training.validation import best_of, rift_miou, score
@@ -63,6 +64,7 @@ def _train_epoch(
     dtype, loss_of = compute_type(device, settings.mixed_precision), Loss(settings, team.total)
     torch.manual_seed(int(np.random.SeedSequence([settings.seed, epoch]).generate_state(1)[0]))
     total = torch.zeros((), device=device)
+    norms = SharedBatchNorm(team) if team.size > 1 else nullcontext()
     bar = progress_bar(f"Epoch {epoch}/{settings.epochs}", steps)
     with bar if team.leads else nullcontext(lambda: None) as advance:
         for step, (images, targets) in enumerate(
@@ -70,7 +72,7 @@ def _train_epoch(
         ):
             for group in optimizer.param_groups:
                 group["lr"] = learning_rate(settings, step, steps)
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            with norms, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 logits = network(images.to(device).float())
             logits = functional.interpolate(logits.float(), images.shape[2:], mode="bilinear")
             loss = loss_of(logits, targets.to(device))

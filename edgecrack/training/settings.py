@@ -27,7 +27,7 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: 
 
 @dataclass(frozen=True)
 class Settings:
-    arch: str = "rift-t"
+    arch: str = "rift-e"
     network: dict[str, Any] = field(default_factory=dict)
     """Changes to the architecture's own settings."""
     encoder_weights: str = "imagenet"

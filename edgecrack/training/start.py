@@ -32,8 +32,6 @@ def initial_state(settings: Settings, team: Team, resuming: bool) -> State:
         nn.init.normal_(network.classifier.weight, std=0.05)
         if network.classifier.bias is not None:
             nn.init.constant_(network.classifier.bias, -3.0)
-    if team.size > 1 and device.type == "cuda":
-        nn.SyncBatchNorm.convert_sync_batchnorm(network)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
     scaled = compute_type(device, settings.mixed_precision) == torch.float16

@@ -27,11 +27,8 @@ class Team:
 
     def total(self, own: Tensor) -> Tensor:
         """Summed over the processes, with a gradient that is right once theirs are averaged."""
-        if self.size == 1:
-            return own
-        everyones = own.detach().clone()
-        distributed.all_reduce(everyones)
-        return everyones + self.size * (own - own.detach())
+        everyones: Tensor = own if self.size == 1 else _Total.apply(own)  # type: ignore[no-untyped-call]
+        return everyones
 
     def from_leader(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
         """What the leader passes, in every process. Other computers do not see its disk."""
@@ -42,6 +39,24 @@ class Team:
         distributed.broadcast(message, 0)
         received = safetensors.torch.load(message.cpu().numpy().tobytes())
         return {name: each.numpy().tobytes() for name, each in received.items()}
+
+
+class _Total(torch.autograd.Function):
+    """Each process's part feeds every process's loss, so the gradients are summed too."""
+
+    @staticmethod
+    def forward(ctx: object, own: Tensor) -> Tensor:
+        return _summed(own)
+
+    @staticmethod
+    def backward(ctx: object, *gradients: Tensor) -> Tensor:
+        return _summed(*gradients)
+
+
+def _summed(own: Tensor) -> Tensor:
+    everyones = own.clone(memory_format=torch.contiguous_format)
+    distributed.all_reduce(everyones)
+    return everyones
 
 
 @contextmanager

@@ -20,7 +20,6 @@ size = 64
 crop = 64
 [network]
 widths = [8, 8, 16, 16]
-decoder_width = 8
 """
 
 
@@ -52,7 +51,7 @@ def test_a_users_recipe_builds_on_rifts_and_options_override_both(cli, small_dat
     training = card()["training"]
     assert [training[key] for key in ("epochs", "learning_rate", "seed")] == [3, 0.01, 42]
     assert card()["preprocessing"]["resize"] == "square-cubic"
-    assert card()["architecture"]["settings"]["decoder_width"] == 8
+    assert card()["architecture"]["settings"]["widths"] == [8, 8, 16, 16]
     with Path("runs/001/history.csv").open() as table:
         mious = [float(row["val_miou"]) for row in csv.DictReader(table)]
     assert mious[result["best_epoch"] - 1] == max(mious) > 0.2
@@ -116,11 +115,14 @@ def difference(*folders):
 
 @pytest.mark.parametrize(
     "text",
-    ["", pytest.param('loss = "iou+bce"\nloss_per_image = true', marks=pytest.mark.slow)],
-    ids=["pooled", "per image"],
+    [
+        pytest.param(TINY, id="BatchNorm"),
+        pytest.param(f'arch = "rift-t"{TINY}drop_path = 0.3', id="RIFT", marks=pytest.mark.slow),
+        pytest.param(f"loss_per_image = true{TINY}", id="per image", marks=pytest.mark.slow),
+    ],
 )
 def test_two_processes_end_with_the_weights_of_one(cli, small_dataset, text):
-    Path(file := "mine.toml").write_text(f"{text}{TINY}drop_path = 0.3")
+    Path(file := "mine.toml").write_text(text)
     arguments = ("--data", small_dataset, "--recipe", file, "--epochs", 1, "--device", "cpu")
     printed = torchrun(*arguments, "--json").communicate(timeout=300)[0]
     assert json.loads(printed)["model"] == "runs/001"

@@ -1,0 +1,58 @@
+"""What RIFT-E's speed rests on, and the BatchNorm that it brings to training."""
+
+import copy
+from collections import Counter
+
+import pytest
+import torch
+from timm.layers import BatchNormAct2d
+
+from edgecrack import EdgecrackError
+from edgecrack.models import architecture
+from edgecrack.training.shared_norm import SharedBatchNorm
+from edgecrack.training.team import Team
+from tests.export.networks import stepped, traced
+
+
+def test_its_graph_holds_only_what_engines_fuse():
+    operations = Counter(node.op_type for node in traced("rift-e").graph.node)
+    assert operations.keys() == {"Sub", "Div", "Conv", "Relu", "Add", "Resize", "DepthToSpace"}
+    assert operations["Sub"] == operations["Div"] == 1
+
+
+def test_its_depthwise_convolutions_are_at_strides_16_and_32():
+    network, strides = stepped("rift-e").load(), set()
+    for module in network.modules():
+        if isinstance(module, torch.nn.Conv2d) and module.groups > 1:
+            module.register_forward_hook(lambda _, __, out: strides.add(256 // out.shape[-1]))
+    network(torch.zeros(1, 3, 256, 256))
+    assert strides == {16, 32}
+
+
+def test_a_setting_of_rift_that_it_lacks_is_refused():
+    with pytest.raises(EdgecrackError, match="rift-e has no setting 'decoder_width'"):
+        architecture("rift-e", {"decoder_width": 8})
+
+
+@pytest.mark.parametrize("kind", [torch.nn.BatchNorm2d, BatchNormAct2d])
+def test_the_shared_norm_is_pytorchs_in_value_gradient_and_running_statistics(kind):
+    class Counting(Team):
+        def total(self, own):
+            sums.append(own)
+            return own
+
+    torch.manual_seed(0)
+    batch, weights, sums = 5 + torch.randn(3, 4, 6, 5), torch.randn(3, 4, 6, 5), []
+    plain = kind(4)
+    torch.nn.init.normal_(plain.weight)
+    shared = copy.deepcopy(plain)
+
+    def step(norm):
+        normed = norm(given := batch.clone().requires_grad_())
+        return normed, torch.autograd.grad(normed, [given, *norm.parameters()], weights)
+
+    with SharedBatchNorm(Counting(torch.device("cpu"))):
+        found = step(shared)
+    assert len(sums) == 2
+    torch.testing.assert_close(found, step(plain), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(shared.state_dict(), plain.state_dict())
