@@ -9,14 +9,16 @@ that computer's own.
 import statistics
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import click
 
 from clip import write_clip
-from contestants import Timing, apart, decoding, network_alone, ours, peer, plain_loop
+from contestants import Timing, apart, decoding, network_alone, ours, peer, plain_loop, tiled
 from edgecrack.engines import Choice
+from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import track
 
 Contestants = dict[str, Callable[[], Timing]]
@@ -26,8 +28,11 @@ RATIOS = (
     ("fps", "run", "peer"),
     ("fps", "RIFT-T, run --no-overlay", "RIFT-T, plain loop"),
     ("fps", "run --no-overlay", "decoding alone"),
-    ("first_frame_s", "run", "peer, quickest to start"),
+    ("fps", "tiles, 1080p", "tiles, 4K"),
+    ("fps", "tiles, 4K", "tiles, 8K"),
+    ("first_frame_s", "run", "peer"),
 )
+TILED = {"1080p": Size(1920, 1080), "4K": Size(3840, 2160), "8K": Size(7680, 4320)}
 COLUMNS = {"fps": "FPS", "first_frame_s": "s to the first frame", "peak_mb": "MB"}
 
 
@@ -37,6 +42,7 @@ def _of_model(clip: Path, model: str) -> Contestants:
         "run": partial(ours, clip, model),
         "network alone": partial(apart, network_alone, model, Choice("openvino", "int8")),
         "decoding alone": partial(apart, decoding, clip),
+        **{f"tiles, {name}": partial(apart, tiled, model, size) for name, size in TILED.items()},
     }
 
 
@@ -49,17 +55,20 @@ def _of_rift_t(clip: Path, model: str) -> Contestants:
 
 
 def of_peer(clip: Path, python: Path, folder: Path) -> Contestants:
-    """At its best: every exported form is tried once."""
+    """Every form is tried. One trial is noisy, so in each round the best of the leaders counts."""
     if not (models := sorted(folder.glob("*_openvino_model"))):
         raise click.ClickException(f"{folder} holds no model. `tools/frontier.py` trains the peer.")
     trials = {model: peer(clip, python, model) for model in track(models, "Trying the peer")}
     click.echo("; ".join(f"{each.remark}: {each.fps:.1f} FPS" for each in trials.values()))
-    fastest = max(trials, key=lambda model: trials[model].fps)
+    fastest = sorted(trials, key=lambda model: trials[model].fps)[-2:]
     quickest = min(trials, key=lambda model: trials[model].first_frame_s or 0)
-    return {
-        "peer": partial(peer, clip, python, fastest),
-        "peer, quickest to start": partial(peer, clip, python, quickest),
-    }
+
+    def best() -> Timing:
+        turns = [peer(clip, python, model) for model in dict.fromkeys([*fastest, quickest])]
+        first_frame_s = min(turn.first_frame_s or 0 for turn in turns)
+        return replace(max(turns, key=lambda turn: turn.fps), first_frame_s=first_frame_s)
+
+    return {"peer": best}
 
 
 def in_turn(contestants: Contestants, rounds: int) -> dict[str, list[Timing]]:

@@ -23,7 +23,9 @@ from edgecrack.data.render import render_road
 from edgecrack.engines import Choice, open_engine
 from edgecrack.folders import find_model
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.engines import masks_of
 from edgecrack_runtime.engines.pooled import PooledEngine, cores
+from edgecrack_runtime.view import View
 
 SIZE = 672
 SQUARE = Size(512, 512)
@@ -117,6 +119,21 @@ def decoding(clip: Path) -> Timing:
         started_s = time.perf_counter()
         frames = sum(1 for _ in container.decode(stream))
     return Timing(frames / (time.perf_counter() - started_s))
+
+
+def tiled(model_name: str, frame: Size) -> Timing:
+    """From a frame to its mask and topology. One road is repeated, so the cracks per pixel stay."""
+    road, view, times_s = render_road(0, FRAME)[0], View(tile_side=SIZE), [0.0]
+    image = np.tile(road, (frame.height // FRAME.height, frame.width // FRAME.width, 1))
+    with open_engine(find_model(model_name), Choice("openvino", "int8"), size=SIZE) as engine:
+        engine.prepare(view.submitted_size(frame))
+        while sum(times_s) < NETWORK_S:
+            started_s = time.perf_counter()
+            (mask,) = masks_of(view.through(engine), [image])
+            view.measure(mask, frame)
+            times_s.append(time.perf_counter() - started_s)
+    frame_s = statistics.median(times_s[1:])
+    return Timing(1 / frame_s, remark=f"{1e9 * frame_s / image[..., 0].size:.1f} ms a megapixel")
 
 
 def network_alone(model_name: str, choice: Choice) -> Timing:

@@ -13,7 +13,7 @@ from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.sinks import FrameResult, Sink
 from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.threads import Ahead
+from edgecrack_runtime.threads import Ahead, opencv_shared_among
 from edgecrack_runtime.view import WHOLE, View
 
 
@@ -34,6 +34,7 @@ def stream(
     """Writes every frame that the source gives. `statistics` is right even after an error."""
     started_s = time.perf_counter()
     with (
+        opencv_shared_among(stages=4),
         progress_bar("Finding cracks", source.expected_frames) as advance,
         Ahead(_decode(source), "decode") as frames,
         Ahead(_infer(frames, view.through(engine)), "infer") as masks,

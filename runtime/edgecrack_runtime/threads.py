@@ -1,15 +1,32 @@
-"""A generator run one item ahead of its consumer, in a thread."""
+"""The pipeline's threads."""
 
 import queue
 import threading
 from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
+
+import cv2
 
 T = TypeVar("T")
 
 
+@contextmanager
+def opencv_shared_among(stages: int) -> Iterator[None]:
+    """Where the stages already fill the cores, OpenCV's own threads would only spin and wait."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(max(1, before // stages))
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
+
+
 class Ahead(Generic[T]):
-    """An error reaches the consumer after the items before it. Leaving the context stops it."""
+    """A generator, run one item ahead of its consumer until the context is left.
+
+    An error reaches the consumer after the items before it.
+    """
 
     def __init__(self, items: Generator[T, None, None], name: str) -> None:
         self._items = items

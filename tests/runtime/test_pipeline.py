@@ -2,6 +2,7 @@ import signal
 import threading
 from fractions import Fraction
 
+import cv2
 import numpy as np
 import pytest
 
@@ -15,6 +16,7 @@ from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.statistics import Statistics
+from edgecrack_runtime.threads import opencv_shared_among
 from edgecrack_runtime.topology import measure
 
 
@@ -146,3 +148,13 @@ def test_latency_percentiles_are_right_within_a_percent():
         statistics.add(same, float(latency_ms), {"decode": 2.0})
     assert statistics.latency_ms() == pytest.approx({"p50": 500, "p95": 950, "p99": 990}, rel=0.01)
     assert statistics.stages_ms() == {"decode": 2.0}
+
+
+def test_opencv_gets_its_threads_back_after_an_error():
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(8)
+    with pytest.raises(KeyError), opencv_shared_among(stages=4):
+        assert cv2.getNumThreads() == 2
+        raise KeyError
+    assert cv2.getNumThreads() == 8
+    cv2.setNumThreads(before)

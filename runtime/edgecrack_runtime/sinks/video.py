@@ -15,12 +15,11 @@ TICKS_PER_S = 90_000
 _BT601 = 6
 """FFmpeg's number for the matrix that OpenCV converts with. Untagged, HD is shown as BT.709."""
 _X264 = {
-    "preset": "superfast",
+    # The next preset takes half as long again, for a file that is a fifth smaller.
+    "preset": "ultrafast",
     # With no look-ahead, the encoder holds one frame in memory instead of dozens.
     "tune": "zerolatency",
-    # Rate control and the finer searches are 40% of the time, and save little on a moving road.
     "qp": "23",
-    "x264-params": "subme=0:partitions=none:weightp=0:scenecut=0",
 }
 
 
