@@ -69,7 +69,7 @@ def train(folder: Path, minutes: float, crop: int) -> None:
 def stream(model: Path, video: Path) -> None:
     """Prints a line at the first mask, and then the rate of all the later batches."""
     batch = int(model.name.split("_")[1].removeprefix("batch-"))
-    times_s = []
+    times_s: list[float] = []
     for _ in open_yolo(model)(video, stream=True, imgsz=INPUT_SIZE, batch=batch, verbose=False):
         if not times_s:
             print(flush=True)

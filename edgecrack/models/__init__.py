@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from edgecrack.models.baselines import SEGFORMER, UNET, UNET_PLUS_PLUS, Baseline
 from edgecrack.models.rift import Rift
-from edgecrack.models.rift_e import OUTPUT_STRIDE, RiftE
+from edgecrack.models.rift_e import RiftE
 from edgecrack.models.rift_variants import ABLATIONS as ABLATIONS
 from edgecrack.models.settings import BASELINE_RULES, RIFT_E_RULES, RIFT_RULES, check_settings
 from edgecrack_runtime.card import Architecture
@@ -17,7 +17,7 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 
 ARCHITECTURES: dict[str, tuple[Callable[..., nn.Module], dict[str, Any]]] = {
-    "rift-e": (RiftE, {"widths": [16, 32, 64, 128], "depths": [1, 1, 2, 1]}),
+    "rift-e": (RiftE, {"widths": [16, 32, 64, 128], "depths": [1, 2, 2, 1]}),
     "rift-t": (Rift, {"widths": [16, 32, 64, 128], "depths": [2, 2, 2, 1], "decoder_width": 48}),
     "rift-b": (Rift, {"widths": [32, 64, 128, 192], "depths": [2, 2, 3, 2], "decoder_width": 64}),
     "unet": (UNET, {"encoder": "resnet34"}),
@@ -49,8 +49,6 @@ def has_encoder(chosen: Architecture) -> bool:
 
 
 def preprocessing_for(chosen: Architecture, size: int, resize: str) -> Preprocessing:
-    if ARCHITECTURES[chosen.name][0] is RiftE:
-        return Preprocessing(size, resize, output_stride=OUTPUT_STRIDE)
     if (baseline := _baseline(chosen)) is None:
         return Preprocessing(size, resize)
     encoder = baseline.encoder(chosen.settings["encoder"])

@@ -1,6 +1,6 @@
 """RIFT-E: RIFT's local evidence plus directional continuity, in operations that engines fuse.
 
-At export every BatchNorm folds into its convolution, and every ReLU and sum rides on one.
+At export every norm folds into its convolution, and every ReLU and sum rides on one.
 """
 
 from collections.abc import Sequence
@@ -9,15 +9,15 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
+from edgecrack.models.renorm import BatchRenorm
 from edgecrack.models.rift import depthwise
 
-OUTPUT_STRIDE = 2
 PLAIN_STAGES = 2
 """At strides 4 and 8, a depthwise convolution waits for memory, and a plain one is faster."""
 
 
 def _normed(conv: nn.Conv2d, gain: float = 1.0) -> nn.Sequential:
-    norm = nn.BatchNorm2d(conv.out_channels)
+    norm = BatchRenorm(conv.out_channels)
     nn.init.constant_(norm.weight, gain)
     return nn.Sequential(conv, norm)
 
@@ -28,6 +28,15 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Conv2d:
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     return _normed(_conv(inputs, outputs, kernel, stride)).append(nn.ReLU())
+
+
+class LocalBlock(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.local = _normed(_conv(channels, channels, 3), gain=0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.relu(x + self.local(x))
 
 
 class DirectionalBlock(nn.Module):
@@ -53,7 +62,7 @@ class Encoder(nn.Module):
         self.stages = nn.ModuleList()
         for index, (narrow, wide) in enumerate(pairwise([widths[0] // 2, *widths])):
             blocks = (
-                _layer(wide, wide) if index < PLAIN_STAGES else DirectionalBlock(wide, kernel)
+                LocalBlock(wide) if index < PLAIN_STAGES else DirectionalBlock(wide, kernel)
                 for _ in range(depths[index])
             )
             self.stages.append(nn.Sequential(_layer(narrow, wide, stride=2), *blocks))
@@ -72,13 +81,13 @@ class Fusion(nn.Module):
         self.refine = _layer(width, narrower)
 
     def forward(self, coarse: Tensor, level: Tensor) -> Tensor:
-        enlarged = functional.interpolate(coarse, scale_factor=2.0, mode="nearest")
+        enlarged = functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
         fused: Tensor = self.refine(functional.relu(self.lateral(level) + enlarged))
         return fused
 
 
 class RiftE(nn.Module):
-    """Takes a normalised image whose sides are multiples of 32; gives logits at half of it."""
+    """Takes a normalised image whose sides are multiples of 32; gives logits at a quarter of it."""
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int], kernel_size: int = 13) -> None:
         super().__init__()
@@ -86,8 +95,7 @@ class RiftE(nn.Module):
         w4, w8, w16, w32 = widths
         self.top = _layer(w32, w16, 1)
         self.fusions = nn.ModuleList([Fusion(w16, w16, w8), Fusion(w8, w8, w4), Fusion(w4, w4, w4)])
-        # Four logits for each place at stride 4 draw a finer edge than one, at almost no cost.
-        self.head = nn.Sequential(nn.Conv2d(w4, 4, 1), nn.PixelShuffle(2))
+        self.head = nn.Conv2d(w4, 1, 1)
 
     def forward(self, image: Tensor) -> Tensor:
         *levels, deepest = self.encoder(image)

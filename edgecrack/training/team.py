@@ -27,7 +27,7 @@ class Team:
 
     def total(self, own: Tensor) -> Tensor:
         """Summed over the processes, with a gradient that is right once theirs are averaged."""
-        everyones: Tensor = own if self.size == 1 else _Total.apply(own)  # type: ignore[no-untyped-call]
+        everyones: Tensor = own if self.size == 1 else _Total.apply(own)
         return everyones
 
     def from_leader(self, files: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -9,6 +9,7 @@ from timm.layers import BatchNormAct2d
 
 from edgecrack import EdgecrackError
 from edgecrack.models import architecture
+from edgecrack.models.renorm import EASING_STEPS, PLAIN_STEPS, BatchRenorm
 from edgecrack.training.shared_norm import SharedBatchNorm
 from edgecrack.training.team import Team
 from tests.export.networks import stepped, traced
@@ -16,7 +17,7 @@ from tests.export.networks import stepped, traced
 
 def test_its_graph_holds_only_what_engines_fuse():
     operations = Counter(node.op_type for node in traced("rift-e").graph.node)
-    assert operations.keys() == {"Sub", "Div", "Conv", "Relu", "Add", "Resize", "DepthToSpace"}
+    assert operations.keys() == {"Sub", "Div", "Conv", "Relu", "Add", "Resize"}
     assert operations["Sub"] == operations["Div"] == 1
 
 
@@ -34,7 +35,18 @@ def test_a_setting_of_rift_that_it_lacks_is_refused():
         architecture("rift-e", {"decoder_width": 8})
 
 
-@pytest.mark.parametrize("kind", [torch.nn.BatchNorm2d, BatchNormAct2d])
+def test_the_norm_starts_as_batchnorm_and_ends_up_training_on_what_it_deploys():
+    torch.manual_seed(0)
+    norm, batch = BatchRenorm(4), 1 + 2 * torch.randn(4, 4, 32, 32)
+    torch.testing.assert_close(norm(batch), torch.nn.BatchNorm2d(4)(batch))
+    norm.num_batches_tracked += PLAIN_STEPS + EASING_STEPS
+    deployed, trained = norm.eval()(batch), norm.train()(batch.requires_grad_())
+    assert deployed.mean() > 0.5
+    torch.testing.assert_close(trained, deployed, atol=2e-3, rtol=0)
+    assert torch.autograd.grad(trained.sum(), batch)[0].abs().max() < 1e-4
+
+
+@pytest.mark.parametrize("kind", [torch.nn.BatchNorm2d, BatchNormAct2d, BatchRenorm])
 def test_the_shared_norm_is_pytorchs_in_value_gradient_and_running_statistics(kind):
     class Counting(Team):
         def total(self, own):
@@ -53,6 +65,6 @@ def test_the_shared_norm_is_pytorchs_in_value_gradient_and_running_statistics(ki
 
     with SharedBatchNorm(Counting(torch.device("cpu"))):
         found = step(shared)
-    assert len(sums) == 2
+    assert len(sums) >= 2
     torch.testing.assert_close(found, step(plain), atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(shared.state_dict(), plain.state_dict())

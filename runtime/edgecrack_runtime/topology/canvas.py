@@ -24,9 +24,9 @@ def crop(mask: Mask) -> tuple[Canvas, Indices, Indices]:
     if mask.ndim != 2:
         raise ValueError(f"A mask has the shape (height, width), but this one has {mask.shape}.")
     mask = np.asarray(mask, dtype=np.bool_)
-    rows = _kept(mask.any(axis=1))
+    rows = _kept(np.logical_or.reduce(mask, axis=1))
     cracked = mask.take(rows, axis=0)
-    columns = _kept(cracked.any(axis=0))
+    columns = _kept(np.logical_or.reduce(cracked, axis=0))
     canvas = np.zeros((len(rows) + 2, len(columns) + 2), np.uint8)
     inside, left = canvas[1:-1, 1:-1].view(np.bool_), 0
     for run in filter(len, np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)):

@@ -1,0 +1,42 @@
+"""Batch renormalisation (Ioffe, arXiv 1702.03275). Once trained, it is a BatchNorm, and folds."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+PLAIN_STEPS, EASING_STEPS = 100, 400
+"""The running statistics mean nothing at first, so the correction is let in slowly."""
+MOST_RATIO, MOST_SHIFT = 3, 5
+MOMENTUM = 0.05
+
+
+class BatchRenorm(nn.BatchNorm2d):
+    """Trains on the values that it will give when deployed, with BatchNorm's gradient.
+
+    The statistics of four crops are far from the set's, and a network would learn to lean on them.
+    """
+
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
+
+    def forward(self, batch: Tensor) -> Tensor:
+        if not self.training:
+            return super().forward(batch)
+        with torch.no_grad():
+            _, mean, variance = self._by_its_own(batch, self.weight, self.bias)
+            self.num_batches_tracked += 1
+            eased = ((self.num_batches_tracked - PLAIN_STEPS) / EASING_STEPS).clamp(0, 1)
+            most_ratio, most_shift = 1 + eased * (MOST_RATIO - 1), eased * MOST_SHIFT
+            deviation, offset = (self.running_var + self.eps).sqrt(), mean - self.running_mean
+            ratio = ((variance + self.eps).sqrt() / deviation).clamp(1 / most_ratio, most_ratio)
+            shift = (offset / deviation).clamp(-most_shift, most_shift)
+            self.running_mean.lerp_(mean, MOMENTUM)
+            self.running_var.lerp_(variance + offset.square(), MOMENTUM)
+        return self._by_its_own(batch, self.weight * ratio, self.bias + self.weight * shift)[0]
+
+    def _by_its_own(self, batch: Tensor, gain: Tensor, bias: Tensor) -> tuple[Tensor, ...]:
+        """The batch normalised by its own statistics, and those."""
+        mean, variance = torch.zeros_like(self.running_mean), torch.zeros_like(self.running_var)
+        normed = functional.batch_norm(batch, mean, variance, gain, bias, True, 1.0, self.eps)
+        return normed, mean, variance
