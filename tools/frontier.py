@@ -3,7 +3,7 @@
     python tools/frontier.py train --data DIR --work DIR --peer PYTHON [--only NAME]...
     python tools/frontier.py measure --data DIR --work DIR --peer PYTHON
 
-`--data` holds `DeepCrack` and `splits/DeepCrack.json`. RIFT-E trains for its usual epochs, and the
+`--data` holds `DeepCrack` and `splits/DeepCrack.json`. RIFT-E trains for `--epochs`, and the
 time that they take is what every other network gets. `train` passes over what is finished.
 `measure` wants an idle computer, and writes the record from which the docs' plot and table come.
 """
@@ -109,20 +109,21 @@ def main() -> None:
 @main.command()
 @_common
 @click.option("--only", multiple=True, type=click.Choice([*OURS, PEER]))
-def train(data: Path, work: Path, peer: Path, only: tuple[str, ...]) -> None:
+@click.option("--epochs", type=click.IntRange(1), default=Settings.epochs, show_default=True)
+def train(data: Path, work: Path, peer: Path, only: tuple[str, ...], epochs: int) -> None:
     """Train and export, RIFT-E first."""
     for name in dict.fromkeys([OURS[0], *(only or [*OURS, PEER])]):
         if (done := work / name / DONE_FILE).exists():
             continue
         if name == OURS[0]:
-            write_json(done, _train_ours(name, Settings.epochs, data, done.parent))
+            write_json(done, _train_ours(name, epochs, data, done.parent))
             continue
         minutes = json.loads((work / OURS[0] / DONE_FILE).read_bytes())["minutes"]
         if name == PEER:
             write_json(done, _train_peer(peer.absolute(), minutes, data, done.parent))
         else:
-            epochs = _epochs_in(minutes, name, data, work)
-            write_json(done, _train_ours(name, epochs, data, done.parent))
+            affordable = _epochs_in(minutes, name, data, work)
+            write_json(done, _train_ours(name, affordable, data, done.parent))
 
 
 @main.command()
