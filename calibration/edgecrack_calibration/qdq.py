@@ -8,6 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 LEVELS = 127
+# Without VNNI, an x86 CPU adds two products of a weight and a byte in 16 bits, which saturate.
+WEIGHT_LEVELS = 64
 # Large enough to stay above zero when an engine rounds it to FP16.
 SMALLEST_SCALE = 1e-7
 # OpenVINO 2026.5 rounds a quantized Concat to whole numbers, unless a Clip stands before the pair.
@@ -57,10 +59,10 @@ def quantize(
         nodes.append(helper.make_node("Clip", [tensor, *bounds], [name], name))
         return name
 
-    def through_int8(tensor: str, limit: np.typing.ArrayLike, **axis: int) -> str:
+    def through_int8(tensor: str, limit: np.typing.ArrayLike, levels: int, **axis: int) -> str:
         if tensor not in paired:
             paired.add(tensor)
-            scale = np.asarray(np.maximum(np.divide(limit, LEVELS), SMALLEST_SCALE), np.float32)
+            scale = np.asarray(np.maximum(np.divide(limit, levels), SMALLEST_SCALE), np.float32)
             grid = [f"{tensor}.scale", f"{tensor}.zero"]
             graph.initializer.append(numpy_helper.from_array(scale, grid[0]))
             graph.initializer.append(
@@ -80,8 +82,8 @@ def quantize(
     for node in list(graph.node):
         if node.name in layers:
             limits = np.abs(numpy_helper.to_array(weights[node.input[1]])).max(axis=(1, 2, 3))
-            node.input[0] = through_int8(node.input[0], ranges[node.input[0]])
-            node.input[1] = through_int8(node.input[1], limits, axis=0)
+            node.input[0] = through_int8(node.input[0], ranges[node.input[0]], LEVELS)
+            node.input[1] = through_int8(node.input[1], limits, WEIGHT_LEVELS, axis=0)
         nodes.append(node)
     del graph.node[:]
     graph.node.extend(nodes)

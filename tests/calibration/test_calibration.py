@@ -75,8 +75,21 @@ def test_q_and_dq_have_the_form_that_tensorrt_takes(fp32):
             assert [(each.name, each.i) for each in q.attribute] == [("axis", 0)] * place
 
 
+def test_two_products_of_a_weight_and_a_byte_fit_16_bits(fp32):
+    """Else OpenVINO's sums saturate on a CPU without VNNI."""
+    layers = dense_convolutions(fp32)
+    graph = quantize(fp32, dict.fromkeys(layers.values(), 4.0), layers).graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    largest = [
+        np.abs(np.rint(constants[node.input[0]].T / constants[node.input[1]])).max()
+        for node in graph.node
+        if node.op_type == "QuantizeLinear" and node.input[0] in constants
+    ]
+    assert len(largest) == len(layers) and 2**14 < 2 * 255 * max(largest) < 2**15
+
+
 def test_the_search_keeps_in_float_the_layer_that_hurts(fp32, monkeypatch):
-    culprit = "decoder.fuse21.refine.conv"
+    culprit = list(dense_convolutions(fp32))[-2]
     true_ranges = search.measure_ranges
 
     def one_ruined(*arguments):
