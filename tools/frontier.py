@@ -80,12 +80,13 @@ def _train_peer(python: Path, minutes: float, data: Path, out: Path) -> dict[str
             image, label = sample.read()
             files = {f"images/{part}/{number}.png": image[..., ::-1]}
             files[f"masks/{part}/{number}.png"] = label.view(np.uint8)
-            files[f"drawn-{part}/{number}_lab.png"] = 255 * label.view(np.uint8)
+            if part == "test":
+                files[f"drawn-test/{number}_lab.png"] = 255 * label.view(np.uint8)
             for name, pixels in files.items():
                 (out / name).parent.mkdir(parents=True, exist_ok=True)
                 cv2.imwrite(str(out / name), pixels)
     script = Path(__file__).resolve().with_name("peer.py")
-    command = [python, "-I", script, "train", out, str(minutes), str(Settings.crop)]
+    command = [python, "-I", script, "train", out, str(minutes)]
     subprocess.run(command, cwd=out, stdout=sys.stderr, check=True)  # type: ignore[arg-type]
     with (out / "run" / "results.csv").open(encoding="utf-8") as history:
         *_, last = csv.DictReader(history)
@@ -144,7 +145,7 @@ def measure(data: Path, work: Path, peer: Path, rounds: int) -> None:
     )
     points = {}
     for name, turns in timings.items():
-        form = turns[0].remark.partition(",")[0]
+        form = statistics.mode(turn.remark.partition(",")[0] for turn in turns)
         subject: dict[str, Any] = {"predictions": work / name / "drawn-test"}
         if name != PEER:
             subject = dict(zip(("engine", "precision"), form.split(), strict=True))

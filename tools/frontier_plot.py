@@ -21,11 +21,11 @@ def draw(points: Mapping[str, Mapping[str, Any]]) -> None:
             colour = "C3" if name == "rift-e" else "0.3" if name == PEER else "C0"
             axes.plot(*place, "s" if name == PEER else "o", color=colour)
             axes.annotate(name, place, (0, 7), textcoords="offset points", ha="center", c=colour)
-        axes.set(xscale="log", xlabel="FPS on 1080p video, two CPU cores", ylabel=f"{score}, %")
+        axes.set(xscale="log", xlabel="FPS on 1080p video, on a CPU", ylabel=f"{score}, %")
         axes.set_xticks([1, 2, 5, 10, 20, 50, 100, 200])
         axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         axes.autoscale()
         axes.margins(0.15)
         axes.grid(alpha=0.3)
-    figure.suptitle("DeepCrack's test list, after the same training time from scratch")
+    figure.suptitle("DeepCrack's test list, after about the same training time from scratch")
     PLOT.write_bytes(png_of(figure))

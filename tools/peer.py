@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 INPUT_SIZE = [384, 672]
-PHOTO_SIDE = 544
+TRAINING_SIDE = 384
+"""Ultralytics scales an image's shorter side to this, so DeepCrack's keep their size."""
+THRESHOLDS = [step / 20 for step in range(1, 20)]
 BITS = (32, 16, 8)
 BATCHES = (1, 4)
 
@@ -32,10 +34,8 @@ def open_yolo(model: Path | str) -> Any:
     return YOLO(model, task="semantic")
 
 
-def train(folder: Path, minutes: float, crop: int) -> None:
+def train(folder: Path, minutes: float) -> None:
     """On `images/` and `masks/`, each with `train/` and `val/`. Then draws `images/test`."""
-    import cv2
-
     data = folder / "data.yaml"
     parts = {"train": "images/train", "val": "images/val", "masks_dir": "masks"}
     data.write_text(json.dumps({"path": str(folder), **parts, "names": ["crack"]}), "utf-8")
@@ -44,7 +44,7 @@ def train(folder: Path, minutes: float, crop: int) -> None:
     open_yolo("yolo26n-sem.yaml").train(
         data=data,
         time=minutes / 60,
-        imgsz=crop,
+        imgsz=TRAINING_SIDE,
         pretrained=False,
         plots=False,
         amp=False,
@@ -55,15 +55,40 @@ def train(folder: Path, minutes: float, crop: int) -> None:
         **steps,
     )
     weights = folder / "run" / "weights" / "best.pt"
-    for part in ("val", "test"):
-        for result in open_yolo(weights)(folder / "images" / part, imgsz=PHOTO_SIDE, stream=True):
-            file = folder / f"drawn-{part}" / f"{Path(result.path).stem}_pre.png"
-            cv2.imwrite(str(file), 255 * result.semantic_mask.data.numpy())
+    _draw_test(open_yolo(weights).model.float().eval(), folder)
     for bits, batch in product(BITS, BATCHES):
         made = open_yolo(weights).export(
             format="openvino", imgsz=INPUT_SIZE, quantize=bits, batch=batch, data=data
         )
         Path(made).rename(folder / f"{bits}-bit_batch-{batch}_openvino_model")
+
+
+def _draw_test(network: Any, folder: Path) -> None:
+    """In FP32, and like our models at the threshold with the best F1 on the validation images."""
+    import cv2
+    import numpy as np
+    import torch
+
+    def probabilities(part: str) -> dict[str, Any]:
+        found = {}
+        for file in sorted((folder / "images" / part).iterdir()):
+            image = torch.from_numpy(np.array(cv2.imread(str(file)))).flip(2).permute(2, 0, 1)
+            with torch.no_grad():
+                coarse = network(image[None] / 255)
+            logits = torch.nn.functional.interpolate(coarse, image.shape[1:], mode="bilinear")
+            found[file.stem] = logits.sigmoid().numpy()[0, 0]
+        return found
+
+    val = probabilities("val")
+    labels = [cv2.imread(str(folder / "masks" / "val" / f"{stem}.png"), 0) for stem in val]
+    truth = np.concatenate([np.array(label).ravel() for label in labels]) > 0
+    chance = np.concatenate([each.ravel() for each in val.values()])
+    threshold = max(
+        THRESHOLDS, key=lambda t: ((chance > t) & truth).sum() / ((chance > t).sum() + truth.sum())
+    )
+    for stem, each in probabilities("test").items():
+        file = folder / "drawn-test" / f"{stem}_pre.png"
+        cv2.imwrite(str(file), 255 * (each > threshold).astype(np.uint8))
 
 
 def stream(model: Path, video: Path) -> None:
