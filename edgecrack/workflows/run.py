@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from numbers import Integral
 from pathlib import Path
 
 from edgecrack import folders
@@ -74,7 +75,7 @@ def run(
     engine: str = "auto",
     precision: str = "auto",
     size: int | None = None,
-    roi: Sequence[float] | None = None,
+    roi: Sequence[float] | Sequence[Sequence[float]] | None = None,
     tile: bool = False,
     every: int = 1,
     masks: bool = False,
@@ -89,6 +90,11 @@ def run(
     runs until Ctrl-C, which is its normal end.
     """
     region = WHOLE_FRAME if roi is None else Region.of(roi)
+    if not isinstance(every, Integral) or every < 1:
+        raise EdgecrackError(f"--every must be a whole number, 1 or more, not {every!r}.")
+    if tile not in (True, False):
+        raise EdgecrackError(f"tile is True or False, not {tile!r}. size sets a tile's side.")
+    every, tile = int(every), bool(tile)
     source = _open_source(video, images, camera, every)
     folder = None if out is None else Path(out)
     check_results_folder(folder, Path(source.label) if camera is None else None, overwrite)
@@ -179,8 +185,6 @@ def _written_earlier(out: Path) -> list[str]:
 def _open_source(
     video: str | Path | None, images: str | Path | None, camera: int | str | None, every: int
 ) -> Source:
-    if every < 1:
-        raise EdgecrackError(f"--every must be 1 or more, not {every}.")
     if (video, images, camera).count(None) != 2:
         raise EdgecrackError("Name one source: a video, images or a camera.")
     if video is not None:

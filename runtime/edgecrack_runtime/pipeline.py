@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from edgecrack_runtime.arrays import Mask, size_of
@@ -22,6 +23,8 @@ class _Job:
     frame: Frame
     read_at_s: float
     stages_ms: dict[str, float] = field(default_factory=dict)
+    due_s: float = 0
+    """When the engine is expected to have finished it."""
 
 
 def stream(
@@ -39,7 +42,9 @@ def stream(
         Ahead(_decode(source), "decode") as frames,
         Ahead(_infer(frames, view.through(engine)), "infer") as masks,
         Ahead(_measure(masks, view), "topology") as results,
+        ExitStack() as leaving,
     ):
+        leaving.callback(source.stop)
         for job, result in results:
             before_s = time.perf_counter()
             # So that every file, and the summary, ends with the same whole frame.
@@ -59,16 +64,24 @@ def _decode(source: Source) -> Generator[_Job, None, None]:
         before_s = time.perf_counter()
 
 
-def _infer(jobs: Iterable[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
+def _infer(jobs: Ahead[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
     in_flight: deque[_Job] = deque()
+    engine_s = 0.0
 
     def finish_oldest() -> tuple[_Job, Mask]:
+        nonlocal engine_s
         job, prediction = in_flight.popleft(), engine.collect()
+        engine_s = sum(prediction.stages_ms.values()) / 1000
         job.stages_ms |= prediction.stages_ms
         return job, prediction.mask
 
     upstream, source_error = iter(jobs), None
     while True:
+        # A finished frame does not wait for a slow source, nor for a next one that cannot overlap.
+        while in_flight and (
+            engine.slots == 1 or not jobs.comes_within(in_flight[0].due_s - time.perf_counter())
+        ):
+            yield finish_oldest()
         try:
             job = next(upstream)
         except StopIteration:
@@ -78,6 +91,7 @@ def _infer(jobs: Iterable[_Job], engine: Predictor) -> Generator[tuple[_Job, Mas
             source_error = error
             break
         finished = finish_oldest() if len(in_flight) == engine.slots else None
+        job.due_s = time.perf_counter() + engine_s
         engine.submit(job.frame.image)
         in_flight.append(job)
         if finished:

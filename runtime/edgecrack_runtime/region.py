@@ -37,8 +37,14 @@ class Region:
     """x and y, in fractions of the upright frame from its top left."""
 
     @classmethod
-    def of(cls, numbers: Sequence[float]) -> "Region":
+    def of(cls, given: Sequence[float] | Sequence[Sequence[float]]) -> "Region":
         """From left, top, right and bottom, or from the x and y of three or more corners."""
+        try:
+            numbers: Sequence[float] = np.array(given, np.float64).ravel().tolist()
+        except (TypeError, ValueError) as error:
+            raise EdgecrackError(
+                f"roi is a list of numbers, or of corners (x, y), not {given!r}."
+            ) from error
         if len(numbers) < 4 or len(numbers) % 2:
             raise EdgecrackError(
                 f"--roi takes left, top, right and bottom, or x and y of each corner of a "
@@ -57,11 +63,11 @@ class Region:
                     f"last two are the larger. {_EXAMPLES}"
                 )
             numbers = left, top, right, top, right, bottom, left, bottom
-        corners = tuple(zip(map(float, numbers[::2]), map(float, numbers[1::2]), strict=True))
+        corners = tuple(zip(numbers[::2], numbers[1::2], strict=True))
         points = np.array(corners, np.float32)
         hull_area = cv2.contourArea(cv2.convexHull(points))
         if hull_area < 1e-6:
-            raise EdgecrackError(f"The corners of --roi lie on one line. {_EXAMPLES}")
+            raise EdgecrackError(f"--roi is too small, or its corners lie on one line. {_EXAMPLES}")
         if _crosses_itself(corners):
             raise EdgecrackError("The edges of --roi cross. List its corners in order around it.")
         return cls(corners)

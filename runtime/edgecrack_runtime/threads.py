@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Generic, TypeVar
 
 import cv2
@@ -33,6 +33,7 @@ class Ahead(Generic[T]):
         self._queue: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
         self._taken: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stop = threading.Event()
+        self._early: list[tuple[T] | BaseException | None] = []
         self._thread = threading.Thread(target=self._produce, name=name, daemon=True)
 
     def __enter__(self) -> "Ahead[T]":
@@ -44,8 +45,14 @@ class Ahead(Generic[T]):
         self._taken.put(None)
         self._thread.join()
 
+    def comes_within(self, seconds: float) -> bool:
+        """Waits that long for the next item, the end or an error, and leaves it to be taken."""
+        with suppress(queue.Empty):
+            self._early = self._early or [self._queue.get(timeout=max(0, seconds))]
+        return bool(self._early)
+
     def __iter__(self) -> Iterator[T]:
-        while (message := self._queue.get()) is not None:
+        while (message := self._early.pop() if self._early else self._queue.get()) is not None:
             if isinstance(message, BaseException):
                 raise message
             self._taken.put(None)

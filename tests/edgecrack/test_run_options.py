@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import edgecrack
 from edgecrack.data.render import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sources.video import VideoSource
@@ -37,6 +38,20 @@ def test_a_region_gives_the_masks_of_its_crop_in_their_place(cli):
 def test_a_wrong_region_makes_no_folder(cli, clip):
     assert "fractions" in cli.error("run", "--video", clip, "--roi", "0,180,640,360")
     cli("run", "--video", clip, "--roi", "lower half", code=2)
+    assert not Path("results").exists()
+
+
+def test_python_takes_a_results_own_region_and_numpys_numbers(clip):
+    quick = {"engine": "onnxruntime", "precision": "fp32", "size": 128, "reference": False}
+    first = edgecrack.run(clip, roi=[0, 0.5, 1, 1], every=10, **quick)
+    again = edgecrack.run(clip, roi=first.roi, every=np.int64(10), **quick)
+    assert (again.roi, again.every, again.topology) == (first.roi, 10, first.topology)
+
+
+@pytest.mark.parametrize("wrong", [{"roi": "0,0.5,1,1"}, {"every": 2.5}, {"tile": 512}])
+def test_python_refuses_an_option_of_the_wrong_kind(clip, wrong):
+    with pytest.raises(edgecrack.EdgecrackError, match=f"{next(iter(wrong))} .* not "):
+        edgecrack.run(clip, **wrong)
     assert not Path("results").exists()
 
 

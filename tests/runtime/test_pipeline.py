@@ -18,6 +18,7 @@ from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.statistics import Statistics
 from edgecrack_runtime.threads import opencv_shared_among
 from edgecrack_runtime.topology import measure
+from edgecrack_runtime.view import WHOLE, View
 
 
 def frame(index):
@@ -39,6 +40,9 @@ class Frames:
             yield frame(index)
         if self.error:
             raise self.error
+
+    def stop(self):
+        pass
 
 
 class WhiteIsCrack(PooledEngine):
@@ -79,12 +83,35 @@ def test_later_frames_are_inferred_while_an_earlier_one_is_written():
 
     class Watched(WhiteIsCrack):
         def logits(self, image):
-            if image[0, 4, 0]:
+            if image[0, 1, 0]:
                 reached.set()
             return super().logits(image)
 
     run(Frames(8), lambda result: overlapped.append(reached.wait(20)), Watched())
     assert overlapped[0]
+
+
+@pytest.mark.parametrize("view", [WHOLE, View(tile_side=64)])
+def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(view):
+    go_on, released = threading.Semaphore(0), []
+
+    class Live(Frames):
+        def __iter__(self):
+            for each in super().__iter__():
+                yield each
+                released.append(go_on.acquire(timeout=10))
+
+        def stop(self):
+            go_on.release()
+
+    def write(result):
+        if result.frame.index == 3:
+            raise OSError("disk full")
+        go_on.release()
+
+    with WhiteIsCrack() as engine, pytest.raises(OSError, match="disk full"):
+        stream(Live(4), engine, [Calls(write)], Statistics(), view)
+    assert len(released) >= 3 and all(released)
 
 
 def test_frames_in_flight_are_written_when_the_source_breaks():

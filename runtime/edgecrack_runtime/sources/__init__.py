@@ -47,5 +47,8 @@ class Source(Protocol):
 
     def __exit__(self, *exception: object) -> None: ...
 
+    def stop(self) -> None:
+        """From any thread: ends a wait for a frame that has yet to be filmed."""
+
     def __iter__(self) -> Iterator[Frame]:
         """Yields every frame that can be read, then raises EdgecrackError if some could not."""

@@ -55,7 +55,7 @@ class CameraSource:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._end()
+        self.stop()
         self._reader.join(STALL_S)
 
     def __iter__(self) -> Iterator[Frame]:
@@ -89,10 +89,10 @@ class CameraSource:
                     self._arrived.notify()
                 number += 1
         finally:
-            self._end()
+            self.stop()
             capture.release()
 
-    def _end(self) -> None:
+    def stop(self) -> None:
         with self._arrived:
             self._ended = True
             self._arrived.notify()

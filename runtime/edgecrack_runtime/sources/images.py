@@ -68,6 +68,9 @@ class ImageSource:
     def __exit__(self, *exception: object) -> None:
         """No file stays open between frames."""
 
+    def stop(self) -> None:
+        """A file keeps nobody waiting."""
+
     def __iter__(self) -> Iterator[Frame]:
         problems = []
         numbered = enumerate(zip(self.paths, self._stems(), strict=True))

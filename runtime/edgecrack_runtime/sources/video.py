@@ -49,6 +49,9 @@ class VideoSource:
     def __exit__(self, *exception: object) -> None:
         self._container.close()
 
+    def stop(self) -> None:
+        """A file keeps nobody waiting."""
+
     def __iter__(self) -> Iterator[Frame]:
         stream = self._main_stream(self._container)
         stream.thread_type = "AUTO"
