@@ -2,9 +2,12 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from edgecrack.data.render import render_road
 from edgecrack.engines import ENGINES, Choice, open_engine
@@ -60,6 +63,17 @@ def test_the_tensor_path_for_gpus_gives_the_masks_of_the_cpu_path(frames, refere
     frame_to_mask = FrameToMask(load_network(MODEL), MODEL.card, torch.float32)
     masks = [frame_to_mask(torch.from_numpy(frame)).numpy() == 1 for frame in frames]
     assert reference.compare(masks, BUDGETS["fp32"]).iou > 0.999
+
+
+def test_the_tensor_path_gives_them_with_group_norms_too():
+    stored = Path(__file__).parents[1] / "fixtures" / "format-1"
+    model, image = find_model(stored / "model"), np.array(Image.open(stored / "road.png"))
+    frame_to_mask = FrameToMask(load_network(model), model.card, torch.float32)
+    assert any(isinstance(each, WideGroupNorm) for each in frame_to_mask.modules())
+    with open_reference(model)[1] as engine:
+        (expected,) = masks_of(engine, [image])
+    found = frame_to_mask(torch.from_numpy(image)).numpy() == 1
+    assert (found & expected).sum() / (found | expected).sum() > 0.99
 
 
 def test_the_tensor_path_marks_nan():

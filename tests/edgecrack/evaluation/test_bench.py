@@ -52,7 +52,7 @@ def test_one_exported_file_is_measured_apart_from_this_process(cli):
     ballast = np.ones(600_000_000, np.uint8)
     lone = shutil.copy(BUNDLED / "model.int8.onnx", ".")
     found = cli.json("bench", "--model", lone, "--size", 64)
-    assert (found["parameters"], found["input_size"]) == (465_961, [64, 64])
+    assert (found["parameters"], found["input_size"]) == (197_337, [64, 64])
     assert "onnxruntime" in [each["engine"] for each in found["measurements"]]
     for each in found["measurements"]:
         assert (each["precision"], each["problem"]) == ("int8", None)

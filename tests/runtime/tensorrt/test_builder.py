@@ -312,7 +312,8 @@ def test_the_profile_spans_every_input_of_the_card_in_both_layouts():
     ("precision", "file", "flags"), [("fp16", "fp32", {"FP16"}), ("int8", "int8", {"FP16", "INT8"})]
 )
 def test_a_weakly_typed_build_keeps_the_wrapper_and_the_norms_in_fp32(precision, file, flags):
-    desktop, content = Desktop(), wrap(BUNDLED.read_onnx(file), BUNDLED.card, Size(7680, 4320))
+    card, unwrapped = file_of("rift-t", file)
+    desktop, content = Desktop(), wrap(unwrapped, card, Size(7680, 4320))
     build(content, precision, desktop.trt, weakly_typed=True)
     assert desktop.network_flags == 0
     assert desktop.flags == {"TF32", "PREFER_PRECISION_CONSTRAINTS", *flags}
@@ -320,15 +321,13 @@ def test_a_weakly_typed_build_keeps_the_wrapper_and_the_norms_in_fp32(precision,
     kept = {name for name, layer in desktop.layers.items() if layer.precision is not None}
     settings = {(desktop.layers[name].precision, desktop.layers[name].output_type) for name in kept}
     assert settings == {(tensorrt_rtx.float32, tensorrt_rtx.float32)}
-    wrapped, bare = (
-        onnx.load_from_string(each).graph for each in (content, BUNDLED.read_onnx(file))
-    )
+    wrapped, bare = (onnx.load_from_string(each).graph for each in (content, unwrapped))
     own = {node.name for node in bare.node}
     exact_in_fp16 = ("Cast", "Greater", "Less", "Where")
     added = {n.name for n in wrapped.node if n.name not in own and n.op_type not in exact_in_fp16}
     norms = {node.name for node in bare.node if node.op_type == "InstanceNormalization"}
     numbers = {each.name for each in wrapped.initializer[len(bare.initializer) :] if each.dims[1:]}
-    assert kept == added | norms | numbers
+    assert norms and kept == added | norms | numbers
 
 
 @pytest.mark.parametrize("trt", [tensorrt_rtx, Desktop("11.4.0").trt], ids=["RTX", "11"])
