@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 import edgecrack
 from edgecrack.data.render import render_road
@@ -88,3 +89,19 @@ def test_tiles_find_the_cracks_that_shrinking_loses(cli):
 
     assert tiled["input_size"] == [256, 256] and tiled["parity"]["passed"]
     assert dice(tiled) > max(0.6, dice(shrunk) + 0.05)
+
+
+def test_a_crack_of_two_pixels_crosses_the_seams_of_a_4k_frame_in_one_piece(cli):
+    random = np.random.default_rng(0)
+    road = random.normal(130, 6, (2160, 3840)).astype(np.uint8)
+    columns = np.arange(100, 3740, 12)
+    rows = np.linspace(200, 1900, len(columns)) + random.normal(0, 3, len(columns)).cumsum()
+    line = Image.new("1", (3840, 2160))
+    ImageDraw.Draw(line).line(list(zip(columns, rows, strict=True)), 1, 2)
+    crack = np.asarray(line)
+    Image.fromarray(np.where(crack, 40, road)).save("a.bmp")
+    exact = ("--engine", "onnxruntime", "--precision", "fp32", "--no-reference", "--no-overlay")
+    drawn = mask_in(cli.json("run", "--images", "a.bmp", "--tile", "--masks", *exact), "a")
+    pieces = cv2.connectedComponents(drawn.view(np.uint8))[1]
+    assert len(np.unique(pieces[crack & drawn])) == 1
+    assert drawn[crack].mean() > 0.95 and drawn.mean() < 0.01
