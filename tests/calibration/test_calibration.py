@@ -1,3 +1,4 @@
+from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -18,6 +19,7 @@ from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
 from edgecrack_runtime.errors import EdgecrackError
 
 MODEL = find_model("bundled")
+RIFT_WITH_CONCAT = find_model(Path(__file__).parents[1] / "fixtures" / "format-1" / "model")
 
 
 @pytest.fixture(scope="module")
@@ -114,21 +116,23 @@ def test_an_int8_file_still_holds_its_fp32_graph(fp32):
     assert restored.graph == fp32.graph
 
 
-def test_int8_is_as_exact_in_openvino_as_in_onnx_runtime(fp32):
+@pytest.mark.parametrize("model", [MODEL, RIFT_WITH_CONCAT], ids=["bundled", "with Concat"])
+def test_int8_is_as_exact_in_openvino_as_in_onnx_runtime(model):
     """A quantized Concat made OpenVINO's error half as large again."""
     pytest.importorskip("edgecrack_runtime.engines.openvino")
     from edgecrack_runtime.engines.openvino import OpenVinoEngine
 
+    fp32 = onnx.load_from_string(model.read_onnx("fp32"))
     images = [shot.image for shot in shots(range(4))]
     int8 = search.calibrate(
-        fp32, images, MODEL.card.preprocessing, lambda *_: Mock(passed=True)
+        fp32, images, model.card.preprocessing, lambda *_: Mock(passed=True)
     ).model
 
     def logits(engine):
         with engine:
             return np.array([engine.logits(image.astype(np.float32)) for image in images])
 
-    exact = logits(OnnxRuntimeEngine(fp32.SerializeToString(), MODEL.card, False))
-    expected = logits(OnnxRuntimeEngine(int8.SerializeToString(), MODEL.card, False))
-    found = logits(OpenVinoEngine(int8.SerializeToString(), MODEL.card, "int8", False))
+    exact = logits(OnnxRuntimeEngine(fp32.SerializeToString(), model.card, False))
+    expected = logits(OnnxRuntimeEngine(int8.SerializeToString(), model.card, False))
+    found = logits(OpenVinoEngine(int8.SerializeToString(), model.card, "int8", False))
     assert np.abs(found - exact).mean() < 1.15 * np.abs(expected - exact).mean()
