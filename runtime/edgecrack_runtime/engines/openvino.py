@@ -10,6 +10,7 @@ from typing import Any
 
 from edgecrack_runtime.arrays import Floats, Size
 from edgecrack_runtime.card import Card
+from edgecrack_runtime.engines.openvino_norms import keep_channels_last
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
 from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.errors import EdgecrackError
@@ -99,6 +100,8 @@ class OpenVinoEngine(PooledEngine):
                 f"OpenVINO cannot read the model: {str(error).strip().splitlines()[-1]}"
             ) from error
         model.reshape([1, 3, size.height, size.width] if size else [1, 3, -1, -1])
+        if size and self._config["INFERENCE_PRECISION_HINT"] == "f32":
+            keep_channels_last(model, openvino.opset13)
         steps = openvino.preprocess.PrePostProcessor(model)
         steps.input().tensor().set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
