@@ -7,7 +7,7 @@ from typing import Any
 
 import published
 from edgecrack.models.rift_variants import ABLATIONS
-from edgecrack.training.settings import CHOICES
+from edgecrack.training.settings import OWN_LOSS, PAPERS_LOSSES
 
 SEEDS = (42, 0, 100)
 FOLDS = 5
@@ -64,10 +64,11 @@ def _rift(dataset: str, arch: str, variant: str = "", **network: Any) -> list[Ru
     ]
 
 
-def _own(dataset: str, arch: str) -> list[Run]:
-    name, deployed = f"{dataset}_{arch}_defaults", arch == "rift-e"
+def _own(dataset: str, arch: str, loss: str) -> list[Run]:
+    name = f"{dataset}_{arch}_defaults" + f"_{loss}" * (loss != OWN_LOSS)
+    settings, deployed = {"arch": arch, "loss": loss}, arch == "rift-e"
     return [
-        Run(f"{name}_seed-{seed}", dataset, None, {"arch": arch, "seed": seed}, deployed=deployed)
+        Run(f"{name}_seed-{seed}", dataset, None, settings | {"seed": seed}, deployed=deployed)
         for seed in SEEDS
     ]
 
@@ -115,7 +116,12 @@ STUDIES = {
     ),
     "defaults": Study(
         None,
-        {f"{a}, {data}": _own(data, a) for data, a in product(RIFT_SETS[:2], ("rift-t", "rift-e"))},
+        {
+            f"{arch}, {loss}, {data}": _own(data, arch, loss)
+            for data, loss, arch in product(
+                RIFT_SETS[:2], ("dice+bce", OWN_LOSS), ("rift-t", "rift-e")
+            )
+        },
     ),
     "ablations": Study(
         "rift",
@@ -133,7 +139,7 @@ STUDIES = {
             for data, size in product(RIFT_SETS[:2], range(5, 17, 2))
         },
     ),
-    "losses": Study("cldice", {loss: _from_scratch("rift-t", loss) for loss in CHOICES["loss"]}),
+    "losses": Study("cldice", {loss: _from_scratch("rift-t", loss) for loss in PAPERS_LOSSES}),
     "baselines": Study(
         "cldice", {arch: _from_scratch(arch, "dice+bce") for arch in ("unet++", "segformer-b0")}
     ),
@@ -141,7 +147,7 @@ STUDIES = {
         "cldice",
         {
             f"{arch}, {loss}, {data}": _cldice(data, arch, loss)
-            for data, arch, loss in product(LAMBDAS, CLDICE_NETWORKS, CHOICES["loss"])
+            for data, arch, loss in product(LAMBDAS, CLDICE_NETWORKS, PAPERS_LOSSES)
         },
         published.CLDICE,
     ),

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from edgecrack.models import has_encoder
@@ -74,8 +73,7 @@ def _train_epoch(
                 group["lr"] = learning_rate(settings, step, steps)
             with norms, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 logits = network(images.to(device).float())
-            logits = functional.interpolate(logits.float(), images.shape[2:], mode="bilinear")
-            loss = loss_of(logits, targets.to(device))
+            loss = loss_of(logits.float(), targets.to(device))
             optimizer.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimizer)

@@ -1,4 +1,4 @@
-"""The losses. Logits and targets have one shape, N×1×H×W."""
+"""The losses. Targets are N×1×H×W; logits are that size, or as the network gives them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from edgecrack.training.soft_skeleton import soft_skeleton
 
 SMOOTHING = 1
 EPSILON = 1e-6
+COARSE_STRIDE, COARSE_ITERATIONS = 4, 3
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,14 @@ class Loss:
     across_processes: Callable[[Tensor], Tensor] = lambda sums: sums
     """Adds up sums that are pooled over a batch, of which this process may hold a part."""
 
-    def __call__(self, logits: Tensor, target: Tensor) -> Tensor:
+    def __call__(self, given: Tensor, target: Tensor) -> Tensor:
         settings, terms = self.settings, self.settings.loss.split("+")
+        logits = functional.interpolate(given, target.shape[2:], mode="bilinear")
         probability = logits.sigmoid()
         total = logits.new_zeros(())
         # Only a sum with BCE is weighted, so that lambda means what it does in the clDice paper.
         weights = settings.bce_weight, settings.overlap_weight
-        bce_weight, overlap_weight = weights if terms[1:] == ["bce"] else (1.0, 1.0)
+        bce_weight, overlap_weight = weights if terms[1:2] == ["bce"] else (1.0, 1.0)
         if "bce" in terms:
             bce = functional.binary_cross_entropy_with_logits(logits, target)
             total = total + bce_weight * bce
@@ -37,10 +39,22 @@ class Loss:
             total = total + overlap_weight * (1 - overlap.mean())
         if "cldice" in terms:
             total = total + settings.cldice_weight * self.cldice(probability, target)
+        if "coarse-cldice" in terms:
+            total = total + settings.cldice_weight * self._coarse_cldice(given, target)
         return total
 
     def cldice(self, probability: Tensor, target: Tensor) -> Tensor:
-        iterations = self.settings.cldice_iterations
+        return self._cldice(probability, target, self.settings.cldice_iterations)
+
+    def _coarse_cldice(self, logits: Tensor, target: Tensor) -> Tensor:
+        """A sixteenth of the pixels and a few steps, where clDice itself would treble a step."""
+        factor = COARSE_STRIDE * logits.shape[3] // target.shape[3]
+        cells = functional.max_pool2d(logits, factor)
+        # A cell that is half crack counts in full, or no thin crack would.
+        labelled = (2 * functional.avg_pool2d(target, COARSE_STRIDE)).clamp(max=1)
+        return self._cldice(cells.sigmoid(), labelled, COARSE_ITERATIONS)
+
+    def _cldice(self, probability: Tensor, target: Tensor, iterations: int) -> Tensor:
         drawn, true = (soft_skeleton(maps, iterations) for maps in (probability, target))
         hits, all_drawn, found, all_true = self._sums(
             drawn * target, drawn, true * probability, true

@@ -30,13 +30,12 @@ def checked_settings(given: Mapping[str, Any], typed: Collection[str]) -> Settin
                 f"{settings.crop}. Leave out --crop."
             )
         settings = replace(settings, crop=settings.size)
+    the_loss = f"the loss is {settings.loss}"
     idle = {
         "crop": settings.augmentation != "crops" and "this recipe trains on whole images",
         "encoder_weights": not has_encoder(chosen) and f"{settings.arch} always starts untrained",
-        **dict.fromkeys(
-            ("cldice_weight", "cldice_iterations"),
-            "cldice" not in settings.loss and f"the loss is {settings.loss}",
-        ),
+        "cldice_weight": "cldice" not in settings.loss and the_loss,
+        "cldice_iterations": "cldice" not in settings.loss.split("+") and the_loss,
     }
     for name in typed:
         if reason := idle.get(name):

@@ -7,8 +7,10 @@ from typing import Any
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import BOX_BILINEAR, SQUARE_CUBIC
 
+PAPERS_LOSSES = ("bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou")
+OWN_LOSS = "dice+bce+coarse-cldice"
 CHOICES = {
-    "loss": ("bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou"),
+    "loss": (*PAPERS_LOSSES, OWN_LOSS),
     "encoder_weights": ("imagenet", "none"),
     "resize": (BOX_BILINEAR, SQUARE_CUBIC),
     "augmentation": ("crops", "flip-turn-gamma", "none"),
@@ -47,11 +49,11 @@ class Settings:
     weight_decay: float = 0.01
     schedule: str = "poly-warm-up"
     mixed_precision: bool = True
-    loss: str = "dice+bce"
+    loss: str = OWN_LOSS
     bce_weight: float = 1.0
     overlap_weight: float = 1.0
     """Of Dice or IoU, beside BCE."""
-    cldice_weight: float = 0.5
+    cldice_weight: float = 1.2
     cldice_iterations: int = 30
     loss_per_image: bool = False
     """Pooled is the default: for one crack-free crop, Dice is near 0 whatever is drawn."""

@@ -6,7 +6,7 @@ import torch
 
 from edgecrack.data.render import render_road
 from edgecrack.training.losses import Loss
-from edgecrack.training.settings import CHOICES, Settings
+from edgecrack.training.settings import CHOICES, OWN_LOSS, Settings
 from edgecrack_runtime.arrays import Size
 from tools.algorithm_1 import cldice_loss
 
@@ -83,3 +83,24 @@ def test_cldice_punishes_a_cut_more_than_dice_does():
     cldice = [loss("cldice+dice").cldice(each, target).item() for each in (cut, frayed)]
     assert dice[0] == pytest.approx(dice[1])
     assert cldice[0] > 4 * max(dice[0], cldice[1])
+
+
+def hairline(gap=slice(0)):
+    """Logits at a quarter of the size, and their target."""
+    target = torch.zeros(1, 1, 64, 128)
+    target[..., 29:31, :] = 1
+    logits = torch.full((1, 1, 16, 32), -30.0)
+    logits[..., 7, :] = 30
+    logits[..., 7, gap] = -30
+    return logits, target
+
+
+@pytest.mark.parametrize("stride", [1, 4])
+def test_coarse_cldice_counts_the_cells_that_a_cut_takes_from_a_hairline(stride):
+    def term(logits, target):
+        logits = logits.repeat_interleave(4 // stride, 2).repeat_interleave(4 // stride, 3)
+        return loss(OWN_LOSS, cldice_weight=2)(logits, target) - loss("dice+bce")(logits, target)
+
+    assert term(*hairline()) == pytest.approx(0, abs=1e-5)
+    recall = 24 / 32
+    assert term(*hairline(slice(8, 16))) == pytest.approx(2 * (1 - 2 * recall / (1 + recall)), 1e-4)
