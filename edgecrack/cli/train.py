@@ -29,6 +29,9 @@ def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
     multiple=True,
     help="Labelled images; may be repeated.  [default: ./data, else rendered roads]",
 )
+@click.option(
+    "--from", "start_from", metavar="MODEL", help="Fine-tune this: bundled, or a model folder."
+)
 @click.option("--split-file", type=PATH, help="JSON lists of train, val and test names.")
 @options.crack_values
 @click.option(

@@ -42,4 +42,4 @@ def follow(team: Team) -> None:
         for name, content in files.items():
             (folder / name).write_bytes(content)
         plan = read_plan(folder)
-        train_to_the_end(folder, plan.settings, plan.reopen_data(folder), team)
+        train_to_the_end(folder, plan, plan.reopen_data(folder), team)

@@ -17,6 +17,7 @@ from edgecrack.training.checkpoint import Epoch, State, restore_checkpoint, save
 from edgecrack.training.examples import Examples
 from edgecrack.training.hardware import compute_type, repeatable
 from edgecrack.training.losses import Loss
+from edgecrack.training.plan import Plan
 from edgecrack.training.schedule import learning_rate
 from edgecrack.training.settings import Settings
 from edgecrack.training.shared_norm import SharedBatchNorm
@@ -29,10 +30,11 @@ from edgecrack_runtime.progress import progress_bar
 log = logging.getLogger(__name__)
 
 
-def fit(settings: Settings, train: Batches, val: Examples, team: Team, checkpoint: Path) -> State:
+def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path) -> State:
     """Runs the epochs that `checkpoint` has not seen. The leader's state has their history."""
+    settings = plan.settings
     with repeatable():
-        state = initial_state(settings, team, resuming=checkpoint.exists())
+        state = initial_state(settings, team, checkpoint.exists(), plan.origin)
         if checkpoint.exists():
             restore_checkpoint(checkpoint, state)
             if team.leads:

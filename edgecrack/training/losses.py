@@ -10,6 +10,8 @@ from torch.nn import functional
 from edgecrack.training.settings import Settings
 from edgecrack.training.soft_skeleton import soft_skeleton
 
+UNKNOWN = -1
+"""In a target: whatever is drawn there costs nothing."""
 SMOOTHING = 1
 EPSILON = 1e-6
 COARSE_STRIDE, COARSE_ITERATIONS = 4, 3
@@ -24,13 +26,14 @@ class Loss:
     def __call__(self, given: Tensor, target: Tensor) -> Tensor:
         settings, terms = self.settings, self.settings.loss.split("+")
         logits = functional.interpolate(given, target.shape[2:], mode="bilinear")
-        probability = logits.sigmoid()
+        known, target = (target != UNKNOWN).to(target.dtype), target.clamp(min=0)
+        probability = logits.sigmoid() * known
         total = logits.new_zeros(())
         # Only a sum with BCE is weighted, so that lambda means what it does in the clDice paper.
         weights = settings.bce_weight, settings.overlap_weight
         bce_weight, overlap_weight = weights if terms[1:2] == ["bce"] else (1.0, 1.0)
         if "bce" in terms:
-            bce = functional.binary_cross_entropy_with_logits(logits, target)
+            bce = functional.binary_cross_entropy_with_logits(logits, target, known)
             total = total + bce_weight * bce
         if terms != ["bce"]:
             shared, both = self._sums(probability * target, probability + target)
@@ -40,22 +43,25 @@ class Loss:
         if "cldice" in terms:
             total = total + settings.cldice_weight * self.cldice(probability, target)
         if "coarse-cldice" in terms:
-            total = total + settings.cldice_weight * self._coarse_cldice(given, target)
+            total = total + settings.cldice_weight * self._coarse_cldice(given, target, known)
         return total
 
     def cldice(self, probability: Tensor, target: Tensor) -> Tensor:
         return self._cldice(probability, target, self.settings.cldice_iterations)
 
-    def _coarse_cldice(self, logits: Tensor, target: Tensor) -> Tensor:
+    def _coarse_cldice(self, logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
         """A sixteenth of the pixels and a few steps, where clDice itself would treble a step."""
         factor = COARSE_STRIDE * logits.shape[3] // target.shape[3]
         cells = functional.max_pool2d(logits, factor)
         # A cell that is half crack counts in full, or no thin crack would.
         labelled = (2 * functional.avg_pool2d(target, COARSE_STRIDE)).clamp(max=1)
-        return self._cldice(cells.sigmoid(), labelled, COARSE_ITERATIONS)
+        counted = functional.avg_pool2d(known, COARSE_STRIDE) == 1
+        return self._cldice(cells.sigmoid(), labelled, COARSE_ITERATIONS, counted | (labelled == 1))
 
-    def _cldice(self, probability: Tensor, target: Tensor, iterations: int) -> Tensor:
-        drawn, true = (soft_skeleton(maps, iterations) for maps in (probability, target))
+    def _cldice(
+        self, probability: Tensor, target: Tensor, iterations: int, counted: Tensor | int = 1
+    ) -> Tensor:
+        drawn, true = (soft_skeleton(maps, iterations) * counted for maps in (probability, target))
         hits, all_drawn, found, all_true = self._sums(
             drawn * target, drawn, true * probability, true
         )

@@ -3,13 +3,15 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from edgecrack.data.dataset import Dataset, open_dataset, split_names
 from edgecrack.data.rendered import rendered_dataset
 from edgecrack.folders import PLAN_FILE, SPLIT_FILE
+from edgecrack.training.origin import Origin
 from edgecrack.training.settings import Settings
+from edgecrack_runtime.card import parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 
@@ -23,6 +25,7 @@ class Plan:
     data: tuple[Path, ...]
     """Empty for a run on rendered roads."""
     crack_values: frozenset[int] | None
+    origin: Origin | None = None
 
     def open_data(self, split_files: Sequence[Path | None]) -> list[Dataset]:
         if not self.data:
@@ -60,6 +63,8 @@ def write_plan(
             "settings": asdict(plan.settings),
             "data": [_relative(r, folder) if movable else str(r.resolve()) for r in plan.data],
             "crack_values": plan.crack_values and sorted(plan.crack_values),
+            "from": plan.origin
+            and {"model": plan.origin.model, "card": json.loads(plan.origin.card.to_json())},
         },
     )
 
@@ -70,11 +75,12 @@ def read_plan(folder: Path) -> Plan:
         fields = json.loads(file.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise EdgecrackError(f"{file} was written by a later edgecrack. Upgrade edgecrack.")
-        plan = Plan(Settings(**fields["settings"]), (), None)
-        return replace(
-            plan,
+        origin = fields.get("from")
+        return Plan(
+            Settings(**fields["settings"]),
             data=tuple((folder / root).resolve() for root in fields["data"]),
             crack_values=frozenset(fields["crack_values"] or ()) or None,
+            origin=origin and Origin(origin["model"], parse_card(json.dumps(origin["card"]), file)),
         )
     except (ValueError, KeyError, TypeError) as error:
         raise EdgecrackError(f"{file} is damaged: {error}") from error

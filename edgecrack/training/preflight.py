@@ -15,7 +15,7 @@ from edgecrack_runtime.errors import EdgecrackError
 log = logging.getLogger(__name__)
 
 
-def checked_settings(given: Mapping[str, Any], typed: Collection[str]) -> Settings:
+def checked_settings(given: Mapping[str, Any], typed: Collection[str], trained: bool) -> Settings:
     """`given` holds the recipe's settings and the options, and `typed` names the options."""
     settings = Settings(**given)
     if "encoder" in settings.network and "arch" not in given:
@@ -33,7 +33,8 @@ def checked_settings(given: Mapping[str, Any], typed: Collection[str]) -> Settin
     the_loss = f"the loss is {settings.loss}"
     idle = {
         "crop": settings.augmentation != "crops" and "this recipe trains on whole images",
-        "encoder_weights": not has_encoder(chosen) and f"{settings.arch} always starts untrained",
+        "encoder_weights": (trained and "--from gives the weights")
+        or (not has_encoder(chosen) and f"{settings.arch} always starts untrained"),
         "cldice_weight": "cldice" not in settings.loss and the_loss,
         "cldice_iterations": "cldice" not in settings.loss.split("+") and the_loss,
     }

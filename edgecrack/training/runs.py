@@ -8,6 +8,7 @@ from typing import Any
 
 from edgecrack import folders
 from edgecrack.data.dataset import Dataset
+from edgecrack.training.origin import Origin
 from edgecrack.training.plan import RENDERED_EPOCHS, Plan, has_same_split, read_plan, write_plan
 from edgecrack.training.preflight import check_shares, checked_settings
 from edgecrack_runtime.errors import EdgecrackError
@@ -29,6 +30,7 @@ class Request:
     """Which of those are options."""
     split_file: Path | None
     crack_values: frozenset[int] | None
+    start_from: str | Path | None
 
 
 def new_run(out: Path | None, request: Request, processes: int, overwrite: bool) -> Run:
@@ -37,8 +39,11 @@ def new_run(out: Path | None, request: Request, processes: int, overwrite: bool)
             f"{out} holds an unfinished run. Pass --resume to go on with it, or "
             "--overwrite to replace it."
         )
+    origin = None if request.start_from is None else Origin.of(request.start_from)
+    if origin and out and str(out.resolve()) == origin.model:
+        raise EdgecrackError(f"{out} holds the model that --from names. Choose another --out.")
     folders.check_output(out, folders.MODEL_FILES, overwrite)
-    plan = _new_plan(request)
+    plan = _new_plan(request, origin)
     check_shares(plan.settings, processes)
     if request.split_file and len(plan.data) != 1:
         raise EdgecrackError("--split-file goes with exactly one --data folder.")
@@ -52,20 +57,23 @@ def resumed_run(out: Path | None, request: Request, processes: int) -> Run:
     folder = _unfinished_run(out)
     plan = read_plan(folder)
     _check_same_settings(folder, plan, request)
-    _check_same_labels(folder, plan, request)
+    _check_same_sources(folder, plan, request)
     check_shares(plan.settings, processes)
     return folder, plan, plan.reopen_data(folder)
 
 
-def _new_plan(request: Request) -> Plan:
-    roots, given = request.roots, request.given
+def _new_plan(request: Request, origin: Origin | None) -> Plan:
+    roots, given = request.roots, origin.settings(request.given) if origin else request.given
     if not roots and DEFAULT_DATA.is_dir():
         log.info("No --data was given, so this trains on ./data.")
         roots = (DEFAULT_DATA,)
+    if not roots and origin:
+        raise EdgecrackError("--from adapts a model to your images. Name their folder with --data.")
     if not roots:
         log.info("There is no --data and no ./data, so this is a short run on rendered roads.")
         given = {"epochs": RENDERED_EPOCHS, **given, "rendered_share": 0.0}
-    return Plan(checked_settings(given, request.typed), roots, request.crack_values)
+    settings = checked_settings(given, request.typed, trained=origin is not None)
+    return Plan(settings, roots, request.crack_values, origin)
 
 
 def _is_unfinished(folder: Path) -> bool:
@@ -98,11 +106,15 @@ def _check_same_settings(folder: Path, plan: Plan, request: Request) -> None:
             )
 
 
-def _check_same_labels(folder: Path, plan: Plan, request: Request) -> None:
+def _check_same_sources(folder: Path, plan: Plan, request: Request) -> None:
     if request.crack_values not in (None, plan.crack_values):
         other = "other --crack-values"
     elif request.split_file and not has_same_split(folder, plan, request.split_file):
         other = f"another split than {request.split_file}"
+    elif request.start_from is not None and (
+        plan.origin is None or Origin.of(request.start_from).model != plan.origin.model
+    ):
+        other = f"--from {plan.origin.model}" if plan.origin else "untrained weights"
     else:
         return
     raise EdgecrackError(

@@ -14,6 +14,7 @@ CHOICES = {
     "encoder_weights": ("imagenet", "none"),
     "resize": (BOX_BILINEAR, SQUARE_CUBIC),
     "augmentation": ("crops", "flip-turn-gamma", "none"),
+    "optimizer": ("adamw", "muon"),
     "schedule": ("poly-warm-up", "poly-by-epoch", "constant"),
     "choose_by": ("f1", "miou"),
 }
@@ -45,6 +46,7 @@ class Settings:
     seed: int = 0
     rendered_share: float = 0.25
     """Rendered roads show the paint, verges and shadows that close-ups of cracks never do."""
+    optimizer: str = "adamw"
     learning_rate: float = 2e-3
     weight_decay: float = 0.01
     schedule: str = "poly-warm-up"

@@ -6,6 +6,8 @@ from torch import nn
 from edgecrack.models import Network, architecture, has_encoder, preprocessing_for
 from edgecrack.training.checkpoint import State
 from edgecrack.training.hardware import compute_type
+from edgecrack.training.muon import Muon
+from edgecrack.training.origin import Origin
 from edgecrack.training.settings import Settings
 from edgecrack.training.team import Team
 from edgecrack_runtime.card import Architecture
@@ -20,19 +22,28 @@ def preprocessing_of(settings: Settings) -> Preprocessing:
     return preprocessing_for(architecture_of(settings), settings.size, settings.resize)
 
 
-def initial_state(settings: Settings, team: Team, resuming: bool) -> State:
+def initial_state(
+    settings: Settings, team: Team, resuming: bool, origin: Origin | None = None
+) -> State:
     torch.manual_seed(settings.seed)
     chosen, device = architecture_of(settings), team.device
     # The others get the leader's weights.
-    downloads = has_encoder(chosen) and team.leads and not resuming
+    loads = team.leads and not resuming
+    downloads = loads and has_encoder(chosen)
     network = Network(
         chosen, preprocessing_of(settings), settings.encoder_weights if downloads else "none"
     )
-    if settings.start_from_no_crack:
+    if origin and loads:
+        network.body.load_state_dict(origin.weights())
+    elif settings.start_from_no_crack:
         nn.init.normal_(network.classifier.weight, std=0.05)
         if network.classifier.bias is not None:
             nn.init.constant_(network.classifier.bias, -3.0)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
+    optimizer = (
+        Muon(network, settings.weight_decay)
+        if settings.optimizer == "muon"
+        else torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
+    )
     scaled = compute_type(device, settings.mixed_precision) == torch.float16
     return State(network, optimizer, torch.GradScaler(device.type, enabled=scaled))

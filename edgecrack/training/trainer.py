@@ -19,7 +19,7 @@ from edgecrack.training.hardware import compute_type
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import Loss
 from edgecrack.training.pictures import draw_curves, draw_predictions
-from edgecrack.training.settings import Settings
+from edgecrack.training.plan import Plan
 from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack.training.team import Team
 from edgecrack.training.validation import score
@@ -30,9 +30,10 @@ log = logging.getLogger(__name__)
 
 
 def train_to_the_end(
-    folder: Path, settings: Settings, datasets: Sequence[Dataset], team: Team
+    folder: Path, plan: Plan, datasets: Sequence[Dataset], team: Team
 ) -> Card | None:
     """Only the team's leader writes the model, and gets its card."""
+    settings, origin = plan.settings, plan.origin
     chosen, preprocessing = architecture_of(settings), preprocessing_of(settings)
     train, val, test = (
         Examples([sample for each in datasets for sample in getattr(each, part)], preprocessing)
@@ -40,28 +41,29 @@ def train_to_the_end(
     )
     precision = str(compute_type(team.device, settings.mixed_precision)).removeprefix("torch.")
     if team.leads:
-        _announce(folder, settings, datasets, team, precision)
+        _announce(folder, plan, datasets, team, precision)
     roads = rendered_dataset(settings.seed, images=400)
     batches = Batches(train, Examples(roads.train, preprocessing), settings)
 
-    state = fit(settings, batches, val, team, folder / CHECKPOINT_FILE)
+    state = fit(plan, batches, val, team, folder / CHECKPOINT_FILE)
     if not team.leads:
         return None
 
     best = state.best_epoch
     state.network.body.load_state_dict(state.best_weights)
     sources = [*datasets, roads] if settings.rendered_share else datasets
+    own = [TrainingData(d.name, len(d.train), d.root is None, d.licence) for d in sources]
     card = Card(
         chosen,
         preprocessing,
         best.threshold,
         licence=licence_of(chosen),
-        training_data=tuple(
-            TrainingData(d.name, len(d.train), d.root is None, d.licence) for d in sources
-        ),
+        # What the starting weights learnt from keeps its credit, and its terms.
+        training_data=tuple(dict.fromkeys([*own, *(origin.card.training_data if origin else ())])),
         training={
             **asdict(settings),
             "encoder_weights": settings.encoder_weights if has_encoder(chosen) else "none",
+            "from_weights_sha256": origin and origin.card.weights_sha256,
             "best_epoch": best.epoch,
             "precision": precision,
         },
@@ -79,10 +81,13 @@ def train_to_the_end(
 
 
 def _announce(
-    folder: Path, settings: Settings, datasets: Sequence[Dataset], team: Team, precision: str
+    folder: Path, plan: Plan, datasets: Sequence[Dataset], team: Team, precision: str
 ) -> None:
+    settings = plan.settings
     where = f"{team.device}" + (f" ({team.size} processes)" if team.size > 1 else "")
     log.info(f"Training {settings.arch} into {folder}, with PyTorch on {where} in {precision}.")
+    if plan.origin:
+        log.info(f"It starts from the weights of {plan.origin.model}.")
     for each in datasets:
         log.info(
             f"{each.name}: {len(each.train)} training, {len(each.val)} validation and "

@@ -22,6 +22,7 @@ class TrainResult:
 def train(
     data: str | Path | Sequence[str | Path] = (),
     *,
+    start_from: str | Path | None = None,
     recipe: str | Path | None = None,
     arch: str | None = None,
     encoder: str | None = None,
@@ -43,6 +44,8 @@ def train(
     overwrite: bool = False,
 ) -> TrainResult:
     """Train a model, write its folder, and point `runs/latest` at it.
+
+    `start_from` is the command's `--from`: `bundled` or a model folder, to fine-tune.
 
     A setting left at None takes the recipe's value or, with `resume`, the one that the run began
     with. Under `torchrun` the first process does that, and the others end with SystemExit(0).
@@ -75,7 +78,7 @@ def train(
     if encoder is not None:
         given["network"] = {**Settings(**given).network, "encoder": encoder}
     split = None if split_file is None else Path(split_file)
-    request = Request(roots, given, typed, split, frozenset(crack_values or ()) or None)
+    request = Request(roots, given, typed, split, frozenset(crack_values or ()) or None, start_from)
     folder = None if out is None else Path(out)
 
     with joined_team(choose_device(device)) as team:
@@ -88,7 +91,7 @@ def train(
             else:
                 folder, plan, datasets = new_run(folder, request, team.size, overwrite)
         brief(team, folder, plan, datasets)
-        card = train_to_the_end(folder, plan.settings, datasets, team)
+        card = train_to_the_end(folder, plan, datasets, team)
 
     assert card is not None
     folders.point_latest_at(folder)

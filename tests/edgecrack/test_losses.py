@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from edgecrack.data.render import render_road
-from edgecrack.training.losses import Loss
+from edgecrack.training.losses import UNKNOWN, Loss
 from edgecrack.training.settings import CHOICES, OWN_LOSS, Settings
 from edgecrack_runtime.arrays import Size
 from tools.algorithm_1 import cldice_loss
@@ -104,3 +104,14 @@ def test_coarse_cldice_counts_the_cells_that_a_cut_takes_from_a_hairline(stride)
     assert term(*hairline()) == pytest.approx(0, abs=1e-5)
     recall = 24 / 32
     assert term(*hairline(slice(8, 16))) == pytest.approx(2 * (1 - 2 * recall / (1 + recall)), 1e-4)
+
+
+@pytest.mark.parametrize("name", CHOICES["loss"])
+def test_what_is_drawn_where_the_label_is_unknown_costs_nothing(name):
+    logits, target = hairline()
+    logits = logits.repeat_interleave(4, 2).repeat_interleave(4, 3) / 10
+    drawn = logits.clone()
+    drawn[..., 52:56, :] = 3
+    assert loss(name)(drawn, target) > loss(name)(logits, target) + 0.05
+    target[..., 44:, :] = UNKNOWN
+    assert loss(name)(drawn, target) == pytest.approx(loss(name)(logits, target).item(), abs=1e-4)
