@@ -152,7 +152,7 @@ def measure(data: Path, work: Path, peer: Path, rounds: int) -> None:
             subject |= {"data": data / "DeepCrack", "model": work / name}
         scores = edgecrack.evaluate(**subject, out=work / name / "scores", overwrite=True)
         points[name] = json.loads((work / name / DONE_FILE).read_bytes()) | {
-            "form": form,
+            "form": form.removesuffix("_openvino_model").replace("_", ", "),
             "fps": round(statistics.median(turn.fps for turn in turns), 1),
             "miou": round(scores.miou or 0, 4),
             "cldice": round(scores.cldice or 0, 4),

@@ -1,102 +1,102 @@
 """Rebuild the bundled model from the public data that may shape shipped weights.
 
-    python tools/train_bundled.py gather --roads DIR --walls DIR --work WORK
-    python tools/train_bundled.py train --work WORK
-    python tools/train_bundled.py install --work WORK
+    python tools/train_bundled.py --roads DIR --walls DIR --data DIR --work DIR
 
 `--roads` is `Dataset/` of github.com/biankatpas/Cracks-and-Potholes-in-Road-Images-Dataset, and
-`--walls` is `datasets/crack-seg/` of github.com/laijin8078/crack-detection-system. The steps are
-apart so that training can run on another computer. Neither set's test part is read.
+`--walls` is `datasets/crack-seg/` of github.com/laijin8078/crack-detection-system. `--data` holds
+DeepCrack, CrackForest, CrackMap and `video/`. No weight learns from those: DeepCrack's training
+half helps to choose the threshold, and the rest is only scored.
+
+`--work` needs 5 GB. Run the command again to resume.
 """
 
+import json
 import logging
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
+from PIL import Image
 
 import edgecrack
+from bundled_scores import choose_threshold, report
+from bundled_training import LOTS_IN_AN_EPOCH, SETTINGS, train
 from edgecrack.folders import BUNDLED
-from edgecrack_runtime.store import open_model, write_card
+from edgecrack.models.weights import save_model
+from edgecrack.training.settings import Settings
+from edgecrack.training.start import architecture_of, preprocessing_of
+from edgecrack_calibration.frames import spread
+from edgecrack_runtime.card import Card, TrainingData
+from edgecrack_runtime.store import WEIGHTS_FILE
+from scenes.exam import question
+from scenes.lots import SCENES_IN_A_LOT
+from scenes.sources import gather, open_library, road_frames, wall_photographs
 
-TEST_SECTIONS = ("290RS294095", "020BDF0070")
-VAL_SECTIONS = ("080BDF0090", "290RS150131")
-CREDITS = {
-    "CracksAndPotholes": ("MIT", "Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)"),
-    "crack-seg": ("Public domain", 'Roboflow user "University" (2022)'),
-}
-
-folder = click.Path(file_okay=False, path_type=Path)
-work_option = click.option("--work", type=folder, required=True)
-
-
-@click.group(help=__doc__)
-def main() -> None:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("edgecrack").setLevel(logging.INFO)
+folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-@main.command()
+def _credits(work: Path, settings: Settings) -> tuple[TrainingData, ...]:
+    library, scenes = open_library(work), settings.epochs * LOTS_IN_AN_EPOCH * SCENES_IN_A_LOT
+    return (
+        TrainingData(
+            "CracksAndPotholes",
+            len(library.roads),
+            licence="MIT",
+            credit="Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)",
+        ),
+        TrainingData(
+            "crack-seg",
+            len(library.walls),
+            licence="Public domain",
+            credit='Roboflow user "University" (2022)',
+        ),
+        TrainingData("rendered scenes", scenes, rendered=True, licence="MIT"),
+    )
+
+
+def _calibration(roads: Path, walls: Path, out: Path) -> Path:
+    out.mkdir(exist_ok=True)
+    frames = [frame / f"{frame.name}_RAW.jpg" for frame in spread(road_frames(roads, "train"), 40)]
+    for file in (*frames, *spread(wall_photographs(walls, "train"), 40)):
+        shutil.copyfile(file, out / file.name)
+    for number in range(2000, 2040):
+        Image.fromarray(question(number)[0]).save(out / f"scene-{number}.png")
+    return out
+
+
+@click.command(help=__doc__)
 @click.option("--roads", type=folder, required=True)
 @click.option("--walls", type=folder, required=True)
-@work_option
-def gather(roads: Path, walls: Path, work: Path) -> None:
-    """Lay out every second road frame, and one copy of each wall photograph."""
-    for frame in sorted(roads.iterdir())[::2]:
-        if (section := frame.name.split("_")[3]) not in TEST_SECTIONS:
-            part = work / "CracksAndPotholes" / ("val" if section in VAL_SECTIONS else "train")
-            _copy(frame / f"{frame.name}_RAW.jpg", part / "images" / f"{frame.name}.jpg")
-            _copy(frame / f"{frame.name}_CRACK.png", part / "masks" / f"{frame.name}.png")
-    for name in ("train", "valid"):
-        images = sorted((walls / name / "images").iterdir())
-        for image in {image.name.split(".rf.")[0]: image for image in images}.values():
-            part, label = work / "crack-seg" / name, f"{image.stem}.txt"
-            _copy(image, part / "images" / image.name)
-            _copy(walls / name / "labels" / label, part / "labels" / label)
+@click.option("--data", type=folder, required=True)
+@click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--epochs", type=click.IntRange(1), default=SETTINGS.epochs, show_default=True)
+@click.option("--install/--no-install", default=True, help="Replace the bundled files, or not.")
+def main(roads: Path, walls: Path, data: Path, work: Path, epochs: int, install: bool) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("edgecrack").setLevel(logging.INFO)
+    settings, model = replace(SETTINGS, epochs=epochs), work / "model"
+    gather(roads, walls, work)
+    network, sizing = train(work, settings).network, preprocessing_of(settings)
 
-
-@main.command()
-@work_option
-@click.option("--epochs", default=28, show_default=True)
-@click.option("--crop", default=256, show_default=True)
-@click.option("--batch-size", default=8, show_default=True)
-def train(work: Path, epochs: int, crop: int, batch_size: int) -> None:
-    """Train; run it again to resume."""
-    model = work / "model"
-    edgecrack.train(
-        [work / name for name in CREDITS],
-        epochs=epochs,
-        size=672,
-        crop=crop,
-        batch_size=batch_size,
-        rendered_share=0.15,
-        out=model,
-        resume=model.exists(),
+    threshold, validation = choose_threshold(network, sizing, walls, data)
+    card = Card(
+        architecture_of(settings),
+        sizing,
+        threshold,
+        training_data=_credits(work, settings),
+        training=asdict(settings),
+        metrics={"val": validation},
     )
-
-
-@main.command()
-@work_option
-def install(work: Path) -> None:
-    """Credit the data on the card, export, and replace the bundled files."""
-    model = open_model(work / "model")
-    credited = tuple(
-        replace(data, licence=CREDITS[data.name][0], credit=CREDITS[data.name][1])
-        if data.name in CREDITS
-        else data
-        for data in model.card.training_data
-    )
-    write_card(model.path, replace(model.card, training_data=credited))
-    if not edgecrack.export(model.path, int8=True, overwrite=True).passed:
+    model.mkdir(exist_ok=True)
+    save_model(model, network, card)
+    frames = _calibration(roads, walls, work / "calibration")
+    if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
         raise click.ClickException("A file missed its parity budget.")
-    for file in [*model.path.glob("model.*"), model.path / "weights.safetensors"]:
-        _copy(file, BUNDLED / file.name)
-
-
-def _copy(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, target)
+    if install:
+        for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
+            shutil.copyfile(file, BUNDLED / file.name)
+    click.echo(json.dumps(report(model, roads, data, work), indent=2))
 
 
 if __name__ == "__main__":

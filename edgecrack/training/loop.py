@@ -3,16 +3,17 @@
 import logging
 import math
 import time
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from edgecrack.models import has_encoder
-from edgecrack.training.batches import Batches
 from edgecrack.training.checkpoint import Epoch, State, restore_checkpoint, save_checkpoint
 from edgecrack.training.examples import Examples
 from edgecrack.training.hardware import compute_type, repeatable
@@ -28,6 +29,12 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
 
 log = logging.getLogger(__name__)
+
+
+class Batches(Protocol):
+    steps: int
+
+    def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]: ...
 
 
 def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path) -> State:
@@ -75,7 +82,7 @@ def _train_epoch(
                 group["lr"] = learning_rate(settings, step, steps)
             with norms, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 logits = network(images.to(device).float())
-            loss = loss_of(logits.float(), targets.to(device))
+            loss = loss_of(logits.float(), targets.to(device), images.shape[3] // targets.shape[3])
             optimizer.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimizer)

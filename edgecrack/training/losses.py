@@ -23,7 +23,8 @@ class Loss:
     across_processes: Callable[[Tensor], Tensor] = lambda sums: sums
     """Adds up sums that are pooled over a batch, of which this process may hold a part."""
 
-    def __call__(self, given: Tensor, target: Tensor) -> Tensor:
+    def __call__(self, given: Tensor, target: Tensor, stride: int = 1) -> Tensor:
+        """`stride` is the side of a target's cell, in pixels of the image."""
         settings, terms = self.settings, self.settings.loss.split("+")
         logits = functional.interpolate(given, target.shape[2:], mode="bilinear")
         known, target = (target != UNKNOWN).to(target.dtype), target.clamp(min=0)
@@ -43,19 +44,20 @@ class Loss:
         if "cldice" in terms:
             total = total + settings.cldice_weight * self.cldice(probability, target)
         if "coarse-cldice" in terms:
-            total = total + settings.cldice_weight * self._coarse_cldice(given, target, known)
+            coarse = self._coarse_cldice(given, target, known, COARSE_STRIDE // stride)
+            total = total + settings.cldice_weight * coarse
         return total
 
     def cldice(self, probability: Tensor, target: Tensor) -> Tensor:
         return self._cldice(probability, target, self.settings.cldice_iterations)
 
-    def _coarse_cldice(self, logits: Tensor, target: Tensor, known: Tensor) -> Tensor:
+    def _coarse_cldice(self, logits: Tensor, target: Tensor, known: Tensor, cell: int) -> Tensor:
         """A sixteenth of the pixels and a few steps, where clDice itself would treble a step."""
-        factor = COARSE_STRIDE * logits.shape[3] // target.shape[3]
+        factor = cell * logits.shape[3] // target.shape[3]
         cells = functional.max_pool2d(logits, factor)
         # A cell that is half crack counts in full, or no thin crack would.
-        labelled = (2 * functional.avg_pool2d(target, COARSE_STRIDE)).clamp(max=1)
-        counted = functional.avg_pool2d(known, COARSE_STRIDE) == 1
+        labelled = (2 * functional.avg_pool2d(target, cell)).clamp(max=1)
+        counted = functional.avg_pool2d(known, cell) == 1
         return self._cldice(cells.sigmoid(), labelled, COARSE_ITERATIONS, counted | (labelled == 1))
 
     def _cldice(

@@ -19,7 +19,7 @@ class Muon(torch.optim.AdamW):
         self._matrices = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) > 3]
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         rate = SPEED * group["lr"]
         for weight in self._matrices:
@@ -33,7 +33,7 @@ class Muon(torch.optim.AdamW):
             weight.mul_(1 - rate * group["weight_decay"])
             weight.sub_(direction.reshape(weight.shape), alpha=rate * tallness**0.5)
             weight.grad = None  # So AdamW passes over it.
-        super().step(closure)
+        return super().step(closure)
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

@@ -1,0 +1,80 @@
+"""How the bundled model is trained."""
+
+import multiprocessing
+from collections.abc import Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from edgecrack.folders import CHECKPOINT_FILE
+from edgecrack.training.checkpoint import State
+from edgecrack.training.examples import Examples
+from edgecrack.training.hardware import choose_device
+from edgecrack.training.loop import fit
+from edgecrack.training.losses import UNKNOWN
+from edgecrack.training.plan import Plan
+from edgecrack.training.settings import Settings
+from edgecrack.training.start import preprocessing_of
+from edgecrack.training.team import Team
+from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack_runtime.engines.pooled import cores
+from scenes.chance import Array
+from scenes.exam import question
+from scenes.lots import CROP, LOT, lots
+
+LOTS_IN_AN_EPOCH = 20
+SETTINGS = Settings(
+    encoder_weights="none",
+    epochs=30,
+    size=672,
+    crop=CROP.width,
+    batch_size=16,
+    optimizer="muon",
+    bce_weight=6.0,
+    cldice_weight=0.7,
+)
+
+
+@dataclass(frozen=True)
+class _Question:
+    number: int
+
+    @property
+    def name(self) -> str:
+        return f"scene-{self.number}"
+
+    def read(self) -> tuple[RgbImage, Mask]:
+        return question(self.number)[:2]
+
+
+class _SceneBatches:
+    def __init__(self, pool: Executor, workers: int, work: Path, settings: Settings) -> None:
+        self._source, self._batch_size = (pool, workers, work, settings.seed), settings.batch_size
+        self._lots: Iterator[tuple[Array, Array]] | None = None
+        self.steps = LOTS_IN_AN_EPOCH * LOT // settings.batch_size
+
+    def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]:
+        self._lots = self._lots or lots(*self._source, first=(epoch - 1) * LOTS_IN_AN_EPOCH)
+        for pictures, shares in islice(self._lots, LOTS_IN_AN_EPOCH):
+            images = torch.from_numpy(pictures).permute(0, 3, 1, 2)
+            targets = torch.from_numpy(shares)[:, None]
+            targets[targets < 0] = UNKNOWN
+            yield from zip(
+                images.split(self._batch_size), targets.split(self._batch_size), strict=True
+            )
+
+
+def train(work: Path, settings: Settings) -> State:
+    """Its network has the last epoch's weights. Validation only shows how it is going."""
+    device, workers = choose_device("auto"), max(1, cores() - 1)
+    if device.type == "cpu":
+        workers = max(1, cores() // 3)
+        torch.set_num_threads(max(1, cores() - workers))
+    val = Examples([_Question(1000 + each) for each in range(24)], preprocessing_of(settings))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        batches = _SceneBatches(pool, workers, work, settings)
+        return fit(Plan(settings, (), None), batches, val, Team(device), work / CHECKPOINT_FILE)

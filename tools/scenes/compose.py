@@ -1,0 +1,117 @@
+"""One scene, before a camera has taken it."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgecrack_runtime.arrays import Size
+
+from . import markings, roadside
+from .canvas import Canvas, Is, View
+from .chance import Array, Chance
+from .cracking import add_cracks
+from .photographs import Photographs
+from .shadows import add_shadow
+from .surfaces import surface, texture
+
+
+@dataclass(frozen=True)
+class Library:
+    roads: Photographs
+    walls: Photographs
+
+
+def scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[Array, Array]:
+    """An RGB picture, and what each pixel `Is`. Without a library, all of it is rendered."""
+    kind = chance.random()
+    if library and kind < 0.22:
+        canvas = _on_a_wall(library.walls.canvas(chance, size), chance)
+    elif library and kind < 0.47:
+        canvas = _on_a_road(library.roads.canvas(chance, size), chance)
+    elif chance.odds(0.15):
+        return _enlarged(chance, size)
+    elif chance.odds(0.65):
+        canvas = _from_above(chance, size)
+    else:
+        canvas = _down_the_road(chance, size)
+    return canvas.picture(), canvas.label
+
+
+def _enlarged(chance: Chance, size: Size) -> tuple[Array, Array]:
+    """A close-up, soft as a digital zoom leaves it."""
+    zoom = chance.scale(1.5, 3.5)
+    canvas = _from_above(chance, Size(round(size.width / zoom), round(size.height / zoom)))
+    label = cv2.resize(canvas.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    picture = cv2.resize(canvas.picture(), size, interpolation=cv2.INTER_CUBIC)
+    return picture, cv2.medianBlur(label, 5)
+
+
+def _on_a_wall(canvas: Canvas, chance: Chance) -> Canvas:
+    if chance.odds(0.45):  # A real crack, in asphalt.
+        grain = texture(chance, canvas.view) - 1
+        canvas.planes *= (1 + chance.uniform(0.3, 0.9) * grain) * chance.uniform(0.5, 1)
+    _weather(canvas, chance, clutter=0.4, cracked=0.15)
+    return canvas
+
+
+def _on_a_road(canvas: Canvas, chance: Chance) -> Canvas:
+    _weather(canvas, chance, clutter=0.5, cracked=0.55)
+    return canvas
+
+
+def _from_above(chance: Chance, size: Size) -> Canvas:
+    squash, horizon_px = (
+        (1, np.inf)
+        if chance.odds(0.6)
+        else (chance.uniform(0.5, 1), max(size) * chance.scale(1.5, 6))
+    )
+    canvas = _bare(chance, View.of(size, squash, horizon_px, chance.uniform(0, 6.3), 0))
+    _weather(canvas, chance, clutter=1, cracked=0.82)
+    if chance.odds(0.05):
+        roadside.add_verge(canvas, chance)
+    if chance.odds(0.06):
+        roadside.add_jumble(canvas, chance)
+    return canvas
+
+
+def _down_the_road(chance: Chance, size: Size) -> Canvas:
+    horizon_px, yaw = size.height * chance.scale(0.1, 1), chance.normal(0, 0.2)
+    squash = min(0.7, horizon_px / chance.uniform(300, 700))
+    canvas = _bare(chance, View.of(size, squash, horizon_px, yaw, chance.normal(0, 0.05)))
+    for _ in chance.count(0, 2):
+        markings.lane_lines(canvas, chance)
+    _weather(canvas, chance, clutter=1, cracked=0.55)
+    for _ in chance.count(0, 2):
+        roadside.add_verge(canvas, chance)
+    roadside.add_distance(canvas, chance)
+    for add, odds in (
+        (roadside.add_vehicle, 0.35),
+        (roadside.add_jumble, 0.1),
+        (roadside.add_bonnet, 0.1),
+    ):
+        if chance.odds(odds):
+            add(canvas, chance)
+    return canvas
+
+
+def _bare(chance: Chance, view: View) -> Canvas:
+    return Canvas(surface(chance, view), np.full(view.size[::-1], Is.PAVEMENT, np.uint8), view)
+
+
+def _weather(canvas: Canvas, chance: Chance, clutter: float, cracked: float) -> None:
+    # Paint or a patch would hide a photograph's own cracks, and leave their label.
+    if (canvas.label == Is.CRACK).any():
+        if chance.odds(0.2):
+            markings.pits(canvas, chance)
+    else:
+        for add, odds in markings.UNDER_CRACKS.items():
+            if chance.odds(clutter * odds):
+                add(canvas, chance)
+    if chance.odds(cracked):
+        add_cracks(canvas, chance)
+        if chance.odds(0.12):
+            add_cracks(canvas, chance)
+    for add, odds in (*markings.OVER_CRACKS.items(), (add_shadow, 0.25)):
+        if chance.odds(clutter * odds):
+            add(canvas, chance)
