@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import shutil
@@ -39,6 +40,13 @@ def own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def empty_working_folder(own_cache, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture
+def tool(monkeypatch):
+    """Imports a module of `tools/`."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "tools")
+    return importlib.import_module
 
 
 class Cli:

@@ -1,21 +1,12 @@
-import importlib
 import json
 import shutil
 from itertools import combinations
-from pathlib import Path
 
-import pytest
 from click.testing import CliRunner
 
 from edgecrack.training.recipe import read_recipe
 from edgecrack.training.settings import Settings
 from edgecrack.training.start import preprocessing_of
-
-
-@pytest.fixture
-def tool(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "tools")
-    return importlib.import_module
 
 
 def test_the_tables_in_the_docs_are_those_of_the_records(tool):

@@ -1,0 +1,109 @@
+"""The bundled model's training data."""
+
+import cv2
+import numpy as np
+import pytest
+
+from edgecrack_runtime.arrays import Size
+
+CRACK, UNKNOWN = 3, 2
+DOWN = np.array([0, 1], np.int32)
+WAVE = np.array([[x, 300 + 25 * np.sin(x / 20)] for x in range(100, 500)], np.int32)
+
+
+def pavement(height=640, width=640):
+    return np.random.default_rng(0).normal(140, 3, (height, width, 1)).astype(np.uint8).repeat(3, 2)
+
+
+def drawn(path, thickness, shape=(640, 640)):
+    return cv2.polylines(np.zeros(shape, np.uint8), [path], False, 1, thickness) > 0
+
+
+@pytest.fixture
+def public_sets(tmp_path):
+    """A frame of each of three road sections and two copies of a wall, laid out as published."""
+    image, crack = pavement(), drawn(WAVE, 2)
+    image[crack] = 50
+    for section in ("386RS289112", "080BDF0090", "020BDF0070"):
+        frame = tmp_path / "roads" / f"1_RS_386_{section}_1"
+        frame.mkdir(parents=True)
+        cv2.imwrite(str(frame / f"{frame.name}_RAW.jpg"), image)
+        for kind, mask in (("CRACK", crack), ("LANE", crack | True), ("POTHOLE", crack & False)):
+            cv2.imwrite(str(frame / f"{frame.name}_{kind}.png"), 255 * mask.astype(np.uint8))
+    outline = np.concatenate([WAVE - 9 * DOWN, WAVE[::-1] + 9 * DOWN]) / 640
+    for kind in ("images", "labels"):
+        (tmp_path / "walls/train" / kind).mkdir(parents=True)
+    for copy in ("wall.rf.a", "wall.rf.b"):
+        cv2.imwrite(str(tmp_path / f"walls/train/images/{copy}.jpg"), image)
+        (tmp_path / f"walls/train/labels/{copy}.txt").write_text(
+            " ".join(map(str, [0, *outline.flat]))
+        )
+    return tmp_path / "roads", tmp_path / "walls", tmp_path / "work"
+
+
+def test_no_held_out_section_and_no_copy_is_trained_on(tool, public_sets):
+    sources = tool("scenes.sources")
+    sources.gather(*public_sets)
+    library = sources.open_library(public_sets[2])
+    assert (len(library.roads), len(library.walls)) == (1, 1)
+
+
+def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch):
+    lots, work = tool("scenes.lots"), public_sets[2]
+    tool("scenes.sources").gather(*public_sets)
+    monkeypatch.setattr(lots, "SCENES_IN_A_LOT", 8)
+    monkeypatch.setattr(lots, "LOT", 16)
+    monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
+    first, other, again = (lots.lot(work, 0, number) for number in (5, 6, 5))
+    assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
+    pictures, shares = first
+    assert (pictures.shape, shares.shape) == ((16, 256, 256, 3), (16, 128, 128))
+    assert shares.max() == 1 and set(np.unique(shares[shares > 0])) <= {0.25, 0.5, 0.75, 1}
+
+
+def test_a_wide_polygon_teaches_the_width_of_its_crack(tool):
+    image, crack, polygon = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
+    image[crack] = 50
+    label = tool("scenes.photographs").trusted_on_a_wall(image, polygon)
+    assert (label[crack] == CRACK).mean() > 0.9
+    assert (label == CRACK).sum() < 1.5 * crack.sum()
+    assert (label[polygon] >= UNKNOWN).all() and not label[:200].any()
+
+
+def test_dashes_teach_a_whole_crack_and_one_outside_the_lane_teaches_nothing(tool):
+    image, crack, outside = pavement(), drawn(WAVE, 2), drawn(WAVE + 250 * DOWN, 2)
+    image[crack | outside] = 50
+    dashes, lane = crack & (np.arange(640) % 16 < 11), np.zeros_like(crack)
+    lane[:450] = True
+    label = tool("scenes.photographs").trusted_on_a_road(image, dashes, lane, crack & False)
+    assert (label[drawn(WAVE, 1) & ~dashes] == CRACK).mean() > 0.9
+    assert (label[outside] == UNKNOWN).all()
+
+
+def test_a_labelled_crack_is_darker_than_the_pavement_beside_it(tool):
+    cracked = 0
+    for number in range(30):
+        image, crack, unknown = tool("scenes.exam").question(number)
+        if crack.sum() > 200:
+            beside = (cv2.dilate(crack.view(np.uint8), np.ones((9, 9))) > 0) & ~crack & ~unknown
+            assert image[crack].mean() < image[beside].mean()
+            cracked += 1
+    assert 15 < cracked < 30
+
+
+def test_a_crack_that_cannot_be_seen_is_unknown(tool):
+    label = CRACK * drawn(WAVE, 3).astype(np.uint8)
+    image = pavement()
+    image[:, :300][label[:, :300] > 0] = 30
+    _, taken = tool("scenes.optics").photograph(image, label, tool("scenes.chance").Chance(1))
+    assert (taken[:, :280] == label[:, :280]).all() and not (taken[:, 340:] == CRACK).any()
+
+
+def test_no_marking_or_shadow_is_labelled_as_crack(tool):
+    canvas, markings = tool("scenes.canvas"), tool("scenes.markings")
+    view = canvas.View.of(Size(256, 256), 1, np.inf, 0, 0)
+    for add in (*markings.UNDER_CRACKS, *markings.OVER_CRACKS, tool("scenes.shadows").add_shadow):
+        each = canvas.Canvas.of(pavement(256, 256), np.zeros((256, 256), np.uint8), view)
+        for seed in range(4):
+            add(each, tool("scenes.chance").Chance(seed))
+        assert np.abs(each.planes - 140).max() > 25 and each.label.max() < UNKNOWN, add.__name__
