@@ -106,5 +106,10 @@ class Network(nn.Module):
         return [module for module in self.modules() if isinstance(module, nn.Conv2d)][-1]
 
     def forward(self, image: Tensor) -> Tensor:
-        logits: Tensor = self.body((image - self.mean) / self.std)
+        mean, std = self.mean, self.std
+        if self.training:
+            # A CPU would go through interleaved channels three at a time: a tenth of RIFT-E's step.
+            row = torch.zeros_like(image[:1, :, :1])
+            mean, std = row + mean, row + std
+        logits: Tensor = self.body((image - mean) / std)
         return logits
