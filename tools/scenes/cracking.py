@@ -45,7 +45,7 @@ def _shapes(canvas: Canvas, chance: Chance, width_px: float) -> list[Array]:
     view, side_px = canvas.view, max(canvas.size)
     step_px = max(chance.scale(1.5, 9), width_px / 3)
     if width_px < 12 and chance.odds(0.22):
-        cell_px = max(chance.scale(18, 170), 9 * width_px)
+        cell_px = max(chance.scale(16, 170), 9 * width_px)
         radii_px = cell_px * chance.uniform(1.3, 4.5, 2)
         (net,) = alligator(chance, np.zeros(2), radii_px, cell_px, width_px, step_px)
         cos, sin = chance.heading()
@@ -58,14 +58,21 @@ def _shapes(canvas: Canvas, chance: Chance, width_px: float) -> list[Array]:
         share = chance.uniform(0.3, 1) if index else 1
         branches = int(chance.choice([0, 0, 0, 1, 1, 2, 4]))
         trunk, *rest = branching(chance, start, end, share * width_px, step_px, branches)
-        # One that follows a paving seam or a wheel path hardly strays.
-        if not rest and chance.odds(0.25):
-            path = centrelines(trunk)[0]
-            drift = cv2.blur(path, (1, len(path) // 12 | 1), borderType=cv2.BORDER_REPLICATE)
-            drift = 0.85 * (drift - np.linspace(start, end, len(path)))
-            trunk = trunk - np.concatenate([drift, drift[::-1]])
+        if not rest and chance.odds(0.4):
+            trunk = _straightened(chance, trunk)
         batches += [trunk, *rest[: 1 + chance.odds(0.4)]]
     return batches
+
+
+def _straightened(chance: Chance, outline: Array) -> Array:
+    """One that follows a paving seam hardly strays. In concrete, it runs from kink to kink."""
+    path = centrelines(outline)[0]
+    steps = np.arange(len(path))
+    kinks = np.unique([0, steps[-1], *chance.choice(steps, chance.choice([0, 0, 3, 6]))])
+    straight = np.column_stack([np.interp(steps, kinks, each) for each in path[kinks].T])
+    reach = round(len(path) / chance.scale(10, 40)) | 1
+    drift = chance.uniform(0.75, 0.95) * cv2.blur(path - straight, (1, reach))
+    return np.asarray(outline - np.concatenate([drift, drift[::-1]]))
 
 
 def _meander(chance: Chance, canvas: Canvas, *planes: Array) -> list[Array]:
@@ -86,6 +93,8 @@ def _open(canvas: Canvas, chance: Chance, gap: Array, width_px: float) -> None:
     # The faintest crack that can still be told from the grain.
     least = min(0.8, (0.1 + 3 * roughness) / min(1, width_px / 2))
     darkness = least + (0.97 - least) * chance.random() ** (1.5 if width_px < 7 else 0.6)
+    if width_px < 4 and chance.odds(0.25):  # Shrinking a large frame has left a trace of it.
+        darkness = least * chance.uniform(0.55, 1.1)
 
     # In asphalt a crack is a chain of pits, and stones bridge it.
     depth = darkness * (1 + chance.uniform(0.05, 0.3) * chance.field(size, chance.scale(15, 70)))

@@ -221,7 +221,7 @@ def litter(canvas: Canvas, chance: Chance) -> None:
 Marking = Callable[[Canvas, Chance], None]
 UNDER_CRACKS: dict[Marking, float] = {
     patch: 0.06,
-    peeling: 0.07,
+    peeling: 0.09,
     streaks: 0.2,
     stains: 0.25,
     joints: 0.1,

@@ -58,15 +58,13 @@ def trusted_on_a_road(image: RgbImage, dashes: Mask, lane: Mask, potholes: Mask)
 
     label = np.where(lane & ~doubtful, Is.PAVEMENT, Is.SOMETHING_ELSE).astype(np.uint8)
     label[_grown(lines & doubtful, 1) | (dashes & (depth > 1.5 * usual))] = Is.UNKNOWN
-    around = blur(depth, 5)
-    ridges = _grown(dashes, 3) & (depth > np.maximum(max(0.05, 1.8 * usual), 1.35 * around))
-    joined = _longer_than(_grown(_longer_than(ridges, 13), 1), 30)
+    ridges = _grown(dashes, 2) & (depth > max(0.04, 1.6 * usual)) & (depth > blur(depth, 3) + 0.008)
+    joined = _longer_than(_grown(_longer_than(ridges, 9), 1), 26)
     # Ravelled asphalt is labelled too. Its pits are hardly darker than what lies between them.
-    plain = _mean_near(depth, ridges & joined) > 3.2 * _mean_near(depth, ~joined)
-    plain &= blur((depth > 2.6 * usual).astype(np.float32), 16) < 0.24
-    crack = blur(centreline(_longer_than(joined & plain, 25)).astype(np.float32), 1.1) > 0.17
+    plain = _mean_near(depth, ridges & joined) > 2.5 * _mean_near(depth, ~joined)
+    crack = blur(centreline(_longer_than(joined & plain, 24)).astype(np.float32), 1.1) > 0.17
     # With nothing but the unknown around it, a line could be answered with a blot.
-    label[_grown(crack, 7) & ~ridges] = Is.SOMETHING_ELSE
+    label[_grown(crack, 6) & ~ridges] = Is.SOMETHING_ELSE
     label[crack] = Is.CRACK
     label[_grown(potholes, 8)] = Is.UNKNOWN
     return label
@@ -83,12 +81,8 @@ class Photographs:
         return len(self._all)
 
     def canvas(self, chance: Chance, size: Size) -> Canvas:
-        aimed = chance.odds(0.4)
-        candidates = [self._all[each] for each in chance.integers(len(self), size=1 + 2 * aimed)]
-        # Few road frames have much crack that can be trusted.
-        photograph = candidates[0]
-        if self._in_perspective:
-            photograph = max(candidates, key=lambda each: (each[::8, ::4, 3] == Is.CRACK).sum())
+        aimed = chance.odds(0.25 if self._in_perspective else 0.4)
+        photograph = self._all[chance.integers(len(self))]
         height, width = photograph.shape[:2]
         upright = self._in_perspective and chance.odds(0.7)
         zoom = chance.scale(0.55, 1.4) if self._in_perspective else chance.scale(0.6, 2.6)
