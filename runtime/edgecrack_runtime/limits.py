@@ -1,0 +1,15 @@
+"""How large an input may be. A few bytes of header can claim more than any memory holds."""
+
+from edgecrack_runtime.errors import EdgecrackError
+
+MAX_PIXELS = 160_000_000
+"""Over a medium-format survey camera's 151 million, and under Pillow's own refusal."""
+
+
+def check_pixels(size: tuple[int, int], what: object) -> None:
+    width, height = size
+    if width * height > MAX_PIXELS:
+        raise EdgecrackError(
+            f"{what} is {width}×{height} pixels, over the limit of {MAX_PIXELS // 10**6} million. "
+            "Cut it into parts, or shrink it."
+        )
