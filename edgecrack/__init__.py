@@ -4,7 +4,9 @@ Only the names in `__all__` are public. Importing this package loads no torch.
 """
 
 from edgecrack.segmenter import Segmentation, Segmenter
+from edgecrack.workflows.archive import run_archive
 from edgecrack.workflows.bench import bench
+from edgecrack.workflows.check_data import check_data
 from edgecrack.workflows.demo import demo
 from edgecrack.workflows.doctor import doctor
 from edgecrack.workflows.evaluate import evaluate
@@ -21,11 +23,13 @@ __all__ = [
     "Segmenter",
     "Topology",
     "bench",
+    "check_data",
     "demo",
     "doctor",
     "evaluate",
     "export",
     "import_checkpoint",
     "run",
+    "run_archive",
     "train",
 ]

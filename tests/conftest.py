@@ -1,9 +1,12 @@
+import csv
 import importlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
@@ -106,3 +109,74 @@ def small_dataset(tmp_path_factory):
 def model_copy(tmp_path):
     """The bundled model, in a folder that a test may change."""
     return Path(shutil.copytree(BUNDLED, tmp_path / "model"))
+
+
+class Background:
+    """`edgecrack run` in a process of its own, writing to `out`."""
+
+    def __init__(self, *arguments, set_up=lambda: None):
+        def in_the_child():
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            set_up()
+
+        self._log = Path("printed.txt")
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "edgecrack", "run", "--out", "out", *map(str, arguments)],
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                preexec_fn=in_the_child,
+            )
+
+    @property
+    def printed(self):
+        return self._log.read_text()
+
+    @property
+    def summary(self):
+        return json.loads(Path("out/summary.json").read_text())
+
+    def rows(self, folder="out"):
+        table = Path(folder, "frames.csv")
+        return list(csv.DictReader(table.read_text().splitlines())) if table.exists() else []
+
+    def wait_until(self, condition):
+        deadline_s = time.monotonic() + 180
+        while not condition():
+            assert self.process.poll() is None and time.monotonic() < deadline_s, self.printed
+            time.sleep(0.02)
+
+    def wait_for_rows(self, more, folder="out"):
+        wanted = len(self.rows(folder)) + more
+        self.wait_until(lambda: len(self.rows(folder)) >= wanted)
+
+    def end(self, by=None, code=0):
+        if by:
+            self.process.send_signal(by)
+        assert self.process.wait(180) == code, self.printed
+        assert "Traceback" not in self.printed
+
+
+@pytest.fixture
+def background():
+    started = []
+
+    def start(*arguments, **options):
+        started.append(Background(*arguments, **options))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.kill()
+        each.process.wait()
+
+
+@pytest.fixture(scope="session")
+def long_clip(tmp_path_factory):
+    """Fifty seconds at 320×192, thirty frames a second."""
+    path, size = tmp_path_factory.mktemp("clip") / "long.mp4", Size(320, 192)
+    images = [render_road(seed, size)[0] for seed in (1, 2, 3)]
+    with closing(VideoWriter(path, size, Fraction(30))) as writer:
+        for index in range(1500):
+            writer.write(images[index // 10 % 3], Fraction(index, 30))
+    return path

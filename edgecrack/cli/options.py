@@ -8,6 +8,19 @@ import click
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
 
+
+class TakesManyVideos(click.Command):
+    """`--video a b` is `--video a --video b`, so that a shell's `*.mp4` works, in its order."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled_out: list[str] = []
+        for argument in args:
+            if spelled_out[-2:-1] == ["--video"] and not argument.startswith("-"):
+                spelled_out.append("--video")
+            spelled_out.append(argument)
+        return super().parse_args(ctx, spelled_out)
+
+
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace earlier results in --out.")
 model = click.option(

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,7 +9,8 @@ from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import VERDICTS, figure, print_json, print_table
 from edgecrack.engines import ENGINES, PRECISIONS
 from edgecrack.folders import default_model
-from edgecrack.workflows.run import RunResult
+from edgecrack.running.index import DONE, ArchiveResult
+from edgecrack.running.summary import RunResult
 from edgecrack_runtime.parity import BUDGETS
 
 MEASURES = {
@@ -22,6 +24,8 @@ MEASURES = {
     "loops": ("Loops", ".1f"),
     "frames_with_cracks": ("Frames with cracks", ".0f"),
 }
+SECONDS = click.FloatRange(min=0, min_open=True)
+MOST_LISTED = 10
 
 
 def _fractions(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -30,8 +34,10 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
     return [click.FLOAT(part, option, context) for part in text.replace(",", " ").split()]
 
 
-@click.command()
-@click.option("--video", type=PATH, metavar="FILE", help="A video file.")
+@click.command(cls=options.TakesManyVideos)
+@click.option(
+    "--video", type=PATH, multiple=True, metavar="FILE...|DIR", help="One video, many, or a folder."
+)
 @click.option("--images", type=PATH, metavar="DIR|FILE", help="A folder of images, or one image.")
 @click.option("--camera", metavar="INDEX|URL", help="A live camera. Ctrl-C ends the run.")
 @options.model
@@ -46,25 +52,67 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
 )
 @click.option("--tile", is_flag=True, help="Keep full resolution, in tiles of --size.")
 @click.option("--every", type=POSITIVE, default=1, metavar="N", help="Take every Nth frame.")
+@click.option("--duration", type=SECONDS, metavar="S", help="End after this many seconds.")
+@click.option(
+    "--segment",
+    type=SECONDS,
+    metavar="S",
+    help="Start a new overlay file every S seconds.  [default: 600 for a camera]",
+)
 @click.option("--masks", is_flag=True, help="Also write each frame's mask.")
 @click.option("--no-overlay", is_flag=True, help="Draw nothing.")
 @click.option("--no-reference", is_flag=True, help="Skip the comparison with PyTorch.")
+@click.option("--preview", metavar="[HOST:]PORT", help="Serve the live overlay to a browser.")
+@click.option("--jobs", type=POSITIVE, default=1, metavar="N", help="Run N videos at a time.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the videos on this Dask cluster.")
+@click.option("--resume", is_flag=True, help="Skip the videos that are finished in --out.")
 @options.results_out
 @options.overwrite
 @options.as_json
 def run(
-    model: str | None, no_overlay: bool, no_reference: bool, as_json: bool, **arguments: Any
+    video: tuple[Path, ...],
+    model: str | None,
+    no_overlay: bool,
+    no_reference: bool,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
-    """Find the cracks in a video, in images or before a camera."""
-    if sum(arguments[source] is not None for source in ("video", "images", "camera")) != 1:
+    """Find the cracks in videos, in images or before a camera."""
+    single = {name: arguments.pop(name) for name in ("images", "camera", "preview")}
+    many = {name: arguments.pop(name) for name in ("jobs", "scheduler", "resume")}
+    if (video or None, single["images"], single["camera"]).count(None) != 2:
         raise click.UsageError("Give one of --video, --images and --camera.")
-    result = edgecrack.run(
-        model=model or default_model(),
-        overlay=not no_overlay,
-        reference=not no_reference,
-        **arguments,
+    if not video and (many["jobs"] > 1 or many["scheduler"] or many["resume"]):
+        raise click.UsageError("--jobs, --scheduler and --resume go with --video.")
+    arguments.update(
+        model=model or default_model(), overlay=not no_overlay, reference=not no_reference
     )
-    (print_json if as_json else print_run)(result)
+    if len(video) > 1 or any(map(Path.is_dir, video)) or many["scheduler"] or many["resume"]:
+        if single["preview"]:
+            raise click.UsageError("--preview shows one source, not an archive.")
+        archive = edgecrack.run_archive(video, **many, **arguments)
+        (print_json if as_json else _print_archive)(archive)
+        if not archive.complete:
+            raise click.ClickException(f"Not every video is done. See {archive.out}/index.csv.")
+    else:
+        result = edgecrack.run(video[0] if video else None, **single, **arguments)
+        (print_json if as_json else print_run)(result)
+
+
+def _print_archive(result: ArchiveResult) -> None:
+    rows = [
+        [
+            each.name,
+            each.status,
+            str(each.frames),
+            figure(each.frames_with_cracks, "d"),
+            figure(each.crack_fraction, ".2%"),
+        ]
+        for each in result.videos
+    ]
+    print_table([["Video", "Status", "Frames", "With cracks", "Crack area"], *rows], text_columns=2)
+    done = sum(each.status == DONE for each in result.videos)
+    click.echo(f"\n{done} of {len(rows)} videos are done. Results are in {result.out}: index.csv")
 
 
 def print_run(result: RunResult) -> None:
@@ -81,6 +129,10 @@ def print_run(result: RunResult) -> None:
     click.echo(f"Latency  {latency}")
     click.echo(f"Stages   {stages} (ms a frame, overlapping)")
     click.echo(f"Memory   peak {result.peak_rss_mb:.0f} MB{gpu}")
+    if result.gaps:
+        spans = [f"{gap.start_s:.1f}–{gap.end_s:.1f} s" for gap in result.gaps[:MOST_LISTED]]
+        more = ", …" if len(result.gaps) > MOST_LISTED else ""
+        click.echo(f"Gaps     {len(result.gaps)} without frames: {', '.join(spans)}{more}")
     _print_parity(result)
     click.echo()
     _print_topology(result)

@@ -9,7 +9,9 @@ from PIL import Image
 
 from edgecrack import folders
 from edgecrack.data.render import render_drive
-from edgecrack.workflows.run import RESULT_FILES, RunResult, check_results_folder, run
+from edgecrack.running.results import check_results_folder, result_names
+from edgecrack.running.summary import RunResult
+from edgecrack.workflows.run import run
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import progress_bar
 
@@ -26,7 +28,7 @@ def demo(*, out: str | Path | None = None, overwrite: bool = False) -> RunResult
 
     folder = None if out is None else Path(out)
     check_results_folder(folder, None, overwrite)
-    names = (*RESULT_FILES, CLIP_FILE, PICTURE_FILE)
+    names = (*result_names(folder), CLIP_FILE, PICTURE_FILE)
     folder = folders.claim_output(folder, folders.RESULTS, names, overwrite)
     clip = folder / CLIP_FILE
     with (

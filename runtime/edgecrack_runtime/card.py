@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.limits import MAX_CARD_BYTES
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.preprocess import Preprocessing
 
@@ -72,6 +73,8 @@ class Card:
 
 
 def parse_card(text: str | bytes, origin: Path) -> Card:
+    if len(text) > MAX_CARD_BYTES:
+        raise EdgecrackError(f"{origin} has a card over the limit of {MAX_CARD_BYTES // 10**6} MB.")
     try:
         fields = json.loads(text)
         version = fields.pop("format_version")
@@ -87,7 +90,9 @@ def parse_card(text: str | bytes, origin: Path) -> Card:
         raise EdgecrackError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from error
     except KeyError as error:
         raise EdgecrackError(f"{origin} is damaged: its card lacks {error}.") from error
-    except (ValueError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
+    except RecursionError as error:
+        raise EdgecrackError(f"{origin} has a card nested past the limit of Python.") from error
+    except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
         raise EdgecrackError(f"{origin} is damaged: its card is not valid ({error}).") from error
 
 

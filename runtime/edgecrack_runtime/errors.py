@@ -9,6 +9,7 @@ class EdgecrackError(Exception):
 
 
 _EXTRA_MODULES = {
+    "cluster": ("distributed",),
     "export": ("onnx", "yaml"),
     "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib", "yaml"),
 }

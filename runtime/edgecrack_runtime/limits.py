@@ -4,12 +4,19 @@ from edgecrack_runtime.errors import EdgecrackError
 
 MAX_PIXELS = 160_000_000
 """Over a medium-format survey camera's 151 million, and under Pillow's own refusal."""
+MAX_INPUT_SIDE = 8192
+"""Of the network's input. A square of that side already takes gigabytes."""
+MAX_CARD_BYTES = 10_000_000
 
 
 def check_pixels(size: tuple[int, int], what: object) -> None:
     width, height = size
     if width * height > MAX_PIXELS:
-        raise EdgecrackError(
-            f"{what} is {width}×{height} pixels, over the limit of {MAX_PIXELS // 10**6} million. "
-            "Cut it into parts, or shrink it."
-        )
+        raise too_many_pixels(f"{what} is {width}×{height} pixels")
+
+
+def too_many_pixels(finding: str) -> EdgecrackError:
+    return EdgecrackError(
+        f"{finding}, over the limit of {MAX_PIXELS // 10**6} million. "
+        "Cut it into parts, or shrink it."
+    )

@@ -60,7 +60,8 @@ def stream(
 def _decode(source: Source) -> Generator[_Job, None, None]:
     before_s = time.perf_counter()
     for frame in source:
-        yield _Job(frame, before_s, {"decode": _ms_since(before_s)})
+        read_at_s = frame.arrived_s or before_s
+        yield _Job(frame, read_at_s, {"decode": _ms_since(max(before_s, read_at_s))})
         before_s = time.perf_counter()
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.limits import MAX_INPUT_SIDE
 
 BOX_BILINEAR = "box-bilinear"
 SQUARE_CUBIC = "square-cubic"
@@ -35,6 +36,11 @@ class Preprocessing:
             raise EdgecrackError(
                 f"This network takes {self.stride}×{self.stride} pixels only, so the size cannot "
                 f"be {self.size}. {self.stride} would work."
+            )
+        if self.size > MAX_INPUT_SIDE:
+            raise EdgecrackError(
+                f"The size {self.size} is over the limit of {MAX_INPUT_SIDE}. --tile keeps the "
+                "full resolution of any frame."
             )
         if self.size < self.stride or self.size % self.stride:
             raise EdgecrackError(

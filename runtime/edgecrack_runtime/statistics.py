@@ -55,7 +55,7 @@ class Statistics:
 
     @property
     def fps(self) -> float:
-        return self.frames / self.seconds if self.frames else 0.0
+        return self.frames / self.seconds if self.seconds else 0.0
 
     def stages_ms(self) -> dict[str, float]:
         return {stage: total / self.frames for stage, total in self._stage_sums_ms.items()}

@@ -1,11 +1,13 @@
 """A stored model: a model folder, or one exported file."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgecrack_runtime.card import Card, parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically
+from edgecrack_runtime.limits import MAX_CARD_BYTES
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -15,6 +17,9 @@ PRECISION_KEY = "edgecrack.precision"
 CHECKSUM_KEY = "edgecrack.sha256"
 BLANK_CHECKSUM = "-" * 64
 """A file's checksum is taken with this in its place."""
+_EXTERNAL_DATA = re.compile(rb"location(?<=[\x08\x00]location)")
+"""The key under which a tensor names a file, after the last byte of its length, however that is
+padded. It is sought in the bytes because every engine follows it while it parses."""
 
 
 def onnx_name(precision: str) -> str:
@@ -31,7 +36,8 @@ class StoredModel:
 
     def read_onnx(self, precision: str) -> bytes:
         record = self.card.exports.get(precision)
-        return _read_checked(self.onnx_files[precision], record.sha256 if record else None)
+        file = self.onnx_files[precision]
+        return _self_contained(_read_checked(file, record.sha256 if record else None), file)
 
     def read_weights(self) -> bytes:
         if self.weights_file is None:
@@ -72,7 +78,8 @@ def _open_folder(folder: Path) -> StoredModel:
             f"{folder} is not a model folder: it has no {CARD_FILE}. Name a folder that a "
             "finished `edgecrack train` wrote, or one exported .onnx file."
         )
-    card = parse_card(card_file.read_bytes(), card_file)
+    with card_file.open("rb") as file:
+        card = parse_card(file.read(MAX_CARD_BYTES + 1), card_file)
     listed = {p: folder / onnx_name(p) for p in FILE_PRECISIONS if p in card.exports}
     present = {precision: file for precision, file in listed.items() if file.is_file()}
     if not present and not weights_file.is_file():
@@ -83,14 +90,15 @@ def _open_folder(folder: Path) -> StoredModel:
 def _open_file(file: Path) -> StoredModel:
     from edgecrack_runtime.engines.onnxruntime import read_metadata
 
-    metadata = read_metadata(file)
+    content = _self_contained(file.read_bytes(), file)
+    metadata = read_metadata(content, file)
     if CARD_KEY not in metadata:
         raise EdgecrackError(
             f"{file} carries no edgecrack card, so its preprocessing and threshold are unknown. "
             "Use a file that `edgecrack export` wrote."
         )
     if checksum := metadata.get(CHECKSUM_KEY):
-        blanked = file.read_bytes().replace(checksum.encode(), BLANK_CHECKSUM.encode())
+        blanked = content.replace(checksum.encode(), BLANK_CHECKSUM.encode())
         if sha256(blanked) != checksum:
             raise EdgecrackError(
                 f"{file} is damaged, or was changed after export: its checksum does not match. "
@@ -100,6 +108,15 @@ def _open_file(file: Path) -> StoredModel:
     if precision not in card.exports:
         raise EdgecrackError(f"{file} is damaged: its card does not list the file's precision.")
     return StoredModel(file, card, {precision: file}, None)
+
+
+def _self_contained(onnx: bytes, file: Path) -> bytes:
+    if _EXTERNAL_DATA.search(onnx):
+        raise EdgecrackError(
+            f"{file} refers to data in other files, which a model may not read. Use a file that "
+            "`edgecrack export` wrote."
+        )
+    return onnx
 
 
 def _read_checked(file: Path, expected_sha256: str | None) -> bytes:

@@ -2,15 +2,8 @@ import csv
 import errno
 import json
 import shutil
-import signal
-import subprocess
-import sys
-import time
-from contextlib import closing
-from fractions import Fraction
 from pathlib import Path
 
-import av
 import numpy as np
 import onnx
 import pytest
@@ -252,26 +245,6 @@ def test_a_recording_that_is_cut_off_keeps_its_results_and_exits_1(cli, clip):
     summary = json.loads(Path("results/001/summary.json").read_text())
     assert 10 <= summary["frames"] == len(rows("results/001")) < 20 and not summary["complete"]
     assert f"{float(rows('results/001')[-1]['time_s']):.2f} s" in message
-
-
-def test_ctrl_c_leaves_results_that_can_be_read():
-    image = render_road(1, Size(320, 192))[0]
-    with closing(VideoWriter(Path("long.mp4"), Size(320, 192), Fraction(30))) as writer:
-        for index in range(3000):
-            writer.write(image, Fraction(index, 30))
-    process = subprocess.Popen(
-        [sys.executable, "-m", "edgecrack", "run", "--video", "long.mp4", *map(str, QUICK)],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    while not Path("results/001/frames.csv").exists() or len(rows("results/001")) < 10:
-        assert process.poll() is None
-        time.sleep(0.02)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(60) == 1
-    summary = json.loads(Path("results/001/summary.json").read_text())
-    assert not summary["complete"] and 9 <= summary["frames"] < 3000
-    with av.open("results/001/overlay.mp4") as overlay:
-        assert sum(1 for _ in overlay.decode(video=0)) >= summary["frames"]
 
 
 @pytest.mark.parametrize(

@@ -27,8 +27,7 @@ def open_session(onnx: bytes, threads: int = 0, *, optimise: bool = True) -> Any
     )
 
 
-def read_metadata(file: Path) -> dict[str, str]:
-    content = file.read_bytes()
+def read_metadata(content: bytes, file: Path) -> dict[str, str]:
     try:
         return dict(open_session(content, 1, optimise=False).get_modelmeta().custom_metadata_map)
     except Exception as error:  # ONNX Runtime's exceptions share no base class.

@@ -19,8 +19,13 @@ class _PictureFolder:
         """No file stays open between frames."""
 
     def _save(self, stem: str, suffix: str, picture: "cv2.typing.MatLike") -> None:
-        # Not `imwrite`, which fails on names outside ASCII on Windows and hides a full disk.
-        (self._folder / f"{stem}{suffix}").write_bytes(cv2.imencode(suffix, picture)[1].tobytes())
+        path = self._folder / f"{stem}{suffix}"
+        try:
+            # Not `imwrite`, which fails on names outside ASCII on Windows and hides a full disk.
+            path.write_bytes(cv2.imencode(suffix, picture)[1].tobytes())
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
 
 
 class MaskSink(_PictureFolder):

@@ -1,51 +1,87 @@
 """Frames kept for the comparison with the reference, spread evenly over a stream of any length."""
 
+import logging
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import suppress
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.sinks import FrameResult
 
+log = logging.getLogger(__name__)
+
 FEWEST_FRAMES = 16
+_HEADER_BYTES = 128
+
+
+class _Slot(NamedTuple):
+    offset: int
+    length: int
 
 
 class SampleSink:
-    """Holds 16 to 32 frames, or all of a shorter stream. On disk, outside the memory figure."""
+    """Holds 16 to 32 frames, or all of a shorter stream.
+
+    They lie outside the memory figure, in a file without a name, which no crash leaves behind.
+    """
 
     def __init__(self) -> None:
         self._every = 1
         self._seen = 0
-        self._files: list[Path] = []
+        self._kept: list[_Slot] = []
+        self._free: list[_Slot] = []
+        self._end = 0
+        self._file: IO[bytes] | None = None
+        self._out_of_room = False
         self.frame_sizes: list[Size] = []
 
     def __enter__(self) -> "SampleSink":
-        self._folder = tempfile.TemporaryDirectory(prefix="edgecrack-")
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._folder.cleanup()
+        if self._file:
+            with suppress(OSError):
+                self._file.close()
 
     def write(self, result: FrameResult) -> None:
-        if self._seen % self._every == 0:
-            if len(self._files) == 2 * FEWEST_FRAMES:
-                for file in self._files[1::2]:
-                    file.unlink()
-                del self._files[1::2], self.frame_sizes[1::2]
+        if self._seen % self._every == 0 and not self._out_of_room:
+            if len(self._kept) == 2 * FEWEST_FRAMES:
+                self._free += self._kept[1::2]
+                del self._kept[1::2], self.frame_sizes[1::2]
                 self._every *= 2
-            self._files.append(Path(self._folder.name, f"{self._seen}.npz"))
-            self.frame_sizes.append(size_of(result.frame.image))
-            np.savez(self._files[-1], image=result.frame.image, mask=result.mask)
+            try:
+                self._keep(result.frame.image, result.mask)
+            except OSError:
+                self._out_of_room = True
+                log.warning(
+                    f"The temporary folder is full, so only {len(self._kept)} frames are kept "
+                    "for parity. Set TMPDIR to a folder with more room."
+                )
         self._seen += 1
 
     def images(self) -> Iterator[RgbImage]:
-        for file in self._files:
-            with np.load(file) as stored:
-                yield stored["image"]
+        return (self._read(slot)[0] for slot in self._kept)
 
     def masks(self) -> Iterator[Mask]:
-        for file in self._files:
-            with np.load(file) as stored:
-                yield stored["mask"]
+        return (self._read(slot)[1] for slot in self._kept)
+
+    def _keep(self, image: RgbImage, mask: Mask) -> None:
+        self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        length = image.nbytes + mask.nbytes + 2 * _HEADER_BYTES
+        if slot := next((each for each in self._free if each.length >= length), None):
+            self._free.remove(slot)
+        else:
+            slot, self._end = _Slot(self._end, length), self._end + length
+        self._file.seek(slot.offset)
+        for array in (image, mask):
+            np.save(self._file, np.ascontiguousarray(array))
+        self._kept.append(slot)
+        self.frame_sizes.append(size_of(image))
+
+    def _read(self, slot: _Slot) -> tuple[Any, Any]:
+        assert self._file
+        self._file.seek(slot.offset)
+        return np.load(self._file), np.load(self._file)

@@ -8,8 +8,6 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import RgbImage, Size, size_of
-from edgecrack_runtime.sinks import FrameResult
-from edgecrack_runtime.sinks.drawing import draw_cracks
 
 TICKS_PER_S = 90_000
 _BT601 = 6
@@ -71,20 +69,3 @@ class VideoWriter:
         if {right, bottom} <= {0, 1}:
             return cv2.copyMakeBorder(image, 0, bottom, 0, right, cv2.BORDER_REPLICATE)
         return cv2.resize(image, self._size, interpolation=cv2.INTER_AREA)
-
-
-class OverlayVideoSink:
-    def __init__(self, path: Path, size: Size, rate: Fraction) -> None:
-        self._arguments = path, size, rate
-
-    def __enter__(self) -> "OverlayVideoSink":
-        self._writer = VideoWriter(*self._arguments)
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._writer.close()
-
-    def write(self, result: FrameResult) -> None:
-        assert result.frame.time_s is not None
-        drawn = draw_cracks(result.frame.image, result.mask, result.region)
-        self._writer.write(drawn, result.frame.time_s)

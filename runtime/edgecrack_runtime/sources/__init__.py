@@ -1,6 +1,6 @@
 """Where frames come from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Protocol
@@ -18,6 +18,17 @@ class Frame:
     time_s: Fraction | None
     """From the first frame. A still image has none."""
     image: RgbImage
+    arrived_s: float | None = None
+    """When a live frame came in, by `time.perf_counter`."""
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A time in which a live source gave no frames."""
+
+    start_s: float
+    end_s: float
+    cause: str
 
 
 class Source(Protocol):
@@ -30,6 +41,10 @@ class Source(Protocol):
     @property
     def dropped_frames(self) -> int:
         """So far. Only a live source drops any."""
+
+    @property
+    def gaps(self) -> Sequence[Gap]:
+        """So far. Only a live source has any."""
 
     @property
     def expected_frames(self) -> int | None:

@@ -1,128 +1,138 @@
-"""A live camera, through OpenCV, whose build on a Jetson reaches CSI cameras by GStreamer."""
+"""A live camera: always its newest frame, and a record of the times when it gave none."""
 
-import os
-import re
-import threading
+import logging
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from fractions import Fraction
+from functools import partial
 from typing import Any
-
-import cv2
-import numpy as np
 
 from edgecrack_runtime.arrays import RgbImage, size_of
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame
+from edgecrack_runtime.sources import Frame, Gap, connections
+from edgecrack_runtime.sources.addresses import without_secrets
+from edgecrack_runtime.sources.connections import Connection, LostError, connect
+from edgecrack_runtime.sources.receiver import Piece, Receiver
 
-STALL_S = 10
-_CREDENTIALS = re.compile(r"(?<=://)\S*(?=@)")
-_SECRET_SETTING = re.compile(r"""(?i)((?:pass\w*|pwd?|token|key)=)("[^"]*"|'[^']*'|[^&\s]*)""")
+log = logging.getLogger(__name__)
 
-
-def without_secrets(address: str) -> str:
-    return _SECRET_SETTING.sub(r"\1***", _CREDENTIALS.sub("***", address))
+GAP_S = 2.0
+"""A longer wait for a picture is a gap, even if the connection holds."""
+_STALLED = "it stalled"
 
 
 class CameraSource:
-    """Always the newest frame: those that arrive while the pipeline is busy are dropped."""
-
     expected_frames = None
 
-    def __init__(self, address: str, every: int = 1) -> None:
-        self._address, self.label, self._every = address, without_secrets(address), every
+    def __init__(self, address: str, every: int = 1, duration_s: float | None = None) -> None:
+        self.label, self._every, self._duration_s = without_secrets(address), every, duration_s
         self.dropped_frames = 0
-        self._arrived = threading.Condition()
-        self._newest: tuple[int, Fraction, RgbImage] | None = None
-        self._ended = False
-        capture = self._open()
+        self._gaps: list[Gap] = []
+        self._first: Piece | None = None
+        self._last: Piece | None = None
+        self._waiting_since_s: float | None = None
+        self._ended_s: float | None = None
+        self._receiver = Receiver(partial(connect, address, self.label), self.label)
         try:
-            got, image = capture.read()
-            stated_rate = capture.get(cv2.CAP_PROP_FPS)
-        finally:
-            capture.release()
-        if not got:
-            raise EdgecrackError(f"The camera {self.label} opens, but gives no frame.")
-        self.frame_size = size_of(np.asarray(image, np.uint8))
+            with closing(connect(address, self.label)) as connection:
+                self.frame_size = size_of(_first_picture(connection))
+        except LostError as error:
+            raise EdgecrackError(f"The camera {self.label} cannot be opened: {error}.") from None
         # Streams state nonsense, such as their clock's 90,000. Each frame has its own time anyway.
-        self.rate = Fraction(round(stated_rate) if 1 <= stated_rate <= 240 else 30, every)
+        stated = connection.stated_rate
+        self.rate = Fraction(round(stated) if 1 <= stated <= 240 else 30, every)
 
     def __enter__(self) -> "CameraSource":
-        self._reader = threading.Thread(
-            target=self._read, args=(self._open(),), name="camera", daemon=True
-        )
-        self._reader.start()
+        self._receiver.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.stop()
-        self._reader.join(STALL_S)
-
-    def __iter__(self) -> Iterator[Frame]:
-        first: tuple[int, Fraction] | None = None
-        taken = 0
-        while newest := self._take():
-            number, clock_s, image = newest
-            first = first or (number, clock_s)
-            index = number - first[0]
-            self.dropped_frames, taken = index // self._every - taken, taken + 1
-            rgb = np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
-            yield Frame(index, f"{index:06}", f"{index:06}", clock_s - first[1], rgb)
-        raise EdgecrackError(f"The camera {self.label} stopped giving frames.")
-
-    def _take(self) -> tuple[int, Fraction, RgbImage] | None:
-        with self._arrived:
-            # A frame that --every passes over still shows that the camera is alive.
-            while not (self._newest or self._ended) and self._arrived.wait(STALL_S):
-                pass
-            newest, self._newest = self._newest, None
-        return newest
-
-    def _read(self, capture: cv2.VideoCapture) -> None:
-        try:
-            number = 0
-            while not self._ended and (read := capture.read())[0]:
-                clock_s = Fraction(time.monotonic_ns(), 10**9)
-                with self._arrived:
-                    if number % self._every == 0:
-                        self._newest = number, clock_s, np.asarray(read[1], np.uint8)
-                    self._arrived.notify()
-                number += 1
-        finally:
-            self.stop()
-            capture.release()
+        self._receiver.close()
 
     def stop(self) -> None:
-        with self._arrived:
-            self._ended = True
-            self._arrived.notify()
+        self._ended_s = self._ended_s or time.perf_counter()
+        self._receiver.stop()
 
-    def _open(self) -> cv2.VideoCapture:
-        address = self._address
-        # Their warnings repeat the address, with its password.
-        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-        opencv_logs: Any = getattr(cv2.utils, "logging", cv2)  # The latter in JetPack's 4.8.
-        opencv_logs.setLogLevel(0)
-        if address.isdecimal():
-            capture = cv2.VideoCapture(int(address))
-        elif address.startswith("/dev/"):
-            capture = cv2.VideoCapture(address, cv2.CAP_V4L2)
-        elif re.match(r"(rtsps?|https?)://", address):
-            limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, cv2.CAP_PROP_READ_TIMEOUT_MSEC]
-            settings = [value for limit in limits for value in (limit, 1000 * STALL_S)]
-            capture = cv2.VideoCapture(address, cv2.CAP_FFMPEG, settings)
-        elif "appsink" not in address:
-            raise EdgecrackError(
-                f"{self.label} is no camera. Give an index, a path in /dev, an RTSP or HTTP "
-                "address, or a GStreamer pipeline that ends in appsink. For a file, use --video."
-            )
-        elif cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
-            capture = cv2.VideoCapture(address, cv2.CAP_GSTREAMER)
-        else:
-            raise EdgecrackError("This OpenCV has no GStreamer. Use the system's, as on a Jetson.")
-        if not capture.isOpened():
-            raise EdgecrackError(
-                f"The camera {self.label} cannot be opened. Check that it is connected, that no "
-                "other program holds it, and that this user may read it."
-            )
-        return capture
+    @property
+    def gaps(self) -> list[Gap]:
+        """With the one that lasts until now, or until the end."""
+        now_s = self._ended_s or time.perf_counter()
+        if self._last and (self._receiver.lost_because or self._has_stalled(now_s)):
+            return [*self._gaps, self._gap_until(now_s)]
+        return list(self._gaps)
+
+    def __iter__(self) -> Iterator[Frame]:
+        started_s, taken = time.perf_counter(), 0
+        self._waiting_since_s = started_s
+        while (left_s := self._seconds_left(started_s)) is None or left_s > 0:
+            pieces = self._receiver.take(left_s)
+            if self._receiver.stopped.is_set():
+                return
+            if newest := self._decode(pieces):
+                index, piece, picture = newest
+                self.dropped_frames, taken = index // self._every - taken, taken + 1
+                name, time_s = f"{index:06}", Fraction(self._time_of(piece.arrived_s))
+                image = piece.connection.to_rgb(picture)
+                self._waiting_since_s = None
+                yield Frame(index, name, name, time_s, image, piece.arrived_s)
+                self._waiting_since_s = time.perf_counter()
+        self.stop()
+        if not taken:
+            raise EdgecrackError(f"The camera {self.label} gave no frame in the time set.")
+
+    def _decode(self, pieces: list[Piece]) -> tuple[int, Piece, Any] | None:
+        """Each may need those before it. The newest that --every wants is kept."""
+        newest = None
+        for piece in pieces:
+            if (picture := piece.connection.decode(piece.data)) is None:
+                continue
+            self._note_arrival(piece)
+            index = piece.number - self._first.number if self._first else 0
+            if index % self._every == 0:
+                newest = index, piece, picture
+        if newest and not self._first:
+            self._first = newest[1]
+        return newest
+
+    def _note_arrival(self, piece: Piece) -> None:
+        if not self._last or piece.connection is not self._last.connection:
+            if self._first:
+                self._close_gap(piece)
+            self._receiver.lost_because = None
+        elif self._first and self._has_stalled(piece.arrived_s):
+            self._close_gap(piece)
+        self._last, self._waiting_since_s = piece, time.perf_counter()
+
+    def _close_gap(self, piece: Piece) -> None:
+        self._gaps.append(gap := self._gap_until(piece.arrived_s))
+        log.warning(f"The camera gave no frames from {gap.start_s:.1f} s to {gap.end_s:.1f} s.")
+
+    def _has_stalled(self, now_s: float) -> bool:
+        since_s = self._waiting_since_s
+        return since_s is not None and now_s - since_s > GAP_S
+
+    def _gap_until(self, end_s: float) -> Gap:
+        assert self._last
+        cause = self._receiver.lost_because or _STALLED
+        return Gap(self._time_of(self._last.arrived_s), self._time_of(end_s), cause)
+
+    def _time_of(self, clock_s: float) -> float:
+        return round(clock_s - self._first.arrived_s, 6) if self._first else 0.0
+
+    def _seconds_left(self, started_s: float) -> float | None:
+        if self._duration_s is None:
+            return None
+        zero_s = self._first.arrived_s if self._first else started_s + connections.OPEN_S
+        return zero_s + self._duration_s - time.perf_counter()
+
+
+def _first_picture(connection: Connection) -> RgbImage:
+    deadline_s, decodable = time.monotonic() + connections.OPEN_S, False
+    for data, is_key in connection.receive():
+        decodable |= is_key
+        if decodable and (picture := connection.decode(data)) is not None:
+            return connection.to_rgb(picture)
+        if time.monotonic() > deadline_s:
+            break
+    raise LostError("it sends nothing that can be decoded")

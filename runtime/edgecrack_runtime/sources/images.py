@@ -1,5 +1,6 @@
 """Still images: one file, or a folder of them."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,11 +11,15 @@ from PIL import Image, ImageOps
 
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.limits import check_pixels, too_many_pixels
 from edgecrack_runtime.sources import Frame
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 UNREADABLE_IMAGE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 """What Pillow raises for a damaged file."""
+
+# It warns below our own limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -28,10 +33,26 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
+def open_image(path: Path) -> Image.Image:
+    """Only the header is read, and held against the limit. Raises UNREADABLE_IMAGE too."""
+    try:
+        image = Image.open(path)
+    except Image.DecompressionBombError as error:
+        raise too_many_pixels(f"{path} has too many pixels") from error
+    try:
+        if image.format == "EPS":
+            raise ValueError("it is PostScript, a program that would have to be run.")
+        check_pixels(image.size, path)
+    except (EdgecrackError, ValueError):
+        image.close()
+        raise
+    return image
+
+
 def read_image(path: Path) -> RgbImage:
     """The picture as a viewer shows it: upright, in 8-bit RGB."""
     try:
-        with Image.open(path) as stored:
+        with open_image(path) as stored:
             image = ImageOps.exif_transpose(stored)
             # Older Pillows give 16-bit PNG the mode of 32-bit integers.
             if image.mode in ("I", "F") and stored.format != "PNG":
@@ -48,6 +69,7 @@ class ImageSource:
     frame_size = None
     rate = None
     dropped_frames = 0
+    gaps = ()
 
     def __init__(self, path: Path, every: int = 1) -> None:
         self.label, self._every = str(path), every

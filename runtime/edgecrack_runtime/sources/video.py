@@ -7,36 +7,34 @@ from pathlib import Path
 
 import av
 import cv2
-import numpy as np
-from av.video.reformatter import VideoReformatter
 
-from edgecrack_runtime.arrays import RgbImage, size_of
+from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
-
-# By the counter-clockwise angle that PyAV reports.
-_TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+from edgecrack_runtime.sources.decoded import Upright, main_stream
 
 
 class VideoSource:
     """The frames of the main stream: upright, with square pixels and the file's own times."""
 
     dropped_frames = 0
+    gaps = ()
 
-    def __init__(self, path: Path, every: int = 1) -> None:
+    def __init__(self, path: Path, every: int = 1, duration_s: float | None = None) -> None:
         self.path, self.label, self._every = path, str(path), every
+        self._duration_s = duration_s
         if not path.is_file():
             problem = "is a folder, not a video" if path.is_dir() else "does not exist"
             raise EdgecrackError(f"{path} {problem}.")
         if path.stat().st_size == 0:
             raise EdgecrackError(f"{path} is empty.")
-        self._reformatter = VideoReformatter()
         with self._open() as container:
-            stream = self._main_stream(container)
+            stream = main_stream(container, self.label)
             self._file_rate = stream.average_rate or stream.guessed_rate or Fraction(25)
             self.rate = self._file_rate / every
-            self.expected_frames = -(-stream.frames // every) or None
-            self._pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+            frames = min(stream.frames, round((duration_s or 0) * self._file_rate) or stream.frames)
+            self.expected_frames = -(-frames // every) or None
+            self._upright = Upright(stream, self.label)
             try:
                 self.frame_size = size_of(self._upright(next(container.decode(stream))))
             except (av.FFmpegError, StopIteration) as error:
@@ -53,7 +51,7 @@ class VideoSource:
         """A file keeps nobody waiting."""
 
     def __iter__(self) -> Iterator[Frame]:
-        stream = self._main_stream(self._container)
+        stream = main_stream(self._container, self.label)
         stream.thread_type = "AUTO"
         # Each thread holds frames, and four of them outrun any network.
         stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs())
@@ -79,6 +77,9 @@ class VideoSource:
                         stamp_s = picture.pts * picture.time_base
                         start_s = stamp_s if start_s is None else start_s
                         time_s = stamp_s - start_s
+                    if self._duration_s and float(time_s) >= self._duration_s:
+                        self._check_damage(first_damage_s)
+                        return
                     if index % self._every == 0:
                         name = f"{index:06}"
                         yield Frame(index, name, name, time_s, self._upright(picture))
@@ -89,6 +90,9 @@ class VideoSource:
             raise EdgecrackError(
                 f"{self.path} is cut off: it breaks at {float(time_s):.2f} s, after {index} frames."
             )
+        self._check_damage(first_damage_s)
+
+    def _check_damage(self, first_damage_s: Fraction | None) -> None:
         if first_damage_s is not None:
             raise EdgecrackError(
                 f"{self.path} is damaged at {float(first_damage_s):.2f} s: some frames could not "
@@ -115,17 +119,3 @@ class VideoSource:
                 f"{self.path} cannot be read as a video ({error.strerror}). It is another kind "
                 "of file, or a recording that was never finished."
             ) from error
-
-    def _main_stream(self, container: av.container.InputContainer) -> av.VideoStream:
-        stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream):
-            kinds = ", ".join(sorted({each.type for each in container.streams})) or "nothing"
-            raise EdgecrackError(f"{self.path} has no video stream; it holds only {kinds}.")
-        return stream
-
-    def _upright(self, picture: av.VideoFrame) -> RgbImage:
-        width = round(picture.width * self._pixel_aspect)
-        image = self._reformatter.reformat(picture, width=width, format="rgb24").to_ndarray()
-        if (turn := _TURNS.get(round(picture.rotation) % 360)) is not None:
-            return np.asarray(cv2.rotate(image, turn), np.uint8)
-        return np.asarray(image, np.uint8)

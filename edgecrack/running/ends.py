@@ -1,0 +1,58 @@
+"""The two ends of a run's pipeline: its source and its files."""
+
+import re
+from pathlib import Path
+
+from edgecrack.running.options import RunOptions
+from edgecrack.running.results import TABLE_FILE
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sinks import Sink
+from edgecrack_runtime.sinks.pictures import MaskSink, OverlayPictureSink
+from edgecrack_runtime.sinks.table import TableSink
+from edgecrack_runtime.sources import Source
+from edgecrack_runtime.sources.camera import CameraSource
+from edgecrack_runtime.sources.images import ImageSource
+
+CAMERA_SEGMENT_S = 600.0
+
+
+def file_path(name: str | Path) -> Path:
+    if re.match(r"[a-z]{3,}:[/\\]", str(name)) and not Path(name).exists():
+        # Not quoted, for it may hold a password.
+        raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
+    return Path(name)
+
+
+def open_source(
+    video: str | Path | None,
+    images: str | Path | None,
+    camera: int | str | None,
+    options: RunOptions,
+) -> Source:
+    if (video, images, camera).count(None) != 2:
+        raise EdgecrackError("Name one source: a video, images or a camera.")
+    if images is not None:
+        if options.duration or options.segment:
+            raise EdgecrackError("Images have no times, so --duration and --segment do not apply.")
+        return ImageSource(file_path(images), options.every)
+    if video is None:
+        return CameraSource(str(camera), options.every, options.duration)
+    if not isinstance(video, str | Path) or Path(video).is_dir():
+        raise EdgecrackError("`run` takes one video. For several, or a folder, use `run_archive`.")
+    from edgecrack_runtime.sources.video import VideoSource
+
+    return VideoSource(file_path(video), options.every, options.duration)
+
+
+def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
+    """The table comes last, so that a frame with a row has all its other results."""
+    sinks: list[Sink] = [MaskSink(folder / "masks")] if options.masks else []
+    if options.overlay and source.rate:
+        from edgecrack_runtime.sinks.overlay import OverlayVideoSink
+
+        usual_s = CAMERA_SEGMENT_S if isinstance(source, CameraSource) else None
+        segment_s = options.segment or usual_s
+        sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
+    elif options.overlay:
+        sinks.append(OverlayPictureSink(folder / "overlays"))
+    return [*sinks, TableSink(folder / TABLE_FILE)]

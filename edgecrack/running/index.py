@@ -1,0 +1,130 @@
+"""An archive's index: which video's results lie in which folder, and how each run went."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, dataclass, fields, replace
+from itertools import count
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from edgecrack.running.results import INDEX_FILE, SUMMARY_FILE, read_summary
+from edgecrack.running.videos import Video
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import write_atomically, write_json
+from edgecrack_runtime.sinks.table import csv_bytes
+
+FORMAT_VERSION = 1
+DONE, PARTIAL, FAILED, WAITING = "done", "partial", "failed", "waiting"
+_LONGEST_NAME_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    folder: str
+    status: str = WAITING
+    problem: str | None = None
+    frames: int = 0
+    frames_with_cracks: int | None = None
+    crack_fraction: float | None = None
+    length_px: float | None = None
+    fps: float | None = None
+    engine: str | None = None
+    precision: str | None = None
+    parity_passed: bool | None = None
+    source: str = ""
+    fingerprint: str | None = None
+
+    def as_found_in(self, archive: Path, problem: str | None = None) -> "Entry":
+        """A video's own summary is the truth. The index may be seconds older, after a power cut."""
+        bare = Entry(self.name, self.folder, source=self.source, fingerprint=self.fingerprint)
+        run = read_summary(archive / self.folder)
+        if not run.get("frames"):
+            return replace(bare, status=FAILED if problem else WAITING, problem=problem)
+        return replace(
+            bare,
+            status=DONE if run["complete"] and not problem else PARTIAL,
+            problem=run["cut_short_by"] or problem,
+            frames=run["frames"],
+            frames_with_cracks=run["topology"]["frames_with_cracks"],
+            crack_fraction=round(run["topology"]["crack_fraction"], 8),
+            length_px=round(run["topology"]["length_px"], 2),
+            fps=round(run["fps"], 1),
+            engine=run["engine"],
+            precision=run["precision"],
+            parity_passed=(run["parity"] or {}).get("passed"),
+        )
+
+
+@dataclass(frozen=True)
+class ArchiveResult:
+    """What an archive's `summary.json` holds."""
+
+    format_version: int
+    out: str
+    complete: bool
+    model: str
+    settings: dict[str, Any]
+    frames: int
+    skipped: int
+    videos: list[Entry]
+
+
+def write_index(result: ArchiveResult, archive: Path) -> None:
+    write_json(archive / SUMMARY_FILE, asdict(result))
+    rows = [[each.name for each in fields(Entry)], *map(astuple, result.videos)]
+    write_atomically(archive / INDEX_FILE, csv_bytes(rows))
+
+
+def read_index(archive: Path) -> ArchiveResult | None:
+    if "videos" not in (stored := read_summary(archive)):
+        return None
+    try:
+        if stored["format_version"] > FORMAT_VERSION:
+            raise EdgecrackError(f"A later edgecrack wrote {archive}. Upgrade edgecrack.")
+        entries = [Entry(**each) for each in stored["videos"]]
+        if any(each.folder != _folder_name(each.folder) for each in entries):
+            raise ValueError("it names a folder outside the archive")
+        return ArchiveResult(**{**stored, "videos": entries})
+    except (TypeError, ValueError, KeyError, AttributeError) as error:
+        raise EdgecrackError(f"{archive / SUMMARY_FILE} is damaged ({error}).") from error
+
+
+def enter(videos: Sequence[Video], earlier: Sequence[Entry], archive: Path) -> list[Entry]:
+    """An entry for each video: its earlier one, or a new one with a folder that is still free.
+
+    Another recording under an old name, as on a reused memory card, never replaces results.
+    """
+    taken = {name.casefold() for name in (SUMMARY_FILE, INDEX_FILE)}
+    taken |= {each.folder.casefold() for each in earlier}
+    taken |= {path.name.casefold() for path in archive.iterdir()}
+    unclaimed: dict[str | None, list[Entry]] = {}
+    for each in earlier:
+        unclaimed.setdefault(PurePosixPath(each.name).name, []).append(each)
+    entries = []
+    for video in videos:
+        namesakes = unclaimed.get(video.path.name, [])
+        if entry := _earlier_entry(video, namesakes):
+            namesakes.remove(entry)
+        else:
+            name = _folder_name(video.name.removesuffix(video.path.suffix))
+            names = (name if number == 1 else f"{name}-{number}" for number in count(1))
+            entry = Entry(video.name, next(n for n in names if n.casefold() not in taken))
+            taken.add(entry.folder.casefold())
+        fingerprint = video.fingerprint or entry.fingerprint
+        entries.append(replace(entry, source=str(video.path), fingerprint=fingerprint))
+    return entries
+
+
+def _earlier_entry(video: Video, namesakes: Sequence[Entry]) -> Entry | None:
+    same_content = [e for e in namesakes if e.fingerprint and e.fingerprint == video.fingerprint]
+    same_place = [e for e in namesakes if e.source == str(video.path)]
+    harmless = [e for e in same_place if not e.frames or video.fingerprint is None]
+    best_first = [*(e for e in same_content if e in same_place), *same_content, *harmless[::-1]]
+    return next(iter(best_first), None)
+
+
+def _folder_name(name: str) -> str:
+    flat = name.replace("/", "_").replace("\\", "_").replace(":", "_").lstrip(".")
+    if len(encoded := flat.encode(errors="replace")) > _LONGEST_NAME_BYTES + 20:
+        flat = encoded[-_LONGEST_NAME_BYTES:].decode(errors="ignore").lstrip(".")
+    return flat or "video"

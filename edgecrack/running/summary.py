@@ -1,0 +1,37 @@
+"""What `summary.json` holds."""
+
+from dataclasses import dataclass, field
+
+from edgecrack_runtime.parity import Parity
+from edgecrack_runtime.sources import Gap
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class RunResult:
+    format_version: int
+    source: str
+    out: str
+    files: list[str]
+    complete: bool
+    model: str
+    engine: str
+    precision: str
+    input_size: list[int] | None
+    frames: int
+    dropped_frames: int
+    fps: float
+    latency_ms: dict[str, float]
+    stages_ms: dict[str, float]
+    peak_rss_mb: float
+    gpu_memory_mb: float | None
+    topology: dict[str, float]
+    parity: Parity | None = None
+    sample_topology: dict[str, dict[str, float]] | None = None
+    roi: list[list[float]] | None = None
+    tile: bool = False
+    every: int = 1
+    duration_s: float | None = None
+    cut_short_by: str | None = None
+    gaps: list[Gap] = field(default_factory=list)
