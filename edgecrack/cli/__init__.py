@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from edgecrack.cli.bench import bench
+from edgecrack.cli.data import data
 from edgecrack.cli.demo import demo
 from edgecrack.cli.doctor import doctor
 from edgecrack.cli.evaluate import evaluate
@@ -38,7 +39,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, train, evaluate, import_checkpoint, export, run, bench, doctor],
+    commands=[demo, data, train, evaluate, import_checkpoint, export, run, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="edgecrack")

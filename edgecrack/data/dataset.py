@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.description import Description, read_description
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, Purpose, listing
 from edgecrack.data.folders import FilePair
 from edgecrack.data.layouts import LAYOUTS
-from edgecrack.data.samples import FileSample, read_photos
+from edgecrack.data.lookalikes import lookalikes
+from edgecrack.data.samples import FileSample, Photo, read_photos
 from edgecrack.data.split_file import apply_split_file
 from edgecrack.data.splits import Entry, split
 from edgecrack_runtime.arrays import Mask, RgbImage
@@ -42,22 +44,54 @@ class Dataset:
     test: tuple[Sample, ...]
 
 
+@dataclass(frozen=True)
+class Inspection:
+    layout: str
+    licence: str | None
+    split_origin: str
+    parts: dict[str, list[Entry]]
+    samples: dict[str, FileSample]
+    """By name. With problems, some are missing or wrong."""
+    photos: dict[Path, Photo]
+    findings: Findings
+
+
 def open_dataset(
     root: Path,
     *,
     seed: int,
     split_file: Path | None = None,
-    crack_values: frozenset[int] | None = None,
+    crack_values: CrackValues | None = None,
     for_training: bool = True,
 ) -> Dataset:
     """Reads every image and label once, and raises one error that lists all that is wrong.
 
     A set that is not for training needs no training part, and no cracks.
     """
+    found = inspect(root, seed, split_file, crack_values, "train" if for_training else "eval")
+    found.findings.raise_problems()
+    train, val, test = (
+        tuple(found.samples[entry.name] for entry in found.parts[part])
+        for part in ("train", "val", "test")
+    )
+    root = found.findings.root
+    return Dataset(
+        root.name, root, found.layout, found.licence, found.split_origin, train, val, test
+    )
+
+
+def inspect(
+    root: Path,
+    seed: int,
+    split_file: Path | None,
+    crack_values: CrackValues | None,
+    purpose: Purpose,
+) -> Inspection:
+    """Logs the warnings and keeps the problems. Raises only if no image can be found."""
     # Not resolve(): a link's own name is the one that the user knows.
-    findings = Findings(root := Path(os.path.normpath(root.absolute())), for_training)
+    findings = Findings(root := Path(os.path.normpath(root.absolute())), purpose)
     try:
-        return _open(root, seed, split_file, crack_values, findings)
+        return _inspect(root, seed, split_file, crack_values, findings)
     except OSError as error:
         raise EdgecrackError(
             f"{error.filename or root} cannot be read: {error.strerror}."
@@ -73,13 +107,13 @@ def split_names(dataset: Dataset) -> dict[str, list[str]]:
     return {part: [sample.name for sample in samples] for part, samples in parts.items()}
 
 
-def _open(
+def _inspect(
     root: Path,
     seed: int,
     split_file: Path | None,
-    crack_values: frozenset[int] | None,
+    crack_values: CrackValues | None,
     findings: Findings,
-) -> Dataset:
+) -> Inspection:
     if not root.is_dir():
         raise _not_a_dataset(root, "is a file, not a folder" if root.exists() else "does not exist")
     description = read_description(root)
@@ -99,20 +133,56 @@ def _open(
         entries = apply_split_file(split_file, entries, findings)
     parts, origin = split(entries, "split file" if split_file else "folders", seed, findings)
     # After another problem, the cracks may be in the labels that could not be read.
-    if not findings.problems and not any(entry.has_cracks for entry in parts["train"]):
-        given = f" with --crack-values {listing(sorted(crack_values))}" if crack_values else ""
+    if not findings.problems and parts["train"]:
+        _check_cracks(parts, crack_values, findings)
+    if origin == "seeded" and (root / "train.txt").is_file():
+        findings.warn("train.txt is not read, so the split is seeded. A --split-file sets another")
+    _warn_of_lookalikes(parts, photos, findings)
+    samples = {
+        findings.name(image): FileSample(findings.name(image), image, labelled.label)
+        for image, labelled in labels.items()
+    }
+    licences = sorted({p.drawing.licence for p in pairs if p.drawing and p.drawing.licence})
+    licence = description.licence or "; ".join(licences) or None
+    return Inspection(layout, licence, origin, parts, samples, photos, findings)
+
+
+def _check_cracks(
+    parts: dict[str, list[Entry]], crack_values: CrackValues | None, findings: Findings
+) -> None:
+    if not any(entry.has_cracks for entry in parts["train"]):
+        values = listing(sorted(crack_values or (), key=lambda v: (isinstance(v, str), v)))
         findings.training_problem(
-            f"The labels of the {len(parts['train'])} training images mark no crack{given}.",
+            f"The labels of the {len(parts['train'])} training images mark no crack"
+            f"{f' with --crack-values {values}' if values else ''}.",
             "Add images with labelled cracks, or say what means crack with --crack-values.",
         )
-    findings.raise_problems()
-    if findings.for_training and not any(entry.has_cracks for entry in parts["val"]):
+    elif (
+        findings.purpose != "eval" and parts["val"] and not any(e.has_cracks for e in parts["val"])
+    ):
         findings.warn("no validation image has a crack, so validation shows false alarms only")
-    train, val, test = (
-        tuple(FileSample(e.name, root / e.name, labels[root / e.name].label) for e in parts[part])
-        for part in ("train", "val", "test")
+
+
+def _warn_of_lookalikes(
+    parts: dict[str, list[Entry]], photos: dict[Path, Photo], findings: Findings
+) -> None:
+    """Images with the very same pixels are a problem, which the split has reported."""
+    prints = [
+        {
+            (part, e): photos[path].fingerprint
+            for e in some
+            if (path := findings.root / e.name) in photos
+        }
+        for part, some in parts.items()
+    ]
+    alike = [
+        f"{first.name} ({first_part}) is like {second.name} ({second_part})"
+        for (first_part, first), (second_part, second) in lookalikes(prints)
+        if first.digest != second.digest
+    ]
+    findings.warn(
+        f"turned, resized or recompressed copies in two parts flatter a model ({len(alike)})", alike
     )
-    return Dataset(root.name, root, layout, description.licence, origin, train, val, test)
 
 
 def _recognise(
@@ -121,6 +191,7 @@ def _recognise(
     for name, layout in LAYOUTS.items():
         if pairs := layout.find_pairs(root, description, findings):
             return name, pairs
+        findings.raise_problems()
     content = listing(
         path.name + "/" * path.is_dir()
         for path in sorted(root.iterdir())

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack.data.folders import PART_OF
-from edgecrack.data.text import read_text
-from edgecrack_runtime.errors import EdgecrackError, require_extra
+from edgecrack.data.limits import DESCRIPTION
+from edgecrack.data.text import read_text, read_yaml
+from edgecrack_runtime.errors import EdgecrackError
 
 YAML_NAMES = ["data.yaml", "data.yml", "dataset.yaml", "dataset.yml"]
 LICENCE_NAMES = [stem + end for stem in ("license", "licence") for end in ("", ".txt", ".md")]
@@ -25,7 +26,7 @@ def read_description(root: Path) -> Description:
     path = _first_file(root, YAML_NAMES)
     if path is None:
         return Description(licence=_licence_title(root))
-    content = _read_yaml(path)
+    content = _read_keys(path)
     roboflow = content.get("roboflow")
     licence = roboflow.get("license") if isinstance(roboflow, dict) else None
     paths = {
@@ -51,25 +52,12 @@ def _first_file(root: Path, names: list[str]) -> Path | None:
 
 def _licence_title(root: Path) -> str | None:
     path = _first_file(root, LICENCE_NAMES)
-    lines = read_text(path).splitlines() if path else []
+    lines = read_text(path, DESCRIPTION).splitlines() if path else []
     return next(filter(None, (line.strip("#= \t") for line in lines)), None)
 
 
-def _read_yaml(path: Path) -> dict[Any, Any]:
-    try:
-        import yaml
-    except ImportError:
-        require_extra("train", f"Reading {path}")
-        raise
-    try:
-        content = yaml.safe_load(read_text(path))
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise EdgecrackError(
-            f"{path}{f', line {mark.line + 1},' if mark else ''} is not valid YAML: "
-            f"{getattr(error, 'problem', error)}. "
-            "Indent with spaces, and put Windows paths in single quotes or none."
-        ) from error
+def _read_keys(path: Path) -> dict[Any, Any]:
+    content = read_yaml(path)
     if not isinstance(content, dict | None):
         raise EdgecrackError(f"{path} holds no keys. Write lines such as `names: [crack]`.")
     return content or {}

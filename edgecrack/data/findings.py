@@ -1,12 +1,15 @@
 """What is wrong with a dataset, gathered so that one message can list it all."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 from edgecrack_runtime.errors import EdgecrackError
 
 SHOWN_OF_A_KIND = 8
+
+Purpose = Literal["train", "check", "eval"]
 
 
 def listing(items: Iterable[object], limit: int = 5) -> str:
@@ -18,8 +21,8 @@ def listing(items: Iterable[object], limit: int = 5) -> str:
 
 
 class Findings:
-    def __init__(self, root: Path, for_training: bool = True) -> None:
-        self.root, self.for_training = root, for_training
+    def __init__(self, root: Path, purpose: Purpose = "train") -> None:
+        self.root, self.purpose = root, purpose
         self.problems: dict[str, list[str]] = defaultdict(list)
         self.warnings: list[str] = []
 
@@ -32,8 +35,15 @@ class Findings:
 
     def training_problem(self, what: str, remedy: str) -> None:
         """No obstacle to scoring a model."""
-        if self.for_training:
+        if self.purpose != "eval":
             self.problem(what, remedy)
+
+    def too_few_to_train(self, what: str, remedy: str) -> None:
+        """A set that is only meant for scoring passes a check."""
+        if self.purpose == "train":
+            self.problem(what, remedy)
+        elif self.purpose == "check":
+            self.warn(f"this set can be scored, but not trained on. {what} {remedy[:-1]}")
 
     def warn(self, what: str, files: Iterable[str] | None = None) -> None:
         """With `files`, only if there are some."""
@@ -50,13 +60,17 @@ class Findings:
             )
 
     def raise_problems(self) -> None:
-        count = sum(map(len, self.problems.values()))
-        if not count:
-            return
-        lines = [f"The dataset in {self.root} has {count} problem{'s' * (count > 1)}."]
-        for remedy, found in self.problems.items():
-            lines += ["", *found[:SHOWN_OF_A_KIND]]
-            if len(found) > SHOWN_OF_A_KIND:
-                lines.append(f"... and {len(found) - SHOWN_OF_A_KIND} more like these.")
-            lines.append(remedy)
-        raise EdgecrackError("\n".join(lines).rstrip())
+        if self.problems:
+            raise EdgecrackError(problem_report(self.root, self.problems, SHOWN_OF_A_KIND))
+
+
+def problem_report(root: Path, problems: Mapping[str, list[str]], shown: int | None = None) -> str:
+    """`problems` holds what was found, by its remedy."""
+    count = sum(map(len, problems.values()))
+    lines = [f"The dataset in {root} has {count} problem{'s' * (count > 1)}."]
+    for remedy, found in problems.items():
+        lines += ["", *found[:shown]]
+        if shown and len(found) > shown:
+            lines.append(f"... and {len(found) - shown} more like these.")
+        lines.append(remedy)
+    return "\n".join(lines).rstrip()

@@ -1,18 +1,27 @@
 """Finding the folders of images and labels, and the label file of each image."""
 
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from operator import attrgetter
 from pathlib import Path
 
 from edgecrack.data.findings import Findings, listing
+from edgecrack.data.shapes import Drawing
 from edgecrack_runtime.sources.images import list_images
 
 PART_OF = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "targets", "target", "gt")
 
+_PART_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
+_MASK_WORD = re.compile(
+    r"^(mask|label|lab|gt|seg|target)[-_ .]|[-_ .](mask|label|lab|gt|seg|target)$"
+)
 _ROLE = r"(?:image|img|mask|label|lab|gt|seg|target)"
 _ROLE_AFTER, _ROLE_BEFORE = re.compile(rf"[-_ .]{_ROLE}$"), re.compile(rf"^{_ROLE}[-_ .]")
 
@@ -32,25 +41,55 @@ class FilePair:
     image: Path
     labels: tuple[Path, ...]
     """Every label file whose name fits equally well."""
+    drawing: Drawing | None = None
+    """Where the label file had to be read to find the image."""
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
     """By lower-case name."""
-    paths = sorted(folder.iterdir()) if folder.is_dir() else []
-    return {p.name.lower(): p for p in paths if p.is_dir() and not p.name.startswith(".")}
+    names = sorted(e.name for e in os.scandir(folder) if e.is_dir()) if folder.is_dir() else []
+    return {name.lower(): folder / name for name in names if not name.startswith(".")}
 
 
-def nested_pairs(root: Path, label_folder: str) -> list[FolderPair]:
+def list_files(folder: Path, suffix: str) -> list[Path]:
+    """By name, without hidden litter."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() == suffix and not path.name.startswith(".") and not path.is_dir()
+    )
+
+
+def part_named_in(path: Path) -> str | None:
+    """By the last step that names just one, as `instances_val2017.json` and `Training` do."""
+    for step in reversed(path.parts):
+        if len(parts := set(_PART_WORD.findall(step.lower()))) == 1:
+            return str(parts.pop())
+    return None
+
+
+def masks_beside_images(folder: Path) -> list[Path]:
+    """Those named as masks, else each PNG that shares a JPEG's stem. None, if none has an image."""
+    files = list_images(folder)
+    masks = [path for path in files if _MASK_WORD.search(_folded(path))]
+    if _match(sorted(set(files) - set(masks)), masks):
+        return masks
+    photographs = {_folded(path) for path in files if path.suffix.lower() in (".jpg", ".jpeg")}
+    return [p for p in files if p.suffix.lower() == ".png" and _folded(p) in photographs]
+
+
+def nested_pairs(root: Path, label_folder: str, image_folder: str = "images") -> list[FolderPair]:
     """`images/`, `train/images/` and `images/train/`, each with its folder of labels."""
+    listed = cache(subfolders)
 
     def child(folder: Path, name: str) -> Path:
-        return subfolders(folder).get(name, folder / name)
+        return listed(folder).get(name, folder / name)
 
-    images, labels = child(root, "images"), child(root, label_folder)
+    images, labels = child(root, image_folder), child(root, label_folder)
     pairs = []
     for name, part in PART_OF.items():
         folder = child(root, name)
-        pairs.append(FolderPair(part, child(folder, "images"), child(folder, label_folder)))
+        pairs.append(FolderPair(part, child(folder, image_folder), child(folder, label_folder)))
         pairs.append(FolderPair(part, child(images, name), child(labels, name)))
     pairs.append(FolderPair(None, images, labels))
     return [pair for pair in pairs if pair.images.is_dir() and list_images(pair.images)]
@@ -62,8 +101,8 @@ def pair_files(
     """One pair for every image, whether or not it has a label."""
     pairs: list[FilePair] = []
     for folder in folders:
-        images = list_images(folder.images)
         labels = list_labels(folder.labels) if folder.labels.is_dir() else []
+        images = sorted(set(list_images(folder.images)) - set(labels))
         found = _match(images, labels)
         pairs += [FilePair(folder.part, image, tuple(found.get(image, ()))) for image in images]
         uses = Counter(label for matches in found.values() for label in matches)
@@ -78,7 +117,7 @@ def pair_files(
             "labels without an image are left out",
             (findings.name(label) for label in labels if label not in uses),
         )
-    read = {folder.images for folder in folders}
+    read = {path for folder in folders for path in (folder.images, folder.labels)}
     findings.warn(
         "images in subfolders are left out",
         (

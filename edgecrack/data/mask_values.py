@@ -12,7 +12,7 @@ from PIL import Image, ImageOps
 from edgecrack.data.samples import exif_orientation
 from edgecrack_runtime.arrays import Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import UNREADABLE_IMAGE
+from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, open_image
 
 Values: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16]
 
@@ -40,7 +40,7 @@ def read_values(path: Path, *, by_index: bool) -> Values:
 
 def is_coloured(path: Path) -> bool:
     """By more than compression tints a grey picture."""
-    with Image.open(path) as stored:
+    with open_image(path) as stored:
         if stored.mode not in ("P", "PA", "RGB", "RGBA", "CMYK"):
             return False
         return bool(np.ptp(np.asarray(stored.convert("RGB")), axis=2).max() >= MIN_SOFT_CONTRAST)
@@ -70,7 +70,7 @@ def _count(values: Values) -> dict[int, int]:
 
 def _read(path: Path, by_index: bool) -> tuple[Values, bool, bool]:
     try:
-        with Image.open(path) as stored:
+        with open_image(path) as stored:
             has_orientation = exif_orientation(stored) != 1
             values = _values(ImageOps.exif_transpose(stored), by_index)
             return values, stored.format in ("JPEG", "MPO"), has_orientation

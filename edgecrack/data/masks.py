@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from edgecrack.data.alignment import Alignment, turn_upright
+from edgecrack.data.crack_values import CrackValues, numbers_in
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import FilePair
@@ -45,19 +47,14 @@ class MaskFile:
 
     def read(self, size: Size) -> Mask:
         values = read_values(self.path, by_index=self.by_index)
-        mask = self.classes.table(int(values.max()))[values]
-        if self.orientation > 4:
-            rows = -1 if self.orientation in (7, 8) else 1
-            columns = -1 if self.orientation in (6, 7) else 1
-            mask = np.ascontiguousarray(mask.T[::rows, ::columns])
-        return mask
+        return turn_upright(self.classes.table(int(values.max()))[values], self.orientation)
 
 
 def read_masks(
     pairs: Sequence[FilePair],
     photos: Mapping[Path, Photo],
     description: Description,
-    crack_values: frozenset[int] | None,
+    crack_values: CrackValues | None,
     findings: Findings,
 ) -> dict[Path, Labelled]:
     for pair in pairs:
@@ -68,47 +65,29 @@ def read_masks(
                 "or remove the image.",
             )
     image_of = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
-    by_index = crack_values is not None
+    given = numbers_in(crack_values, findings)
+    by_index = given is not None
     survey = partial(survey_mask, by_index=by_index)
     surveys = dict(read_each(list(image_of), survey, "masks", findings))
-    if crack_values is None:
+    if given is None:
         classes = _infer_classes(surveys, findings)
     else:
-        classes = _given_classes(surveys, crack_values, findings)
+        classes = _given_classes(surveys, given, findings)
 
-    labelled, mostly_crack, turned, unturned = {}, [], [], []
+    labelled, mostly_crack, alignment = {}, [], Alignment(findings, "mask")
     for path, mask in surveys.items():
         if (photo := photos.get(image := image_of[path])) is None:
             continue
-        sideways = photo.orientation > 4 and photo.size.width != photo.size.height
-        may_be_unrotated = photo.orientation != 1 and not mask.has_orientation
-        turn = may_be_unrotated and sideways and mask.size == photo.size[::-1]
-        if turn:
-            turned.append(findings.name(image))
-        elif mask.size != photo.size:
-            findings.problem(
-                f"{findings.name(path)} is {mask.size.width}×{mask.size.height}, but "
-                f"{findings.name(image)} is {photo.size.width}×{photo.size.height}.",
-                "Save each mask at its image's size.",
-            )
-        elif may_be_unrotated and not sideways:
-            unturned.append(findings.name(image))
+        orientation = alignment.orientation(
+            findings.name(path), mask.size, image, photo, tagged=mask.has_orientation
+        )
         is_crack = classes[path].table(max(mask.counts))
         crack_px = sum(n for value, n in mask.counts.items() if is_crack[value])
         if crack_px > sum(mask.counts.values()) / 2:
             mostly_crack.append(findings.name(path))
-        label = MaskFile(path, classes[path], by_index, photo.orientation if turn else 1)
+        label = MaskFile(path, classes[path], by_index, orientation)
         labelled[image] = Labelled(label, crack_px > 0)
-    findings.warn(
-        "these photographs have an EXIF rotation and their masks fit only the stored pixels, "
-        "so the masks are turned with them",
-        turned,
-    )
-    findings.warn(
-        "these photographs have an EXIF rotation and their masks fit either way, "
-        "so the masks are taken as drawn on the upright picture",
-        unturned,
-    )
+    alignment.warn()
     findings.warn("these masks are more than half crack, and may be inverted", mostly_crack)
     return labelled
 

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol, TypeVar, cast
 
 from PIL import ExifTags, Image
 
+from edgecrack.data.embedded import EmbeddedPicture
 from edgecrack.data.findings import Findings
 from edgecrack.data.folders import FilePair
+from edgecrack.data.lookalikes import fingerprint
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import track
-from edgecrack_runtime.sources.images import read_image
+from edgecrack_runtime.sources.images import open_image, read_image
 
 T = TypeVar("T")
 
@@ -30,10 +32,11 @@ class Label(Protocol):
 class FileSample:
     name: str
     image: Path
+    """Or the LabelMe file that holds it."""
     label: Label
 
     def read(self) -> tuple[RgbImage, Mask]:
-        image = read_image(self.image)
+        image = read_image(_picture(self.image))
         return image, self.label.read(size_of(image))
 
 
@@ -45,6 +48,7 @@ class Photo:
     """The EXIF tag: 1 is upright as stored, and 5 to 8 swap width and height."""
     digest: str
     """Of the pixels."""
+    fingerprint: bytes
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,17 @@ def read_photos(pairs: Sequence[FilePair], findings: Findings) -> dict[Path, Pho
     return dict(read_each([pair.image for pair in pairs], _read_photo, "images", findings))
 
 
+def _picture(path: Path) -> Path:
+    # Pillow opens a stream as it does a path.
+    return cast(Path, EmbeddedPicture(path)) if path.suffix.lower() == ".json" else path
+
+
 def _read_photo(path: Path) -> Photo:
-    pixels = read_image(path)
-    with Image.open(path) as stored:
+    pixels = read_image(picture := _picture(path))
+    with open_image(picture) as stored:
         orientation = exif_orientation(stored)
-    return Photo(size_of(pixels), orientation, hashlib.sha256(pixels.data).hexdigest())
+    digest = hashlib.sha256(pixels.data).hexdigest()
+    return Photo(size_of(pixels), orientation, digest, fingerprint(pixels))
 
 
 def read_each(

@@ -1,16 +1,17 @@
 """A JSON file that lists the images of each part."""
 
-import json
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import PART_OF
+from edgecrack.data.limits import SPLIT_FILE
 from edgecrack.data.splits import Entry
-from edgecrack.data.text import read_text
+from edgecrack.data.text import read_json
 from edgecrack_runtime.errors import EdgecrackError
 
 _FORM = 'Write it as {"train": ["a.jpg", "b.jpg"], "val": ["c.jpg"], "test": ["d.jpg"]}.'
@@ -50,18 +51,17 @@ def apply_split_file(path: Path, entries: Sequence[Entry], findings: Findings) -
     return list(chosen.values())
 
 
+def _numbered(pairs: list[tuple[str, Any]]) -> dict[tuple[int, str], Any]:
+    """So that a repeated key loses nothing."""
+    return {(number, key): value for number, (key, value) in enumerate(pairs)}
+
+
 def _read(path: Path, findings: Findings) -> list[tuple[str, str]]:
-    try:
-        # An object stays a tuple of pairs, so that a repeated key loses nothing.
-        content = json.loads(
-            read_text(path), object_pairs_hook=tuple, parse_int=str, parse_float=str
-        )
-    except json.JSONDecodeError as error:
-        raise EdgecrackError(
-            f"{path}, line {error.lineno}, is not valid JSON: {error.msg}."
-        ) from error
+    content = read_json(
+        path, SPLIT_FILE, object_pairs_hook=_numbered, parse_int=str, parse_float=str
+    )
     listed = []
-    for key, names in content if isinstance(content, tuple) else ():
+    for (_, key), names in content.items() if isinstance(content, dict) else ():
         if (part := PART_OF.get(key.strip().lower())) is None:
             if isinstance(names, list):
                 findings.warn(f"{path.name} has a list {key!r}, which is not train, val or test")
@@ -69,7 +69,7 @@ def _read(path: Path, findings: Findings) -> list[tuple[str, str]]:
             listed += [(part, name) for name in names]
         elif names is not None:
             raise EdgecrackError(f"In {path}, {key!r} is not a list of names.")
-    if findings.for_training and not any(part == "train" for part, _ in listed):
+    if findings.purpose == "train" and not any(part == "train" for part, _ in listed):
         raise EdgecrackError(f'{path} lists no image under "train".')
     if not listed:
         raise EdgecrackError(f"{path} lists no image.")

@@ -32,7 +32,7 @@ def split(
     }
     _report_leaks(parts, findings)
     if not parts["train"]:
-        findings.training_problem(
+        findings.too_few_to_train(
             f"No image is in the training part, going by the {origin}.",
             'Add a train folder, or list images under "train" in a --split-file.',
         )
@@ -55,7 +55,7 @@ def _hold_out(
         ).digest(),
     )
     if len(groups) < 2:
-        findings.training_problem(
+        findings.too_few_to_train(
             f"{entries[0].name} is the only photograph to train on"
             f"{', apart from copies of it' * (len(entries) > 1)}.",
             "Add more: training needs at least 2 images, one of them for validation.",
@@ -110,5 +110,5 @@ def _report_leaks(parts: dict[str, list[Entry]], findings: Findings) -> None:
             f"{leak} are the same image.",
             "Keep each image in one part, or its scores will flatter the model.",
         )
-    if not findings.for_training:
+    if findings.purpose == "eval":
         findings.warn("some images are in two parts, which flatters a model trained here", leaks)

@@ -4,10 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings
 from edgecrack.data.folders import FilePair
-from edgecrack.data.layouts import crackforest, images_masks, img_lab, yolo
+from edgecrack.data.layouts import (
+    coco,
+    crack500,
+    crackforest,
+    images_masks,
+    img_lab,
+    labelme,
+    side_by_side,
+    yolo,
+)
 from edgecrack.data.samples import Labelled, Photo
 
 
@@ -26,7 +36,7 @@ class Layout(Protocol):
         pairs: Sequence[FilePair],
         photos: Mapping[Path, Photo],
         description: Description,
-        crack_values: frozenset[int] | None,
+        crack_values: CrackValues | None,
         findings: Findings,
     ) -> dict[Path, Labelled]:
         """By image. An image that could not be read is not in `photos`."""
@@ -37,5 +47,9 @@ LAYOUTS: dict[str, Layout] = {
     "img-lab": img_lab,
     "yolo": yolo,
     "crackforest": crackforest,
+    "crack500": crack500,
+    "labelme": labelme,
+    "side-by-side": side_by_side,
+    "coco": coco,
 }
-"""The first that finds images is taken."""
+"""The first that finds images is taken. One that finds only problems ends the search."""

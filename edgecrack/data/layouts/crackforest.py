@@ -7,12 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edgecrack.data.alignment import Alignment, turn_upright
+from edgecrack.data.crack_values import CrackValues, numbers_in
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings
-from edgecrack.data.folders import FilePair, FolderPair, pair_files, subfolders
+from edgecrack.data.folders import FilePair, FolderPair, list_files, pair_files, subfolders
+from edgecrack.data.matlab import read_field
 from edgecrack.data.samples import Labelled, Photo, read_each
 from edgecrack_runtime.arrays import Mask, Size
-from edgecrack_runtime.errors import EdgecrackError, require_extra
 
 LOOKS_FOR = "image/ and groundTruth/ with .mat files"
 
@@ -24,9 +26,11 @@ CRACK_VALUES = frozenset({2, 4})
 class MatFile:
     path: Path
     crack_values: frozenset[int]
+    orientation: int
 
     def read(self, size: Size) -> Mask:
-        return np.isin(_segmentation(self.path), list(self.crack_values))
+        mask = np.isin(_segmentation(self.path), list(self.crack_values))
+        return turn_upright(mask, self.orientation)
 
 
 def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
@@ -46,50 +50,31 @@ def read_labels(
     pairs: Sequence[FilePair],
     photos: Mapping[Path, Photo],
     description: Description,
-    crack_values: frozenset[int] | None,
+    crack_values: CrackValues | None,
     findings: Findings,
 ) -> dict[Path, Labelled]:
-    require_extra("train", "Reading .mat labels")
-    values = crack_values or CRACK_VALUES
+    given = numbers_in(crack_values, findings)
+    values = given or CRACK_VALUES
 
     def survey(path: Path) -> tuple[Size, set[int]]:
         regions = _segmentation(path)
         return Size(*regions.shape[::-1]), set(np.unique(regions).tolist())
 
     image_of = {pair.labels[0]: pair.image for pair in pairs}
-    labelled, present = {}, set[int]()
+    labelled, present, alignment = {}, set[int](), Alignment(findings, "label")
     for path, (size, held) in read_each(list(image_of), survey, "labels", findings):
-        if (photo := photos.get(image := image_of[path])) and size != photo.size:
-            findings.problem(
-                f"{findings.name(path)} is {size.width}×{size.height}, but "
-                f"{findings.name(image)} is {photo.size.width}×{photo.size.height}.",
-                "Save each label at its image's size.",
-            )
-        labelled[image] = Labelled(MatFile(path, values), bool(held & values))
+        if photo := photos.get(image := image_of[path]):
+            orientation = alignment.orientation(findings.name(path), size, image, photo)
+            labelled[image] = Labelled(MatFile(path, values, orientation), bool(held & values))
         present |= held
-    findings.warn_of_absent(crack_values or frozenset(), present)
+    alignment.warn()
+    findings.warn_of_absent(given or frozenset(), present)
     return labelled
 
 
 def _list_mats(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() == ".mat" and not path.name.startswith(".")
-    )
+    return list_files(folder, ".mat")
 
 
 def _segmentation(path: Path) -> NDArray[np.generic]:
-    from scipy.io import loadmat  # type: ignore[import-untyped,unused-ignore]
-
-    try:
-        content = loadmat(str(path), variable_names=["groundTruth"])
-    except Exception as error:  # What scipy raises for a damaged file shares no base class.
-        raise EdgecrackError(f"{path} cannot be read as a MATLAB file: {error}") from error
-    try:
-        values = np.asarray(content["groundTruth"]["Segmentation"].item())
-    except (LookupError, ValueError, TypeError):
-        values = np.empty(0)
-    if values.ndim != 2 or values.dtype.kind not in "uif":
-        raise EdgecrackError(f"{path} holds no matrix of numbers named groundTruth.Segmentation.")
-    return values
+    return read_field(path, "groundTruth", "Segmentation")

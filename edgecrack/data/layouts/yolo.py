@@ -1,18 +1,23 @@
 """YOLO polygons: `images/` beside `labels/`, with a line `class x y x y x y ...` a polygon."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from edgecrack.data.alignment import Alignment
+from edgecrack.data.crack_values import CrackValues, plain_name, sounds_like_crack
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings, listing
-from edgecrack.data.folders import FilePair, FolderPair, nested_pairs, pair_files
+from edgecrack.data.folders import FilePair, FolderPair, list_files, nested_pairs, pair_files
+from edgecrack.data.image_index import steps_of
+from edgecrack.data.limits import MAX_POINTS, YOLO
 from edgecrack.data.polygons import rasterise
 from edgecrack.data.samples import Labelled, Photo, read_each
+from edgecrack.data.shapes import BOXES, IS_A_BOX
 from edgecrack.data.text import read_text
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.sources.images import list_images
@@ -21,7 +26,6 @@ LOOKS_FOR = "images/ and labels/ with YOLO polygons, in the same places or where
 
 OVERHANG = 0.1
 """How far outside the image a point may lie. Editors allow some; pixel coordinates lie beyond."""
-_NO_CRACK = re.compile(r"(?<![a-z])(no|non|not|un|without)[-_ ]?crack")
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,9 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
     named_parts = {folder.part for folder in named.values()}
     folders = [*named.values()]
     folders += [f for f in usual if f.images not in named and f.part not in named_parts]
-    if not any(folder.labels.is_dir() for folder in folders):
+    present = [folder.labels for folder in folders if folder.labels.is_dir()]
+    only_json = not any(map(_list_labels, present)) and any(list_files(f, ".json") for f in present)
+    if not present or only_json:
         return []
     for note in notes:
         findings.warn(note)
@@ -69,8 +75,7 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
 
 def _resolve(root: Path, part: str, entry: str) -> FolderPair | None:
     """The longest end of the path that lies in `root`: the rest may be another computer's."""
-    steps = [step for step in re.split(r"[\\/]", entry) if step not in ("", ".", "..")]
-    steps = [step for step in steps if ":" not in step]
+    steps = [step for step in steps_of(entry) if ":" not in step]
     for start in range(len(steps)):
         for tail in steps[start:], [*steps[start:], "images"]:
             images = root.joinpath(*tail)
@@ -83,49 +88,38 @@ def _resolve(root: Path, part: str, entry: str) -> FolderPair | None:
 
 
 def _list_labels(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() == ".txt"
-        and not path.name.startswith(".")
-        and path.name != "classes.txt"
-    )
+    return [path for path in list_files(folder, ".txt") if path.name != "classes.txt"]
 
 
 def read_labels(
     pairs: Sequence[FilePair],
     photos: Mapping[Path, Photo],
     description: Description,
-    crack_values: frozenset[int] | None,
+    crack_values: CrackValues | None,
     findings: Findings,
 ) -> dict[Path, Labelled]:
     image_of = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
     shapes = {
         image_of[path]: _parse(text, findings.name(path), findings)
-        for path, text in read_each(list(image_of), read_text, "labels", findings)
+        for path, text in read_each(
+            list(image_of), partial(read_text, limit=YOLO), "labels", findings
+        )
     }
+    everything = [shape for some in shapes.values() for shape in some]
     if crack_values is None:
-        everything = [shape for some in shapes.values() for shape in some]
-        crack_values = _crack_classes(everything, description, findings)
-    labelled = {}
-    for image in photos:
-        cracks = [shape for shape in shapes.get(image, ()) if shape.class_id in crack_values]
+        classes = _crack_classes(everything, description, findings)
+    else:
+        classes = _given_classes(everything, crack_values, description, findings)
+    labelled, alignment = {}, Alignment(findings, "polygon")
+    for image, photo in photos.items():
+        cracks = [shape for shape in shapes.get(image, ()) if shape.class_id in classes]
+        if cracks:
+            alignment.orientation(cracks[0].place, None, image, photo)
         if boxes := [shape for shape in cracks if len(shape.numbers) == 4]:
-            findings.problem(
-                f"{boxes[0].place} is a box, which does not say where in it the crack runs.",
-                "Export the labels for segmentation, as polygons.",
-            )
+            findings.problem(f"{boxes[0].place} {IS_A_BOX}.", BOXES)
         outlines = tuple(shape.numbers.tobytes() for shape in cracks)
         labelled[image] = Labelled(Polygons(outlines), bool(cracks))
-    findings.warn(
-        "these photographs have an EXIF rotation, and their polygons are taken as drawn on the "
-        "upright picture",
-        (
-            findings.name(i)
-            for i, photo in photos.items()
-            if photo.orientation > 1 and shapes.get(i)
-        ),
-    )
+    alignment.warn()
     return labelled
 
 
@@ -146,6 +140,8 @@ def _parse(text: str, file_name: str, findings: Findings) -> list[_Shape]:
 
 
 def _fault(words: list[str]) -> str | None:
+    if len(words) // 2 > MAX_POINTS:
+        return f"has {len(words) // 2:,} points, over the limit of {MAX_POINTS:,}"
     numbers = []
     for word in words:
         try:
@@ -159,6 +155,28 @@ def _fault(words: list[str]) -> str | None:
         return f"has {len(coordinates)} coordinates"
     outside = [value for value in coordinates if not -OVERHANG <= value <= 1 + OVERHANG]
     return f"has the coordinate {outside[0]:g}, outside the image" if outside else None
+
+
+def _given_classes(
+    shapes: Sequence[_Shape], given: CrackValues, description: Description, findings: Findings
+) -> frozenset[int]:
+    known = {shape.class_id: "" for shape in shapes} | description.class_names
+    meant = {
+        value: [
+            number
+            for number, name in known.items()
+            if (
+                plain_name(name) == plain_name(value) if isinstance(value, str) else number == value
+            )
+        ]
+        for value in given
+    }
+    if absent := sorted(repr(value) for value in given if not meant[value]):
+        have = listing((f"{i} ({n})" if n else i for i, n in sorted(known.items())), limit=12)
+        findings.warn(
+            f"no class is {listing(absent)} of --crack-values; the labels have {have or 'none'}"
+        )
+    return frozenset(number for numbers in meant.values() for number in numbers)
 
 
 def _crack_classes(
@@ -176,7 +194,7 @@ def _crack_classes(
     if len(classes) < 2:
         return frozenset(classes)
     shown = {i: f"{i} ({names[i]})" if names else str(i) for i in classes}
-    cracks = frozenset(i for i, name in names.items() if "crack" in _NO_CRACK.sub("", name.lower()))
+    cracks = frozenset(i for i, name in names.items() if sounds_like_crack(name))
     if cracks:
         findings.warn(
             f"only {listing((shown[i] for i in sorted(cracks)), limit=12)} counts as crack; "

@@ -1,8 +1,16 @@
+import base64
+import io
+import json
 import zlib
+from itertools import groupby, product
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+
+from edgecrack.data.dataset import open_dataset
+from edgecrack_runtime.errors import EdgecrackError
 
 
 class Builder:
@@ -33,6 +41,18 @@ class Builder:
             self.image(f"{images}/{stem}.png")
             self.image(f"{masks}/{stem}.png", self.crack if mask is None else mask)
 
+    def open(self, *crack_values):
+        values = frozenset(crack_values) or None
+        return open_dataset(self.root, seed=0, crack_values=values, for_training=False)
+
+    def masks(self, *crack_values):
+        return self.masks_of(self.open(*crack_values))
+
+    def error(self, *crack_values):
+        with pytest.raises(EdgecrackError) as caught:
+            self.open(*crack_values)
+        return str(caught.value)
+
     @staticmethod
     def masks_of(dataset):
         return {s.name: s.read()[1] for s in dataset.train + dataset.val + dataset.test}
@@ -41,3 +61,72 @@ class Builder:
 @pytest.fixture
 def build(tmp_path):
     return Builder(tmp_path / "roads")
+
+
+class Labels:
+    """Writes labels as the tools do. Independent of the readers."""
+
+    CRACK = ((5, 10), (50, 10), (50, 18), (46, 18), (46, 40), (44, 40), (44, 18), (5, 18))
+    """The outline of `Builder.crack`."""
+    FLAT = tuple(number for point in CRACK for number in point)
+
+    def __init__(self, build):
+        self.build = build
+
+    def json(self, name, content):
+        return self.build.text(name, json.dumps(content, indent=1, ensure_ascii=False))
+
+    def coco(self, name, file_names, *annotations, categories=("crack",), size=(64, 48)):
+        """Every image gets the annotations: each a segmentation, or (category id, segmentation)."""
+        listed = [a if isinstance(a, tuple) else (1, a) for a in annotations or [[self.FLAT]]]
+        content = {
+            "categories": [{"id": i, "name": n} for i, n in enumerate(categories, 1)],
+            "images": [
+                {"id": i, "file_name": n, "width": size[0], "height": size[1]}
+                for i, n in enumerate(file_names)
+            ],
+            "annotations": [
+                {"id": number, "image_id": i, "category_id": category, "segmentation": drawn}
+                for number, (i, (category, drawn)) in enumerate(
+                    product(range(len(file_names)), listed)
+                )
+            ],
+        }
+        self.json(name, content)
+        return json.loads(json.dumps(content))
+
+    def shape(self, kind="polygon", points=CRACK, label="crack", **more):
+        return {"label": label, "points": points, "shape_type": kind, **more}
+
+    def labelme(self, name, *shapes, **keys):
+        content = {
+            "version": "5.5.0",
+            "shapes": list(shapes or [self.shape()]),
+            "imagePath": Path(name).with_suffix(".jpg").name,
+            "imageData": None,
+            "imageWidth": 64,
+            "imageHeight": 48,
+        }
+        return self.json(name, content | keys)
+
+    @staticmethod
+    def encoded(pixels, **options):
+        Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG", **options)
+        return base64.b64encode(stream.getvalue()).decode()
+
+    @staticmethod
+    def runs(mask, compressed=False):
+        counts = [0] * int(mask[0, 0]) + [len(list(run)) for _, run in groupby(mask.T.flat)]
+        text = ""
+        for at, count in enumerate(counts):
+            number = count - counts[at - 2] if at > 2 else count
+            while not -16 <= number < 16:
+                number, low = divmod(number, 32)
+                text += chr(80 + low)
+            text += chr(48 + number % 32)
+        return {"size": list(mask.shape), "counts": text if compressed else counts}
+
+
+@pytest.fixture
+def labels(build):
+    return Labels(build)

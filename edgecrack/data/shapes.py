@@ -1,0 +1,132 @@
+"""What people draw in a labelling tool, in pixels from the image's top left corner."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecrack.data.limits import MAX_POINTS
+from edgecrack.data.polygons import paint_polygon
+from edgecrack_runtime.arrays import Mask, Size
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.limits import check_pixels
+
+DRAW_AGAIN = "Draw these again, or export the labels again."
+BOXES = "Export the labels for segmentation, as polygons."
+IS_A_BOX = "is a box, which does not say where in it the crack runs"
+
+
+class ShapeError(Exception):
+    """The text goes on from the shape's place: `shape 3 has no points`."""
+
+
+class Fault(NamedTuple):
+    what: str
+    remedy: str = DRAW_AGAIN
+
+
+class Region(Protocol):
+    """Its numbers are kept as bytes, so that it can be compared, hashed and pickled."""
+
+    def misfit(self, size: Size) -> str | None:
+        """Why it cannot belong to an image of this size."""
+
+    def paint(self, mask: Mask) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    place: str
+    class_id: int | None
+    class_name: str
+    regions: tuple[Region, ...] | Fault
+    """A fault matters only if the class is crack."""
+    erases: bool = False
+    caveat: str | None = None
+    """A warning, if the class is crack."""
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """All that a label file says of one image."""
+
+    place: str
+    size: Size | None
+    shapes: tuple[Shape, ...]
+    classes: tuple[tuple[int, str], ...] = ()
+    """Those that the file declares, whether or not they are drawn."""
+    licence: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    coordinates: bytes
+
+    @property
+    def points(self) -> NDArray[np.float64]:
+        return np.frombuffer(self.coordinates).reshape(-1, 2)
+
+    def misfit(self, size: Size) -> str | None:
+        points = self.points
+        # Cropping leaves points outside an image, but not by more than its own size.
+        if len(far := points[(np.abs(points / size - 0.5) > 1.5).any(axis=1)]):
+            return f"has the point ({far[0, 0]:g}, {far[0, 1]:g}), far outside the image"
+        if points.min() >= 0 and points.max() <= 1 and (points % 0.5).any():
+            return "has coordinates from 0 to 1, where pixels are expected"
+        return None
+
+    def paint(self, mask: Mask) -> None:
+        paint_polygon(mask, self.points)
+
+
+@dataclass(frozen=True, slots=True)
+class Stroke(Outline):
+    """All within `radius_px` of a line through the points. One point gives a disc."""
+
+    radius_px: float
+
+    def paint(self, mask: Mask) -> None:
+        points, (height, width) = self.points, mask.shape
+        for start, end in pairwise(points if len(points) > 1 else [points[0]] * 2):
+            low = np.minimum(start, end) - self.radius_px
+            high = np.maximum(start, end) + self.radius_px + 1
+            (left, top), (right, bottom) = np.clip([low, high], 0, (width, height)).astype(int)
+            x = np.arange(left, right, dtype=np.float32) + np.float32(0.5 - start[0])
+            y = np.arange(top, bottom, dtype=np.float32)[:, None] + np.float32(0.5 - start[1])
+            dx, dy = (end - start).tolist()
+            along = ((x * dx + y * dy) / max(dx * dx + dy * dy, 1e-12)).clip(0, 1)
+            near = np.hypot(x - along * dx, y - along * dy) < self.radius_px
+            mask[top:bottom, left:right] |= near
+
+
+def read_points(value: Any) -> NDArray[np.float64]:
+    """From `[x, y, x, y]` or `[[x, y], [x, y]]`."""
+    try:
+        numbers = np.array(value, np.float64)
+    except (ValueError, TypeError, OverflowError):
+        numbers = np.array(np.nan)
+    if not numbers.size:
+        raise ShapeError("has no points")
+    if not np.isfinite(numbers).all() or numbers.shape[1:] not in ((), (2,)) or not numbers.ndim:
+        raise ShapeError("has points that are not pairs of numbers")
+    if numbers.size % 2:
+        raise ShapeError(f"has {numbers.size} coordinates, an odd number")
+    if numbers.size > 2 * MAX_POINTS:
+        raise ShapeError(f"has {numbers.size // 2:,} points, over the limit of {MAX_POINTS:,}")
+    return numbers.reshape(-1, 2)
+
+
+def read_size(width: Any, height: Any, what: str) -> Size | None:
+    """None where a tool leaves it out."""
+    if not width or not height:
+        return None
+    try:
+        size = Size(int(float(width)), int(float(height)))
+    except (ValueError, TypeError, OverflowError):
+        size = Size(0, 0)
+    if min(size) < 1:
+        raise EdgecrackError(f"{what} has the size {width!r:.30} by {height!r:.30}.")
+    check_pixels(size, what)
+    return size
