@@ -9,26 +9,41 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import edgecrack
+from edgecrack.data.render import render_road
+from edgecrack.evaluation.shapes import centreline_match
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks.video import VideoWriter
-from edgecrack_runtime.sources.images import read_image
+from edgecrack_runtime.sources.images import list_images, read_image
 from edgecrack_runtime.sources.video import VideoSource
+from edgecrack_runtime.topology import centreline
 
 PICTURE = np.zeros((64, 96, 3), np.uint8)
 PICTURE[:32, :48], PICTURE[:32, 48:], PICTURE[32:] = (200, 40, 40), (40, 180, 60), (30, 30, 30)
 
 
-def encode(path, pictures, times_ms=None, *, pixels="yuv420p", options=None, set_up=None, **colour):
+def encode(
+    path,
+    pictures,
+    times_ms=None,
+    *,
+    codec=("libx264", {"crf": "10"}),
+    pixels="yuv420p",
+    options=None,
+    set_up=None,
+    **colour,
+):
     with av.open(str(Path(path).absolute()), "w", options=options) as container:
-        stream = container.add_stream("libx264", 25, {"crf": "10"})
+        stream = container.add_stream(codec[0], 25, codec[1])
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt = pixels
         stream.codec_context.time_base = Fraction(1, 1000)
         if set_up:
             set_up(stream)
         for index, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
+            depth = "rgb48le" if picture.dtype == np.uint16 else "rgb24"
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), depth)
             frame = frame.reformat(format=pixels, **colour)
             frame.pts = times_ms[index] if times_ms else 40 * index
             frame.time_base = Fraction(1, 1000)
@@ -80,6 +95,106 @@ def test_colours_are_right_in_any_depth_matrix_and_range(pixels, matrix, tag, le
         dst_color_range=levels,
     )
     assert_shows_the_picture(decode(path)[0].image)
+
+
+def as_hdr(picture, transfer):
+    """By the forward curves of ITU-R BT.2100, with white where BT.2408 puts it."""
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]]
+    light = (picture / 255) ** 2.4 @ np.transpose(to_bt2020)
+    if transfer == 16:
+        power = (light * 203 / 10_000) ** (2610 / 16384)
+        signal = ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+    else:
+        scene = 0.2649 * light ** (1 / 1.2)
+        bright = 0.178833 * np.log(np.maximum(12 * scene - 0.284669, 1e-9)) + 0.559911
+        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), bright)
+    return np.rint(65535 * signal).astype(np.uint16)
+
+
+def encode_hdr(path, picture, transfer):
+    def tagged(stream):
+        codec = stream.codec_context
+        codec.color_trc, codec.color_primaries, codec.colorspace = transfer, 9, 6
+
+    deep = [as_hdr(picture, transfer)]
+    return encode(path, deep, pixels="yuv420p10le", set_up=tagged, dst_colorspace="ITU601")
+
+
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+def test_hdr_looks_like_its_ordinary_copy_and_keeps_what_is_brighter_than_white(transfer):
+    picture = PICTURE.astype(float)
+    picture[56:, :32], picture[56:, 32:64] = 290, 400
+    image = decode(encode_hdr("v.mp4", picture, transfer))[0].image
+    for place in ((16, 24), (16, 72), (44, 48)):
+        assert np.abs(image[place] - picture[place]).max() <= 8
+    assert 230 < image[60, 16, 1] + 5 < image[60, 48, 1] < 255
+
+
+def test_an_interlaced_frame_shows_a_moving_crack_once():
+    combed = np.full((64, 96, 3), 200, np.uint8)
+    combed[::2, 20:24] = combed[1::2, 60:64] = 0
+    fields = "libx264", {"crf": "10", "flags": "+ildct+ilme", "x264-params": "tff=1"}
+    image = decode(encode("v.mp4", [combed] * 2, codec=fields))[0].image
+    assert image[:, 21:23].max() < 30 and image[:, 30:].min() > 170
+
+
+ROAD = render_road(3, Size(320, 192))[0]
+COPIES = {
+    "10-bit": lambda: encode("v.mp4", [ROAD], pixels="yuv420p10le"),
+    "PQ": lambda: encode_hdr("v.mp4", ROAD, 16),
+    "HLG": lambda: encode_hdr("v.mp4", ROAD, 18),
+    "full range": lambda: encode("v.mp4", [ROAD], pixels="yuvj420p"),
+    "AV1": lambda: encode("v.mp4", [ROAD], codec=("libsvtav1", {"crf": "8", "preset": "10"})),
+    "odd": lambda: encode(
+        "v.mp4", [np.pad(ROAD, [(0, 1), (0, 1), (0, 0)], "edge")], pixels="yuv444p"
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_any_encoding_gives_the_cracks_of_an_8_bit_copy(kind):
+    with edgecrack.Segmenter(engine="onnxruntime", precision="fp32") as segment:
+        plain, other = (
+            segment(decode(path)[0].image).mask[:192, :320]
+            for path in (encode("plain.mp4", [ROAD]), COPIES[kind]())
+        )
+    assert plain.sum() > 300 and centreline_match(centreline(other), centreline(plain)).f1 > 0.9
+
+
+def test_thousands_of_data_packets_and_a_small_first_stream_hide_no_frame():
+    with av.open("v.ts", "w") as container:
+        streams = [container.add_stream("libx264", 25) for _ in range(2)]
+        for stream, step in zip(streams, (2, 1), strict=True):
+            stream.height, stream.width = PICTURE[::step, ::step].shape[:2]
+        sensors = container.add_data_stream("klv")
+        for index in range(3):
+            for stream in streams:
+                picture = av.VideoFrame.from_ndarray(PICTURE, "rgb24")
+                picture.pts, picture.time_base = index, Fraction(1, 25)
+                container.mux(stream.encode(picture))
+            for tick in range(3000):
+                packet = av.Packet(bytes(20))
+                packet.stream, packet.time_base = sensors, Fraction(1, 90_000)
+                packet.pts = packet.dts = 3600 * index + tick
+                container.mux(packet)
+        for stream in streams:
+            container.mux(stream.encode())
+    frames = decode("v.ts")
+    assert len(frames) == 3
+    assert_shows_the_picture(frames[-1].image)
+
+
+def test_a_repeated_timestamp_is_kept():
+    with av.open("v.mkv", "w") as container:
+        stream = container.add_stream("mjpeg", 25)
+        stream.height, stream.width, stream.pix_fmt = 64, 96, "yuvj420p"
+        (encoded,) = stream.encode(av.VideoFrame.from_ndarray(PICTURE, "rgb24"))
+        for time_ms in (0, 33, 33, 500):
+            packet = av.Packet(bytes(encoded))
+            packet.stream, packet.time_base = stream, Fraction(1, 1000)
+            packet.pts = packet.dts = time_ms
+            container.mux(packet)
+    assert [1000 * frame.time_s for frame in decode("v.mkv")] == [0, 33, 33, 500]
 
 
 @pytest.mark.parametrize("name", ["12:30.mp4", "v.mkv", "v.ts"])
@@ -143,3 +258,12 @@ def test_an_exif_turn_is_applied():
     exif[0x0112] = 6
     Image.fromarray(np.rot90(PICTURE)).save("a.jpg", exif=exif, quality=95)
     assert_shows_the_picture(read_image(Path("a.jpg")))
+
+
+def test_real_images_are_read_as_a_viewer_shows_them(real_data):
+    read = {path.name: read_image(path) for path in list_images(real_data / "formats")}
+    upright, turned = read["Landscape_1.jpg"], read["Landscape_6.jpg"]
+    assert upright.shape == turned.shape and np.median(np.abs(upright.astype(int) - turned)) < 3
+    red, green, blue = read["Channel_digital_image_CMYK_color_no_profile.jpg"].mean(axis=(0, 1))
+    assert green > blue and 60 < red < 200, "leaves and flowers, not their negative"
+    assert len(np.unique(read["tbgn2c16.png"])) > 50

@@ -240,6 +240,18 @@ def test_turning_or_mirroring_keeps_counts_and_length(seed):
         assert other.max_width_px == pytest.approx(first.max_width_px, abs=1.5)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_turning_or_mirroring_keeps_the_length_of_random_cracks_within_5_percent(seed):
+    random, mask = np.random.default_rng(seed), np.zeros((SIDE, SIDE), np.uint8)
+    for _ in range(random.integers(1, 7)):
+        headings = random.uniform(0, 7) + np.cumsum(random.normal(0, 0.4, 40))
+        path = np.cumsum(5 * np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
+        path += random.uniform(60, 200, 2)
+        cv2.polylines(mask, [path.astype(np.int32)], False, 1, int(random.integers(1, 9)))
+    first, *others = (measure(each).length_px for each in turned_and_mirrored(mask > 0))
+    assert others == pytest.approx([first] * 7, rel=0.05)
+
+
 @pytest.mark.parametrize("blur_px", [0, 1, 3])
 @pytest.mark.parametrize("seed", range(7))
 def test_noise_gives_sound_measures(seed, blur_px):
