@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from operator import attrgetter
@@ -14,7 +14,11 @@ from edgecrack.data.findings import Findings, listing
 from edgecrack.data.shapes import Drawing
 from edgecrack_runtime.sources.images import list_images
 
-PART_OF = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+PART_OF = {
+    **dict.fromkeys(("training", "train"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("testing", "test"), "test"),
+}
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "targets", "target", "gt")
 
@@ -118,16 +122,27 @@ def pair_files(
             (findings.name(label) for label in labels if label not in uses),
         )
     read = {path for folder in folders for path in (folder.images, folder.labels)}
+    near = {other for folder in folders for other in _neighbours(folder.images, findings.root)}
     findings.warn(
-        "images in subfolders are left out",
-        (
-            findings.name(inner)
-            for folder in folders
-            for inner in subfolders(folder.images).values()
-            if inner not in read and list_images(inner)
-        ),
+        "the images in these folders are left out",
+        (findings.name(other) for other in sorted(near - read) if _shows_images(other)),
     )
     return pairs
+
+
+def _neighbours(images: Path, root: Path) -> Iterator[Path]:
+    """Its subfolders, and what lies as a part does: `extra/images` beside `train/images`."""
+    yield from subfolders(images).values()
+    steps = images.relative_to(root).parts
+    for at, step in enumerate(steps):
+        if step.lower() in PART_OF:
+            for other in subfolders(root.joinpath(*steps[:at])).values():
+                yield other.joinpath(*steps[at + 1 :])
+
+
+def _shows_images(folder: Path) -> bool:
+    """A drive's `lost+found` is closed to its users."""
+    return os.access(folder, os.R_OK) and folder.is_dir() and bool(list_images(folder))
 
 
 def _match(images: list[Path], labels: list[Path]) -> dict[Path, list[Path]]:

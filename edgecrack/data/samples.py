@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Protocol, TypeVar
 
 from PIL import ExifTags, Image
 
-from edgecrack.data.embedded import EmbeddedPicture
+from edgecrack.data.embedded import embedded_photograph
 from edgecrack.data.findings import Findings
 from edgecrack.data.folders import FilePair
 from edgecrack.data.lookalikes import fingerprint
@@ -67,8 +67,7 @@ def read_photos(pairs: Sequence[FilePair], findings: Findings) -> dict[Path, Pho
 
 
 def _picture(path: Path) -> Path:
-    # Pillow opens a stream as it does a path.
-    return cast(Path, EmbeddedPicture(path)) if path.suffix.lower() == ".json" else path
+    return embedded_photograph(path) if path.suffix.lower() == ".json" else path
 
 
 def _read_photo(path: Path) -> Photo:

@@ -36,6 +36,7 @@ from edgecrack_runtime.errors import EdgecrackError
 LOOKS_FOR = "a COCO file, such as train/_annotations.coco.json or annotations/instances_train.json"
 
 _NAMED_AS_LABELS = re.compile("annot|instances|coco|result|label", re.IGNORECASE)
+_LABEL_FOLDERS = ("annotations", "labels")
 _EXPORT_AGAIN = "Export the labels again, as COCO."
 
 read_labels = read_drawings
@@ -69,7 +70,7 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
 
 def _json_files(root: Path) -> list[Path]:
     def is_searched(steps: tuple[str, ...]) -> bool:
-        return len(steps) < 2 or "annotations" in map(str.lower, steps)
+        return len(steps) < 2 or any(step.lower() in _LABEL_FOLDERS for step in steps)
 
     folders = (f for f in folders_below(root, 2) if is_searched(f.relative_to(root).parts))
     return [path for folder in folders for path in list_files(folder, ".json")]
@@ -229,7 +230,7 @@ def _rank(file: _File, file_name: str, root: Path, image: Path) -> tuple[object,
     """Among images of one name. `instances_day2.json` prefers those in a folder `day2`."""
     folder = image.parent.relative_to(root)
     home = file.path.parent
-    if home.name.lower() == "annotations" and home != root:
+    if home.name.lower() in _LABEL_FOLDERS and home != root:
         home = home.parent
     steps, exact = shared_end(image, file_name)
     return (

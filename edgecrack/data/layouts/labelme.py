@@ -1,20 +1,18 @@
 """LabelMe: a JSON file of shapes for each image, beside it or in a folder nearby."""
 
-import base64
 import math
 import os
 import re
 from dataclasses import dataclass
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from edgecrack.data.crack_values import plain_name
 from edgecrack.data.description import Description
 from edgecrack.data.drawings import read_drawings
+from edgecrack.data.embedded import embedded_picture
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import FilePair, list_files, part_named_in
 from edgecrack.data.image_index import ImageIndex, best_of, folders_below, shared_end, shared_start
@@ -34,8 +32,7 @@ from edgecrack.data.shapes import (
 from edgecrack.data.text import read_json
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.limits import check_pixels
-from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images
+from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images, open_image
 
 LOOKS_FOR = "images with a LabelMe file each, such as a.jpg and a.json"
 
@@ -203,8 +200,7 @@ def _region(kind: str, entry: dict[str, Any]) -> Region:
 
 def _patch(left: int, top: int, encoded: Any) -> Patch:
     try:
-        with Image.open(BytesIO(base64.b64decode(encoded)), formats=["PNG"]) as stored:
-            check_pixels(stored.size, "has a mask that")
+        with open_image(embedded_picture(encoded, "has a mask that")) as stored:
             bits = np.packbits(np.asarray(stored.convert("L")) > 0)
             return Patch(left, top, Size(*stored.size), bits.tobytes())
     except (TypeError, *UNREADABLE_IMAGE) as error:

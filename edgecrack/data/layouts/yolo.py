@@ -12,7 +12,14 @@ from edgecrack.data.alignment import Alignment
 from edgecrack.data.crack_values import CrackValues, plain_name, sounds_like_crack
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings, listing
-from edgecrack.data.folders import FilePair, FolderPair, list_files, nested_pairs, pair_files
+from edgecrack.data.folders import (
+    FilePair,
+    FolderPair,
+    list_files,
+    nested_pairs,
+    pair_files,
+    subfolders,
+)
 from edgecrack.data.image_index import steps_of
 from edgecrack.data.limits import MAX_POINTS, YOLO
 from edgecrack.data.polygons import rasterise
@@ -59,8 +66,8 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
     folders = [*named.values()]
     folders += [f for f in usual if f.images not in named and f.part not in named_parts]
     present = [folder.labels for folder in folders if folder.labels.is_dir()]
-    only_json = not any(map(_list_labels, present)) and any(list_files(f, ".json") for f in present)
-    if not present or only_json:
+    foreign = any(list_files(folder, suffix) for folder in present for suffix in (".json", ".xml"))
+    if not present or (foreign and not any(map(_list_labels, present))):
         return []
     for note in notes:
         findings.warn(note)
@@ -70,7 +77,10 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
                 f"{findings.name(folder.images)} has no {findings.name(folder.labels)}.",
                 "Add the folder of labels; an empty one if no image there shows a crack.",
             )
-    return pair_files(folders, _list_labels, findings)
+    pairs = pair_files(folders, _list_labels, findings)
+    bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
+    findings.warn(f"images without a label file count as free of cracks ({len(bare)})", bare)
+    return pairs
 
 
 def _resolve(root: Path, part: str, entry: str) -> FolderPair | None:
@@ -78,13 +88,28 @@ def _resolve(root: Path, part: str, entry: str) -> FolderPair | None:
     steps = [step for step in steps_of(entry) if ":" not in step]
     for start in range(len(steps)):
         for tail in steps[start:], [*steps[start:], "images"]:
-            images = root.joinpath(*tail)
-            if "images" in tail and images.is_dir() and list_images(images):
-                at = len(tail) - 1 - tail[::-1].index("images")
-                return FolderPair(
-                    part, images, root.joinpath(*tail[:at], "labels", *tail[at + 1 :])
-                )
+            images, names = _descend(root, tail), [plain_name(step) for step in tail]
+            if "images" in names and images.is_dir() and list_images(images):
+                at = len(names) - 1 - names[::-1].index("images")
+                labels = _descend(root, [*tail[:at], "labels", *tail[at + 1 :]])
+                return FolderPair(part, images, labels)
     return None
+
+
+def _descend(folder: Path, steps: Sequence[str]) -> Path:
+    """As on Windows and macOS, where neither capitals nor the form of an accent matter."""
+    for at, step in enumerate(steps):
+        if not (folder / step).is_dir():
+            alike = (f for f in subfolders(folder).values() if _same_name(f.name, step))
+            if (found := next(alike, None)) is None:
+                return folder.joinpath(*steps[at:])
+            step = found.name
+        folder /= step
+    return folder
+
+
+def _same_name(first: str, second: str) -> bool:
+    return plain_name(first) == plain_name(second)
 
 
 def _list_labels(folder: Path) -> list[Path]:
@@ -165,9 +190,7 @@ def _given_classes(
         value: [
             number
             for number, name in known.items()
-            if (
-                plain_name(name) == plain_name(value) if isinstance(value, str) else number == value
-            )
+            if (_same_name(name, value) if isinstance(value, str) else number == value)
         ]
         for value in given
     }
@@ -192,6 +215,8 @@ def _crack_classes(
             )
     classes = sorted(names or used)
     if len(classes) < 2:
+        if names and not sounds_like_crack(only := names[classes[0]]):
+            findings.warn(f"the only class, {only!r:.60} ({classes[0]}), is taken as crack")
         return frozenset(classes)
     shown = {i: f"{i} ({names[i]})" if names else str(i) for i in classes}
     cracks = frozenset(i for i, name in names.items() if sounds_like_crack(name))

@@ -18,6 +18,7 @@ SQUARE = [[0, 0, 4, 0, 4, 4, 0, 4]]
         ("{}/annotations/instances_default.json", "{}/images/default", ""),
         ("{}/result.json", "{}/images", "images\\"),
         ("{}/labels.json", "{}/data", "/home/me/upload/"),
+        ("{}/labels/coco.json", "{}/images", ""),
         ("{}.json", "photos/{}", "D:\\roads\\photos\\{}\\"),
     ],
 )

@@ -22,9 +22,11 @@ from edgecrack_runtime.errors import EdgecrackError
         ("{}_img", "{}_lab", "img-lab"),
     ],
 )
-@pytest.mark.parametrize("val", ["val", "valid", "validation"])
-def test_split_folders_are_kept(build, images, masks, layout, val):
-    folders = {"train": "train", "val": val, "test": "test"}
+@pytest.mark.parametrize(
+    "names", ["train val test", "train valid test", "Training Validation Testing"]
+)
+def test_split_folders_are_kept(build, images, masks, layout, names):
+    folders = dict(zip(("train", "val", "test"), names.split(), strict=True))
     for folder in folders.values():
         build.pairs(["1"], images.format(folder), masks.format(folder))
     dataset = open_dataset(build.root, seed=0)
@@ -104,6 +106,15 @@ def test_files_that_are_left_out_are_named(build, caplog):
     open_dataset(build.root, seed=0)
     assert "masks/spare.png" in caplog.text
     assert "images/monday" in caplog.text
+
+
+@pytest.mark.parametrize("nesting", ["{part}/{kind}", "{kind}/{part}"])
+def test_a_folder_beside_the_parts_is_named(build, caplog, nesting):
+    for part in "train", "test2":
+        build.pairs("ab", *(nesting.format(part=part, kind=k) for k in ("images", "masks")))
+    build.image(nesting.format(part="train", kind="lanes") + "/a.png")
+    assert len(build.masks()) == 2
+    assert f"left out: {nesting.format(part='test2', kind='images')}.\n" in caplog.text
 
 
 def test_the_licence_is_roboflows_or_the_first_line_of_the_file(build):

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import struct
@@ -100,6 +101,13 @@ def test_a_mask_that_claims_too_many_pixels_is_refused(build, labels, side):
     file.write_bytes(png)
     build.image("images/a.jpg")
     assert PIXELS in refusal(build, file)
+
+    file.unlink()
+    encoded = base64.b64encode(png).decode()
+    patched = labels.labelme("images/a.json", labels.shape("mask", mask=encoded))
+    assert PIXELS in refusal(build, patched)
+    build.path("images/a.jpg").unlink()
+    assert PIXELS in refusal(build, labels.labelme("images/a.json", imageData=encoded))
 
 
 def test_a_polygon_has_a_limit_on_its_points(build, labels):

@@ -32,13 +32,28 @@ def test_polygons_are_read(build, nesting, text):
     assert crack_columns(pickle.loads(pickle.dumps(dataset))) == list(range(16))
 
 
-def test_an_empty_or_missing_label_file_is_a_crack_free_image(build):
+def test_an_empty_or_missing_label_file_is_a_crack_free_image(build, caplog):
     write(build, LEFT)
     write(build, "", stems="c")
     build.image("images/d.jpg")
     build.text("labels/classes.txt", "crack")
     masks = build.masks_of(open_dataset(build.root, seed=0))
     assert [masks[name].any() for name in sorted(masks)] == [True, True, False, False]
+    assert "count as free of cracks (1): images/d.jpg" in caplog.text
+
+
+def test_labels_in_another_format_do_not_pass_for_sound_road(build):
+    build.image("images/a.jpg")
+    build.text("labels/a.xml", "<annotation/>")
+    assert "no labelled images in a known layout" in build.error()
+
+
+@pytest.mark.parametrize(("name", "told"), [("pothole", True), ("Cracks", False)])
+def test_a_single_class_with_another_name_is_told(build, caplog, name, told):
+    write(build, LEFT)
+    build.text("data.yaml", f"names: [{name}]")
+    assert crack_columns(build.open()) == list(range(16))
+    assert (f"the only class, '{name}' (0), is taken as crack" in caplog.text) == told
 
 
 @pytest.mark.parametrize(
@@ -98,6 +113,13 @@ def test_paths_from_another_computer_are_resolved_beside_the_file(build, yaml):
         "val": ["set/2024/images/a.jpg"],
         "test": [],
     }
+
+
+@pytest.mark.parametrize("written", ["e\u0301te\u0301/Images", "C:\\Roads\\ÉTÉ\\images", "Été"])
+def test_a_path_fits_whatever_its_capitals_and_the_form_of_its_accents(build, written):
+    write(build, LEFT, "été/Images", "été/Labels")
+    build.text("data.yaml", f"train: {written}")
+    assert crack_columns(build.open()) == list(range(16))
 
 
 @pytest.mark.parametrize("yaml", ["val: images\ntrain: images", "train: images\nval: D:/v/images"])
