@@ -7,7 +7,6 @@ import click
 import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.data.crack_values import parse_crack_values
 from edgecrack.data.findings import problem_report
 from edgecrack.workflows.check_data import SHEET, DataCheck
 
@@ -20,12 +19,7 @@ def data() -> None:
 @data.command()
 @click.argument("folder", type=options.PATH, metavar="DIR")
 @click.option("--split-file", type=options.PATH, help="JSON lists of train, val and test names.")
-@click.option(
-    "--crack-values",
-    type=parse_crack_values,
-    metavar="V,V",
-    help="The mask values, class numbers or class names that mean crack, where there are several.",
-)
+@options.crack_values
 @options.results_out
 @options.overwrite
 @options.as_json

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from edgecrack.data.crack_values import parse_crack_values
+
 # Click is not asked to check paths: a missing file is bad input (exit 1), not wrong usage (exit 2).
 PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
@@ -34,15 +36,9 @@ model_out = click.option(
 results_out = click.option(
     "--out", type=PATH, metavar="DIR", help="Where results go.  [default: a new folder in results/]"
 )
-
-
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
-    return None if text is None else [click.INT(part, option, context) for part in text.split(",")]
-
-
 crack_values = click.option(
     "--crack-values",
-    callback=_numbers,
-    metavar="N,N",
-    help="The label values or YOLO classes that mean crack, where there are several.",
+    type=parse_crack_values,
+    metavar="V,V",
+    help="The mask values, class numbers or class names that mean crack, where there are several.",
 )

@@ -12,7 +12,7 @@ from edgecrack.data.limits import (
     check_size,
     too_deep,
 )
-from edgecrack_runtime.errors import EdgecrackError, require_extra
+from edgecrack_runtime.errors import EdgecrackError
 
 
 def read_text(path: Path, limit: Limit) -> str:
@@ -46,11 +46,8 @@ def read_json(path: Path, limit: Limit, **hooks: Any) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    try:
-        import yaml
-    except ImportError:
-        require_extra("export", f"Reading {path}")
-        raise
+    import yaml
+
     text, values = read_text(path, DESCRIPTION), 0
 
     def nodes_in(node: yaml.Node) -> list[yaml.Node]:

@@ -5,6 +5,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset, Sample, open_dataset
 from edgecrack.folders import BUNDLED, PLAN_FILE, SPLIT_FILE, model_label
 from edgecrack.training.plan import read_plan, recorded_split
@@ -33,7 +34,7 @@ class Selection:
 @dataclass(frozen=True)
 class _Record:
     split_file: Path
-    crack_values: frozenset[int] | None
+    crack_values: CrackValues | None
     same_folder: bool
     """Else one of the same name, which may be a copy."""
 
@@ -43,7 +44,7 @@ def select(
     model: StoredModel,
     split: str,
     split_file: Path | None,
-    crack_values: frozenset[int] | None,
+    crack_values: CrackValues | None,
 ) -> Selection:
     if split not in SPLITS:
         raise EdgecrackError(f"The split {split!r} is not known. Choose from {', '.join(SPLITS)}.")

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
+from typing import TYPE_CHECKING, Any
 
 from edgecrack.folders import find_model
-from edgecrack.models.weights import copy_weights, load_network
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.errors import EdgecrackError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 FINE_TUNING: dict[str, Any] = {}
 """In place of the default recipe's settings."""
@@ -24,6 +24,8 @@ class Origin:
 
     @classmethod
     def of(cls, model: str | Path) -> "Origin":
+        from edgecrack.models.weights import load_network
+
         stored = find_model(model).origin()
         load_network(stored)  # Missing or damaged weights are refused before anything is written.
         return cls("bundled" if model == "bundled" else str(stored.path.resolve()), stored.card)
@@ -42,7 +44,9 @@ class Origin:
         kept = {"arch": own.name, "network": own.settings, "encoder_weights": "none"}
         return FINE_TUNING | {"size": sizing.size, "resize": sizing.resize, **given} | kept
 
-    def weights(self) -> dict[str, Tensor]:
+    def weights(self) -> "dict[str, Tensor]":
+        from edgecrack.models.weights import copy_weights, load_network
+
         stored = find_model(self.model)
         if stored.card.weights_sha256 != self.card.weights_sha256:
             raise EdgecrackError(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset, open_dataset, split_names
 from edgecrack.data.rendered import rendered_dataset
 from edgecrack.folders import PLAN_FILE, SPLIT_FILE
@@ -24,7 +25,7 @@ class Plan:
     settings: Settings
     data: tuple[Path, ...]
     """Empty for a run on rendered roads."""
-    crack_values: frozenset[int] | None
+    crack_values: CrackValues | None
     origin: Origin | None = None
 
     def open_data(self, split_files: Sequence[Path | None]) -> list[Dataset]:
@@ -62,7 +63,7 @@ def write_plan(
             "format_version": FORMAT_VERSION,
             "settings": asdict(plan.settings),
             "data": [_relative(r, folder) if movable else str(r.resolve()) for r in plan.data],
-            "crack_values": plan.crack_values and sorted(plan.crack_values),
+            "crack_values": plan.crack_values and sorted(plan.crack_values, key=str),
             "from": plan.origin
             and {"model": plan.origin.model, "card": json.loads(plan.origin.card.to_json())},
         },

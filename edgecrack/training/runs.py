@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack import folders
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset
 from edgecrack.training.origin import Origin
 from edgecrack.training.plan import RENDERED_EPOCHS, Plan, has_same_split, read_plan, write_plan
@@ -29,7 +30,7 @@ class Request:
     typed: Collection[str]
     """Which of those are options."""
     split_file: Path | None
-    crack_values: frozenset[int] | None
+    crack_values: CrackValues | None
     start_from: str | Path | None
 
 

@@ -80,7 +80,7 @@ def evaluate(
     predictions: str | Path | None = None,
     split: str = "test",
     split_file: str | Path | None = None,
-    crack_values: Iterable[int] | None = None,
+    crack_values: Iterable[int | str] | None = None,
     protocol: str = "fixed",
     engine: str = "auto",
     precision: str = "auto",
@@ -101,9 +101,14 @@ def evaluate(
             raise EdgecrackError("Saved predictions take no model, split, engine or size.")
         if folder and folder.resolve() == Path(predictions).resolve():
             raise EdgecrackError(f"{folder} holds the predictions. Choose another --out.")
-        pairs, threshold = open_pairs(Path(predictions), values), rules.threshold
+        numbers = frozenset(value for value in values or () if not isinstance(value, str)) or None
+        if numbers != values:
+            raise EdgecrackError(
+                "Saved labels have no class names. Give --crack-values as numbers."
+            )
+        pairs, threshold = open_pairs(Path(predictions), numbers), rules.threshold
         log.info(f"Scoring {len(pairs)} saved predictions in {predictions}.")
-        tally, files = report(read_pairs(pairs, values, rules), len(pairs), rules, threshold)
+        tally, files = report(read_pairs(pairs, numbers, rules), len(pairs), rules, threshold)
         subject = {"data": str(predictions)}
     elif data is not None and predictions is None:
         stored = folders.find_model(model)

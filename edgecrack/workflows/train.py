@@ -37,7 +37,7 @@ def train(
     seed: int | None = None,
     rendered_share: float | None = None,
     split_file: str | Path | None = None,
-    crack_values: Iterable[int] | None = None,
+    crack_values: Iterable[int | str] | None = None,
     device: str = "auto",
     out: str | Path | None = None,
     resume: bool = False,

@@ -17,7 +17,7 @@ from edgecrack_runtime.sources.video import VideoSource
 
 QUICK = ("--engine", "onnxruntime", "--precision", "fp32", "--size", 256)
 NO_TORCH = ("torch", "safetensors", "onnxscript", "matplotlib")
-BASE_INSTALL = (*NO_TORCH, "onnx", "yaml")
+BASE_INSTALL = (*NO_TORCH, "onnx")
 
 
 def rows(folder):

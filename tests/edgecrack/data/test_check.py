@@ -108,7 +108,7 @@ def test_it_needs_neither_torch_nor_scipy(cli, build):
 
     build.image("image/a.jpg")
     savemat(build.path("groundTruth/a.mat"), {"groundTruth": {"Segmentation": build.crack + 1.0}})
-    absent = ("torch", "scipy", "skimage", "matplotlib", "onnx", "yaml")
+    absent = ("torch", "scipy", "skimage", "matplotlib", "onnx")
     done = cli.without(absent, "data", "check", build.root, "--json")
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["crack_fraction"] == build.crack.mean()

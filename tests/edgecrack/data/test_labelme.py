@@ -1,4 +1,6 @@
+import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -109,3 +111,14 @@ def test_one_error_lists_every_bad_file_and_shape(build, labels):
         "d.json, line 1, is not valid JSON",
     ):
         assert expected in error
+
+
+def test_training_takes_the_names_of_labels(cli, build, labels):
+    for number in range(4):
+        build.image(f"{number}.jpg")
+        labels.labelme(
+            f"{number}.json", labels.shape(label="riss"), labels.shape("point", [(9, 9)], "x")
+        )
+    quick = "--epochs", 1, "--crop", 32, "--rendered-share", 0
+    model = cli.json("train", "--data", build.root, "--crack-values", "riss,7", *quick)["model"]
+    assert json.loads(Path(model, "training.json").read_bytes())["crack_values"] == [7, "riss"]

@@ -246,6 +246,7 @@ class TestSavedPredictions:
         arguments = saved(a=(np.dstack([CRACK] * 3), CRACK))
         assert cli.json("eval", *arguments)["f1"] == 1
         assert "no mask holds 2" in cli("eval", *arguments, "--crack-values", 2).stderr
+        assert "as numbers" in cli.error("eval", *arguments, "--crack-values", "crack")
         named = ("--engine", "onnxruntime", "--precision", "fp32")
         assert "--predictions" in cli.error("eval", "--data", "saved", *named)
 
