@@ -112,9 +112,9 @@ def model_copy(tmp_path):
 
 
 class Background:
-    """`edgecrack run` in a process of its own, writing to `out`."""
+    """A command in a process of its own, writing to `out`."""
 
-    def __init__(self, *arguments, set_up=lambda: None):
+    def __init__(self, *arguments, command="run", set_up=lambda: None):
         def in_the_child():
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             set_up()
@@ -122,7 +122,7 @@ class Background:
         self._log = Path("printed.txt")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "edgecrack", "run", "--out", "out", *map(str, arguments)],
+                [sys.executable, "-m", "edgecrack", command, "--out", "out", *map(str, arguments)],
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 preexec_fn=in_the_child,

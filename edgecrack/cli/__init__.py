@@ -15,6 +15,7 @@ from edgecrack.cli.export import export
 from edgecrack.cli.import_checkpoint import import_checkpoint
 from edgecrack.cli.printing import show_logs
 from edgecrack.cli.run import run
+from edgecrack.cli.survey import survey
 from edgecrack.cli.train import train
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -39,7 +40,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, data, train, evaluate, import_checkpoint, export, run, bench, doctor],
+    commands=[demo, data, train, evaluate, import_checkpoint, export, run, survey, bench, doctor],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="edgecrack")

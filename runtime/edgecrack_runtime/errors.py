@@ -10,8 +10,9 @@ class EdgecrackError(Exception):
 
 _EXTRA_MODULES = {
     "cluster": ("distributed",),
-    "export": ("onnx", "yaml"),
-    "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib", "yaml"),
+    "export": ("onnx",),
+    "survey": ("dateutil", "jinja2", "pynmea2"),
+    "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib"),
 }
 
 

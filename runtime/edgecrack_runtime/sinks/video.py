@@ -1,5 +1,6 @@
 """H.264 that browsers play, with each frame at its own time."""
 
+from datetime import datetime
 from fractions import Fraction
 from pathlib import Path
 
@@ -24,7 +25,9 @@ _X264 = {
 class VideoWriter:
     """Fragmented MP4, so that what was written before a power cut still plays."""
 
-    def __init__(self, path: Path, size: Size, rate: Fraction) -> None:
+    def __init__(
+        self, path: Path, size: Size, rate: Fraction, recorded_at: datetime | None = None
+    ) -> None:
         self._size = Size(size.width + size.width % 2, size.height + size.height % 2)
         self._ticks_per_frame = max(1, round(TICKS_PER_S / rate))
         self._last_ticks = -1
@@ -38,6 +41,8 @@ class VideoWriter:
                 "flush_packets": "1",
             },
         )
+        if recorded_at:
+            self._container.metadata["creation_time"] = recorded_at.isoformat()
         self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), _X264)
         self._stream.width, self._stream.height = self._size
         self._stream.pix_fmt = "yuv420p"

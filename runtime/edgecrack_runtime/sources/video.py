@@ -34,6 +34,9 @@ class VideoSource:
             self.rate = self._file_rate / every
             frames = min(stream.frames, round((duration_s or 0) * self._file_rate) or stream.frames)
             self.expected_frames = -(-frames // every) or None
+            self.duration_s = (container.duration or 0) / av.time_base
+            """Of the whole file, as its header has it."""
+            self.recorded_at = (stream.metadata | container.metadata).get("creation_time")
             self._upright = Upright(stream, self.label)
             try:
                 self.frame_size = size_of(self._upright(next(container.decode(stream))))

@@ -1,8 +1,11 @@
 """Length along the centreline, from tip to tip."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask
+from edgecrack_runtime.arrays import Floats, Mask
 from edgecrack_runtime.topology.canvas import Indices, Points, stretch
 from edgecrack_runtime.topology.rays import Rays
 from edgecrack_runtime.topology.skeleton import Skeleton
@@ -15,17 +18,43 @@ _HOOK_SLACK_PX = 2
 _HEADING_STEPS = 5
 
 
+@dataclass(frozen=True)
+class Course:
+    """Smooth branches, laid one after another, and a straight run from each free end to its tip."""
+
+    points: Points
+    last: Indices
+    is_free: Mask
+    """Two rows, for the branches' first and last points."""
+    headings: Points
+    reach_px: Floats
+
+    def paths(self) -> Iterator[Points]:
+        runs = np.zeros(self.is_free.shape, np.complex64)
+        runs[self.is_free] = self.headings * self.reach_px
+        for path, before, after in zip(
+            np.split(self.points, self.last[:-1] + 1), *runs, strict=True
+        ):
+            yield np.concatenate([path[:1] + before, path, path[-1:] + after])
+
+
 def length_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> float:
+    course = course_of(skeleton, rays, max(scale) / min(scale))
+    steps_px = np.abs(np.diff(stretch(course.points, scale)))
+    steps_px[course.last[:-1]] = 0
+    runs_px = course.reach_px * np.abs(stretch(course.headings, scale))
+    return float(steps_px.sum(dtype=np.float64) + runs_px.sum(dtype=np.float64))
+
+
+def course_of(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> Course:
     """Thinning shortens and bends a free end, so that part is replaced by a straight run."""
     branches = skeleton.branches
-    start, stop = _trusted_range(skeleton, max(scale) / min(scale))
+    start, stop = _trusted_range(skeleton, elongation)
     counts = stop - start + 1
     last = counts.cumsum() - 1
     path = skeleton.points[np.arange(counts.sum()) + (stop - last).repeat(counts)]
     is_pinned = np.zeros(len(path), np.bool_)
     is_pinned[last] = is_pinned[last - counts + 1] = True
-    steps_px = np.abs(np.diff(stretch(_smooth(path, is_pinned), scale)))
-    steps_px[last[:-1]] = 0
 
     is_free = branches.degree[branches.ends] == 1
     tips = np.array([start, stop])
@@ -40,8 +69,7 @@ def length_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> flo
     cut_off = skeleton.points[np.array([branches.first, branches.last])] - skeleton.points[tips]
     level_px = (cut_off[is_free] * headings.conj()).real
     reach_px = np.maximum(reach_px, level_px + 1 - skeleton.radius_px[tips[is_free]])
-    runs_px = reach_px * np.abs(stretch(headings, scale))
-    return float(steps_px.sum(dtype=np.float64) + runs_px.sum(dtype=np.float64))
+    return Course(_smooth(path, is_pinned), last, is_free, headings, reach_px)
 
 
 def _trusted_range(skeleton: Skeleton, elongation: float) -> tuple[Indices, Indices]:

@@ -1,0 +1,86 @@
+"""Videos in order, on one clock."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgecrack.surveying.tracks.times import seconds_of
+from edgecrack_runtime.arrays import RgbImage, size_of
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sources.video import VideoSource
+
+_PAUSE_S = 2
+"""A file's start is stamped in whole seconds, so a shorter pause between two cannot be told."""
+
+
+@dataclass(frozen=True)
+class Shot:
+    image: RgbImage
+    time_s: float
+    """From the drive's first frame."""
+    video: str
+    video_time_s: float
+
+
+class Drive:
+    def __init__(self, videos: Sequence[Path]) -> None:
+        if not videos:
+            raise EdgecrackError("A survey needs a video.")
+        for index, video in enumerate(videos):
+            if video.resolve() in (each.resolve() for each in videos[:index]):
+                raise EdgecrackError(f"{video} is named twice, and would be counted twice.")
+        self._sources = [VideoSource(video) for video in videos]
+        first = self._sources[0]
+        self.frame_size, self.rate = first.frame_size, float(first.rate)
+        self.labels = [each.label for each in self._sources]
+        for each in self._sources:
+            if each.frame_size != first.frame_size:
+                raise EdgecrackError(
+                    f"{each.path} has frames of {'×'.join(map(str, each.frame_size))} and "
+                    f"{first.path} of {'×'.join(map(str, first.frame_size))}, so one rig cannot "
+                    "fit both. Survey them apart."
+                )
+        self._stamps_s = [seconds_of(each.recorded_at) for each in self._sources]
+        self.recorded_at_s = self._stamps_s[0]
+        """By the camera's clock, in seconds since 1970."""
+        self.problems: list[str] = []
+        self.duration_s = 0.0
+        for index, each in enumerate(self._sources):
+            self.duration_s = self._start_s(index, self.duration_s) + each.duration_s
+        self.expected_frames = sum(each.expected_frames or 0 for each in self._sources) or None
+
+    def first_frame(self) -> RgbImage:
+        with self._sources[0] as source:
+            return next(iter(source)).image
+
+    def shots(self) -> Generator[Shot, None, None]:
+        """A file that breaks off is noted in `problems`, and the next one goes on."""
+        end_s = 0.0
+        for index, source in enumerate(self._sources):
+            start_s = self._start_s(index, end_s)
+            try:
+                with source:
+                    for frame in source:
+                        if size_of(frame.image) != self.frame_size:
+                            raise EdgecrackError(
+                                f"{source.path} changes its size at frame {frame.index}."
+                            )
+                        within_s = float(frame.time_s or 0)
+                        end_s = start_s + within_s + float(1 / source.rate)
+                        yield Shot(frame.image, start_s + within_s, source.label, within_s)
+            except EdgecrackError as error:
+                self.problems.append(str(error))
+                end_s = max(end_s, start_s + source.duration_s)
+
+    def _start_s(self, index: int, end_of_previous_s: float) -> float:
+        """Some cameras stamp every file of a recording with its start, so earlier means nothing."""
+        first_s, own_s = self.recorded_at_s, self._stamps_s[index]
+        if first_s is not None and own_s is not None:
+            if own_s - first_s > end_of_previous_s + _PAUSE_S:
+                return own_s - first_s
+            if index and own_s < (self._stamps_s[index - 1] or own_s) - _PAUSE_S:
+                raise EdgecrackError(
+                    f"{self._sources[index].path} was recorded before "
+                    f"{self._sources[index - 1].path}. Name the videos in the order of the drive."
+                )
+        return end_of_previous_s

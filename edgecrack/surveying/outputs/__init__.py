@@ -1,0 +1,1 @@
+"""The files that a survey writes. docs/formats.md describes them."""

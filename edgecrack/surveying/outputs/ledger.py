@@ -1,0 +1,133 @@
+"""Each section goes into the files as soon as the drive has left it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import asdict, astuple, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from edgecrack.surveying.camera import Doubles
+from edgecrack.surveying.kinds import Kind
+from edgecrack.surveying.lines import Line
+from edgecrack.surveying.measuring import Stretch
+from edgecrack.surveying.outputs.geojson import GrowingFeatures, feature
+from edgecrack.surveying.outputs.pictures import SectionPicture
+from edgecrack.surveying.route import Route
+from edgecrack.surveying.sections import Section, Tally, severity_of
+from edgecrack.surveying.thresholds import Thresholds
+from edgecrack.surveying.window import Grid
+from edgecrack_runtime.files import write_atomically
+from edgecrack_runtime.sinks.table import GrowingTable
+
+TABLE_FILE, PICTURES = "sections.csv", "top-views"
+MAP_FILES = ("sections.geojson", "cracks.geojson")
+
+
+def plain_name(picture: str) -> str:
+    return picture.replace(".jpg", "-plain.jpg")
+
+
+class Ledger:
+    def __init__(
+        self,
+        folder: Path,
+        route: Route,
+        grid: Grid,
+        thresholds: Thresholds,
+        section_m: float,
+        resolves_width: bool,
+    ) -> None:
+        self._folder, self._route, self._grid = folder, route, grid
+        self._thresholds, self._section_m = thresholds, section_m
+        self._resolves_width = resolves_width
+        self.sections: list[Section] = []
+        self.courses: list[Doubles | None] = []
+        """Each section's centre line, in degrees."""
+        self._seen_to_m = 0.0
+        self._begin()
+
+    def __enter__(self) -> "Ledger":
+        with ExitStack() as opened:
+            columns = [each.name for each in fields(Section)]
+            table = GrowingTable(self._folder / TABLE_FILE, columns)
+            self._table = opened.enter_context(closing(table))
+            self._maps = [
+                opened.enter_context(closing(GrowingFeatures(self._folder / name)))
+                for name in MAP_FILES * self._route.has_track
+            ]
+            (self._folder / PICTURES).mkdir(exist_ok=True)
+            self._close = opened.pop_all().close
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._close()
+
+    def add(self, stretch: Stretch) -> None:
+        while len(self.sections) < stretch.section:
+            self._end(self._start_m + self._section_m)
+        self._tally.add(stretch)
+        self._picture = self._picture or SectionPicture(self._grid, self._start_m, self._section_m)
+        self._picture.add(stretch)
+        if self._maps:
+            self._features += self._features_of(stretch)
+        self._seen_to_m = stretch.end_m
+        if stretch.ends_section:
+            self._end(self._start_m + self._section_m)
+
+    def finish(self) -> None:
+        if self._picture:
+            self._end(self._seen_to_m)
+
+    def _begin(self) -> None:
+        self._start_m = len(self.sections) * self._section_m
+        self._tally = Tally(self._grid.width_m, self._thresholds, self._resolves_width)
+        self._picture: SectionPicture | None = None
+        self._features: list[str] = []
+
+    def _end(self, end_m: float) -> None:
+        row = self._tally.row(len(self.sections) + 1, self._start_m, end_m)
+        if (start := self._route.degrees_of(np.array([1j * self._start_m]))) is not None:
+            longitude, latitude = start[0].round(7).tolist()
+            row = replace(row, latitude=latitude, longitude=longitude)
+        if self._picture:
+            name, moment = f"{PICTURES}/{row.section:05}.jpg", self._route.moment_at(self._start_m)
+            for file, jpeg in zip(
+                (name, plain_name(name)), self._picture.jpegs(end_m), strict=True
+            ):
+                write_atomically(self._folder / file, jpeg)
+            time_s = round(moment.video_time_s, 2)
+            row = replace(row, video=moment.video, video_time_s=time_s, picture=name)
+        course = self._route.centre_line(self._start_m, end_m)
+        if self._maps:
+            self._maps[1].add(self._features)
+            self._maps[0].add([feature(course, asdict(row))])
+        self._table.add(astuple(row))
+        self.sections.append(row)
+        self.courses.append(course)
+        self._route.forget_before(end_m)
+        self._begin()
+
+    def _features_of(self, stretch: Stretch) -> Iterator[str]:
+        def placed(line: Line, kind: str, area: bool = False, **measures: object) -> str:
+            start_m, end_m = (round(float(m), 2) for m in (line.imag.min(), line.imag.max()))
+            properties = {
+                "section": stretch.section + 1,
+                "kind": kind,
+                "start_m": start_m,
+                "end_m": end_m,
+            }
+            properties |= dict.fromkeys(("length_m", "area_m2", "width_mm", "severity"))
+            return feature(self._route.degrees_of(line), properties | measures, area)
+
+        for crack in stretch.cracks:
+            yield placed(
+                crack.line,
+                "pattern" if crack.kind in (Kind.CELLS, Kind.OBLIQUE) else crack.kind.value,
+                length_m=round(crack.length_m, 3),
+                width_mm=crack.width_mm and round(crack.width_mm, 1),
+                severity=severity_of(crack.width_mm, self._thresholds),
+            )
+        for patch in stretch.patches:
+            if len(patch.outline) > 3:
+                yield placed(patch.outline, "pattern area", True, area_m2=round(patch.area_m2, 3))

@@ -1,0 +1,69 @@
+"""`report.html`: one file, which loads nothing and runs nothing."""
+
+import base64
+from bisect import bisect_right
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from edgecrack.surveying.camera import Doubles
+from edgecrack.surveying.kinds import Kind
+from edgecrack.surveying.outputs.charts import WIDTH, map_of, round_step
+from edgecrack.surveying.outputs.ledger import plain_name
+from edgecrack.surveying.outputs.pictures import COLOURS
+from edgecrack.surveying.sections import Section
+from edgecrack.surveying.summary import SurveyResult
+from edgecrack_runtime.card import Card
+from edgecrack_runtime.files import write_atomically
+
+REPORT_FILE = "report.html"
+_WORST = 5
+_LEAST_SHARE = 0.25
+"""Of a section's length. One crack in a last metre would otherwise rank as the worst road."""
+
+
+def write_report(
+    folder: Path, result: SurveyResult, courses: Sequence[Doubles | None], card: Card
+) -> None:
+    import jinja2
+
+    def class_of(section: Section) -> str:
+        density = section.crack_m_per_100m2
+        return "unseen" if density is None else f"class-{bisect_right(breaks, density)}"
+
+    def embedded(name: str) -> str:
+        return f"data:image/jpeg;base64,{base64.b64encode((folder / name).read_bytes()).decode()}"
+
+    breaks = result.thresholds["classes_m_per_100m2"]
+    template = jinja2.Template(
+        Path(__file__).with_name(REPORT_FILE).read_text(encoding="utf-8"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = template.render(
+        survey=result,
+        names=[Path(video).name for video in result.videos],
+        card=card,
+        version=version("edgecrack"),
+        breaks=breaks,
+        worst=worst_of(result),
+        map=map_of(result.sections, courses),
+        width=WIDTH,
+        colours={kind.value: f"rgb{COLOURS[kind]}" for kind in Kind},
+        class_of=class_of,
+        embedded=embedded,
+        plain_name=plain_name,
+        round_step=round_step,
+    )
+    write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
+
+
+def worst_of(result: SurveyResult) -> list[Section]:
+    def rank(section: Section) -> tuple[bool, float]:
+        seen_m = section.coverage * (section.end_m - section.start_m)
+        return seen_m >= _LEAST_SHARE * result.section_m, section.crack_m_per_100m2 or 0
+
+    seen = [section for section in result.sections if section.picture]
+    return sorted(seen, key=rank, reverse=True)[:_WORST]

@@ -1,0 +1,116 @@
+"""A camera that is driven over a picture of a road.
+
+Its geometry is worked out anew, so that a fault in the survey's cannot cancel out.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecrack_runtime.arrays import RgbImage, Size
+
+_FARTHEST_M = 14
+_HAZE = (168, 172, 178)
+
+
+class Pose(NamedTuple):
+    time_s: Fraction
+    along_m: float
+    right_m: float = 0
+    yaw_deg: float = 0
+    nod_deg: float = 0
+
+
+@dataclass(frozen=True)
+class Mount:
+    size: Size
+    height_m: float
+    pitch_deg: float
+    hfov_deg: float
+    facing: str = "forward"
+
+    def toml(self) -> str:
+        return (
+            f"height_m = {self.height_m}\npitch_deg = {self.pitch_deg}\n"
+            f'hfov_deg = {self.hfov_deg}\nfacing = "{self.facing}"\n'
+        )
+
+    def projection(self, pose: Pose) -> NDArray[np.float64]:
+        """From the road's (right, along, 1) to OpenCV's pixels."""
+        pitch = math.radians(self.pitch_deg + pose.nod_deg)
+        yaw = math.radians(pose.yaw_deg + 180 * (self.facing == "rear"))
+        right = np.array([math.cos(yaw), -math.sin(yaw), 0])
+        sight = np.array(
+            [math.sin(yaw) * math.cos(pitch), math.cos(yaw) * math.cos(pitch), -math.sin(pitch)]
+        )
+        turn = np.array([right, np.cross(sight, right), sight])
+        focal_px = self.size.width / 2 / math.tan(math.radians(self.hfov_deg) / 2)
+        lens = np.diag([focal_px, focal_px, 1])
+        lens[:2, 2] = np.array(self.size) / 2 - 0.5
+        return np.asarray(
+            lens
+            @ np.column_stack([turn[:, :2], -turn @ [pose.right_m, pose.along_m, self.height_m]])
+        )
+
+
+def photograph(
+    rows: Callable[[int, int], RgbImage], texel_m: float, mount: Mount, pose: Pose
+) -> RgbImage:
+    """`rows(first, end)` gives the road from above: along its rows, with the lane in the middle."""
+    to_picture, (width, height) = mount.projection(pose), mount.size
+    picture = np.full((height, width, 3), _HAZE, np.uint8)
+    edges = np.linspace(0, height, 13).astype(int)
+    to_road = np.linalg.inv(to_picture)
+    # In bands, each from a copy of the road that is as coarse as its pixels.
+    for top, bottom in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
+        corners = np.array([[u, v, 1] for v in (top - 1, bottom) for u in (-1, width)]) @ to_road.T
+        corners_m = corners[:, :2] / corners[:, 2:]
+        if (corners[:, 2] <= 0).any() or np.abs(corners_m[:, 1] - pose.along_m).max() > _FARTHEST_M:
+            continue
+        pixel_m = (
+            np.linalg.norm(corners_m[3] - corners_m[2]) / width,
+            abs((corners_m[:2] - corners_m[2:])[:, 1].mean()) / (bottom - top),
+        )
+        box_x, box_y = (max(1, round(each / texel_m)) for each in pixel_m)
+        first = math.floor(corners_m[:, 1].min() / texel_m / box_y) - 1
+        end = math.ceil(corners_m[:, 1].max() / texel_m / box_y) + 1
+        road = rows(first * box_y, end * box_y)
+        columns = road.shape[1] // box_x
+        coarse = cv2.resize(
+            road[:, : columns * box_x], (columns, end - first), interpolation=cv2.INTER_AREA
+        )
+        from_coarse = np.array(
+            [
+                [box_x, 0, (box_x - road.shape[1]) / 2],
+                [0, box_y, (first + 0.5) * box_y],
+                [0, 0, 1 / texel_m],
+            ]
+        )
+        to_band = np.array([[1, 0, 0], [0, 1, -top], [0, 0, 1]]) @ to_picture @ from_coarse
+        picture[top:bottom] = cv2.warpPerspective(
+            coarse, to_band, (width, bottom - top), borderMode=cv2.BORDER_REFLECT
+        )
+    return picture
+
+
+def write_video(
+    path: Path,
+    frames: Iterable[tuple[Fraction, RgbImage]],
+    size: Size,
+    rate: int,
+    recorded_at: datetime | None,
+) -> None:
+    from edgecrack_runtime.sinks.video import VideoWriter
+
+    with closing(VideoWriter(path, size, Fraction(rate), recorded_at)) as writer:
+        for time_s, image in frames:
+            writer.write(image, time_s)

@@ -1,0 +1,169 @@
+"""`edgecrack survey`."""
+
+import logging
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+from edgecrack import folders
+from edgecrack.engines import open_engine
+from edgecrack.engines.choosing import choose
+from edgecrack.engines.trials import Workload
+from edgecrack.running.options import whole_number
+from edgecrack.running.results import SUMMARY_FILE, unfinished
+from edgecrack.surveying.measuring import Measurer
+from edgecrack.surveying.odometer import Odometer
+from edgecrack.surveying.outputs.ledger import MAP_FILES, PICTURES, TABLE_FILE, Ledger
+from edgecrack.surveying.outputs.report import REPORT_FILE, write_report
+from edgecrack.surveying.plan import Plan, Videos, checked_number
+from edgecrack.surveying.registration import Matcher
+from edgecrack.surveying.route import Route
+from edgecrack.surveying.streaming import Surveyor
+from edgecrack.surveying.summary import FORMAT_VERSION, SurveyResult
+from edgecrack.surveying.thresholds import Thresholds, read_thresholds
+from edgecrack.surveying.tracks import Track, open_track
+from edgecrack.surveying.tracks.times import seconds_of
+from edgecrack.workflows.announce import announce_run
+from edgecrack_runtime.errors import EdgecrackError, require_extra
+from edgecrack_runtime.files import write_json
+from edgecrack_runtime.interrupts import held_interrupts
+
+log = logging.getLogger(__name__)
+
+RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *MAP_FILES, PICTURES)
+_MOST_OFFSET_S = 4e9
+
+
+def survey(
+    video: Videos,
+    *,
+    rig: str | Path,
+    gps: str | Path | None = None,
+    clock_offset_s: float = 0,
+    start: str | datetime | None = None,
+    frame_spacing_m: float | None = None,
+    section_m: float = 100,
+    thresholds: str | Path | None = None,
+    model: str | Path = "bundled",
+    engine: str = "auto",
+    precision: str = "auto",
+    size: int | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> SurveyResult:
+    """Measure the cracking of each section of a drive, and write the tables and the report.
+
+    If the drive breaks off, the sections so far are kept and EdgecrackError is raised.
+    """
+    require_extra("survey", "A survey")
+    section_m = checked_number("--section-m", section_m, 1, 10_000)
+    if frame_spacing_m is not None:
+        frame_spacing_m = checked_number("--frame-spacing-m", frame_spacing_m, 0.001, 1000)
+    size = None if size is None else whole_number("--size", size)
+    folder = None if out is None else Path(out)
+    folders.check_output(folder, RESULT_FILES, overwrite)
+    limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
+    stored = folders.find_model(model)
+    plan = Plan.of(video, rig, stored.card.preprocessing.at_size(size))
+    track = _track(plan, gps, clock_offset_s, start)
+    grid, no_widths_because = plan.strips.grid, plan.no_widths_because(limits)
+
+    decision = choose(stored, engine, precision, Workload(size, plan.strips.size))
+    stopped_by: BaseException | None = None
+    with open_engine(stored, decision.choice, size=size) as running, ExitStack() as files:
+        announce_run(stored, decision)
+        running.prepare(plan.strips.size)
+        folder = folders.claim_output(folder, folders.RESULTS, RESULT_FILES, overwrite)
+        odometer = Odometer(Matcher(plan.camera, plan.window), track, frame_spacing_m)
+        route = Route(track, grid.start_m)
+        ledger = Ledger(folder, route, grid, limits, section_m, not no_widths_because)
+        surveyor = Surveyor(plan, odometer, route, Measurer(grid, limits, section_m), ledger)
+        files.enter_context(unfinished(folder))
+        files.enter_context(ledger)
+        started_s = time.perf_counter()
+        try:
+            surveyor.drive(running)
+            if plan.drive.problems:
+                raise EdgecrackError("\n".join(plan.drive.problems))
+            odometer.check()
+        except (EdgecrackError, OSError, KeyboardInterrupt) as error:
+            stopped_by = error
+
+        with held_interrupts():
+            try:
+                with files:
+                    if not isinstance(stopped_by, OSError):
+                        surveyor.finish()
+            except OSError as error:
+                stopped_by = stopped_by or error
+            if isinstance(stopped_by, OSError):
+                stopped_by = EdgecrackError(f"Writing to {folder} failed: {stopped_by.strerror}.")
+            rows = ledger.sections
+            written = SUMMARY_FILE, REPORT_FILE
+            result = SurveyResult(
+                format_version=FORMAT_VERSION,
+                videos=plan.drive.labels,
+                gps=None if gps is None else str(gps),
+                out=str(folder),
+                files=[
+                    name for name in RESULT_FILES if name in written or (folder / name).exists()
+                ],
+                complete=stopped_by is None,
+                cut_short_by=(str(stopped_by) or "Ctrl-C or SIGTERM") if stopped_by else None,
+                model=folders.model_label(stored),
+                engine=decision.choice.engine,
+                precision=decision.choice.precision,
+                rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
+                thresholds=asdict(limits),
+                frame_size=list(plan.drive.frame_size),
+                frame_spacing_m=frame_spacing_m,
+                section_m=section_m,
+                width_m=round(grid.width_m, 2),
+                mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
+                no_widths_because=no_widths_because,
+                frames=odometer.frames,
+                matched_frames=odometer.matched_frames,
+                blank_frames=odometer.blank_frames,
+                strips=surveyor.strips,
+                distance_m=round(odometer.distance_m, 2),
+                guessed_m=round(odometer.guessed_m, 2),
+                surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
+                longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
+                transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
+                pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
+                pattern_m=round(sum(r.pattern_m or 0 for r in rows), 2),
+                video_s=round(odometer.time_s, 2),
+                seconds=round(time.perf_counter() - started_s, 2),
+                peak_rss_mb=round(surveyor.peak_rss_mb, 1),
+                warnings=odometer.warnings(),
+                sections=rows,
+            )
+            with suppress(*[OSError] if isinstance(stopped_by, EdgecrackError) else []):
+                write_json(folder / SUMMARY_FILE, asdict(result))
+                write_report(folder, result, ledger.courses, stored.card)
+
+    for warning in result.warnings:
+        log.warning(warning)
+    kept = f"What was measured is kept in {folder}."
+    if isinstance(stopped_by, EdgecrackError):
+        raise EdgecrackError(f"{stopped_by}\n{kept}" if rows else str(stopped_by)) from stopped_by
+    if stopped_by:
+        log.info(kept)
+        raise stopped_by
+    return result
+
+
+def _track(
+    plan: Plan, gps: str | Path | None, offset_s: float, start: str | datetime | None
+) -> Track | None:
+    offset_s = checked_number("--clock-offset-s", offset_s, -_MOST_OFFSET_S, _MOST_OFFSET_S)
+    if gps is None:
+        if offset_s or start:
+            raise EdgecrackError("--start and --clock-offset-s go with --gps.")
+        return None
+    start_s = plan.drive.recorded_at_s if start is None else seconds_of(str(start))
+    if start is not None and start_s is None:
+        raise EdgecrackError(f"--start takes a time like 2026-05-31T14:03:00+02:00, not {start!r}.")
+    return open_track(Path(gps), start_s, offset_s, plan.drive.duration_s)

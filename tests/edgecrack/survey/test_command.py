@@ -1,0 +1,206 @@
+import csv
+import json
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import numpy as np
+import pyogrio.raw
+import pytest
+
+from edgecrack.surveying.rendered.filming import Mount
+from edgecrack.surveying.rendered.road import Road
+from edgecrack_runtime.arrays import Size
+
+QUICK = ("--engine", "onnxruntime", "--precision", "fp32")
+HOSTILE = "=1+1 <img src=x onerror=alert(1)> é"
+
+
+def rows_of(folder):
+    with Path(folder, "sections.csv").open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def surveyed(drive, drives):
+    """With a gap, a noisy name and a track."""
+    video, poses = drive(39, keep=lambda pose: not 8.5 < pose.along_m < 25.9, name=HOSTILE)
+    for file in (video, video.with_suffix(".toml")):
+        shutil.copy(file, file.name)
+    track = drives.write_gpx(Path("track.gpx"), drives.fixes(poses))
+    return drives.survey(Path(video.name), True, section_m=10, gps=track).result
+
+
+def test_the_table_leaves_unseen_road_empty_and_names_as_text(surveyed):
+    seen, unseen, *_ = rows_of(surveyed.out)
+    assert seen["video"] == f"'{HOSTILE}.mp4" and seen["mean_width_mm"] == seen["low_m"] == ""
+    assert (unseen["status"], float(unseen["coverage"])) == ("not surveyed", 0)
+    assert unseen["longitudinal_m"] == unseen["transverse_m"] == unseen["pattern_m2"] == ""
+
+
+def test_gdal_reads_the_sections_and_the_cracks_where_they_are(surveyed, drives):
+    meta, _, _, columns = pyogrio.raw.read(Path(surveyed.out, "sections.geojson").absolute())
+    assert meta["crs"] == "EPSG:4326" and meta["geometry_type"] == "LineString"
+    assert list(columns[list(meta["fields"]).index("start_m")]) == [0, 10, 20, 30]
+    cracks = Path(surveyed.out, "cracks.geojson").absolute()
+    features = json.loads(cracks.read_bytes())["features"]
+    assert pyogrio.read_info(cracks)["features"] == len(features) == 6
+    first = min(features, key=lambda each: each["properties"]["start_m"])
+    degrees = np.array(first["geometry"]["coordinates"])[:, ::-1]
+    north_m, east_m = ((degrees - drives.ORIGIN_DEG) * drives.M_PER_DEGREE).T
+    assert (north_m.min(), north_m.max(), east_m.mean()) == pytest.approx(
+        (0.8, 4.8, -0.75), abs=0.1
+    )
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
+def test_the_report_opens_offline_without_errors(surveyed):
+    from playwright.sync_api import sync_playwright
+
+    complaints, address = [], Path(surveyed.out, "report.html").absolute().as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
+            offline=True
+        )
+        for event in ("console", "pageerror", "dialog", "requestfailed"):
+            page.on(event, lambda what: complaints.append(what))
+        page.on("request", lambda asked: asked.url == address or complaints.append(asked.url))
+        page.goto(address)
+        text = page.inner_text("body")
+        assert page.locator(".map polyline").count() == 4
+        assert page.locator(".map .unseen").count() == 1
+        assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 6
+        page.uncheck("#lines")
+        assert (
+            page.locator(".plain").first.is_visible() and page.locator(".drawn").first.is_hidden()
+        )
+    assert not complaints
+    for words in (
+        HOSTILE,
+        "height_m = 2.0",
+        "bundled",
+        "not surveyed",
+        "severity are not given",
+        "measured on the ground",
+    ):
+        assert words in text
+
+
+def test_it_needs_no_torch_and_keeps_earlier_results(cli, drive):
+    video, _ = drive(9)
+    arguments = (
+        "survey",
+        "--video",
+        video,
+        "--rig",
+        video.with_suffix(".toml"),
+        *QUICK,
+        "--out",
+        "out",
+    )
+    done = cli.without(("torch", "onnx", "scipy", "skimage", "matplotlib"), *arguments)
+    assert "6.6 m driven" in done.stdout, done.stderr
+    assert "earlier results" in cli.error(*arguments)
+    assert "edgecrack[survey]" in cli.without(("jinja2",), *arguments).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("--section-m", 0), "--section-m"),
+        (("--frame-spacing-m", "nan"), "--frame-spacing-m"),
+        (("--gps", "absent.gpx"), "absent.gpx"),
+        (("--clock-offset-s", 5), "go with --gps"),
+        (("--gps", "absent.gpx", "--start", "noon"), "takes a time"),
+        (("--thresholds", "absent.toml"), "absent.toml"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(cli, drive, arguments, cause):
+    video, _ = drive(4)
+    assert cause in cli.error(
+        "survey", "--video", video, "--rig", video.with_suffix(".toml"), *arguments
+    )
+    assert not Path("results").exists()
+
+
+def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
+    video, _ = drive(30)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 3 // 4])
+    message = cli.error(
+        "survey", "--video", video, "--rig", video.with_suffix(".toml"), "--section-m", 10, *QUICK
+    )
+    assert "cut off" in message and len(rows_of("results/001")) == 3
+    assert "not complete" in Path("results/001/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", ["SIGKILL", "SIGTERM", "a full disk"])
+def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive, drives, end):
+    def little_room():
+        if end == "a full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    video, poses = drive(1500 if end == "a full disk" else 400, 1.5)
+    track = drives.write_gpx(Path("track.gpx"), drives.fixes(poses))
+    arguments = (
+        "--video",
+        video,
+        "--rig",
+        video.with_suffix(".toml"),
+        "--gps",
+        track,
+        "--section-m",
+        10,
+    )
+    running = background(*arguments, *QUICK, command="survey", set_up=little_room)
+    if end == "a full disk":
+        running.end(code=1)
+        assert "Writing to out failed" in running.printed
+    else:
+        running.wait_until(lambda: Path("out/sections.csv").exists() and len(rows_of("out")) >= 2)
+        running.end(getattr(signal, end), -9 if end == "SIGKILL" else 1)
+    rows = rows_of("out")
+    assert 2 <= len(rows) < len(poses) * 0.14 and all(
+        Path("out", r["picture"]).exists() for r in rows
+    )
+    assert len(json.loads(Path("out/sections.geojson").read_bytes())["features"]) >= len(rows)
+    assert json.loads(Path("out/cracks.geojson").read_bytes())["features"]
+    assert Path("out/summary.json").exists() == (end != "SIGKILL")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pitch_deg", [90, 25])
+@pytest.mark.parametrize(("oracle", "tolerance"), [(True, 0.03), (False, 0.1)])
+def test_a_rendered_road_gets_its_length_and_kinds(drives, tmp_path, pitch_deg, oracle, tolerance):
+    road, mount = (
+        Road(2, 20),
+        Mount(Size(1280, 720), 2.2 if pitch_deg == 90 else 1.5, pitch_deg, 80),
+    )
+    rows = drives.with_true_masks(road.rows, road.mask_rows) if oracle else road.rows
+    video = drives.film(
+        tmp_path / "road.mp4", rows, road.texel_m, mount, drives.poses(-3, 20, 0.7, 15)
+    )
+    found = drives.survey(video, oracle)
+    assert found.length_m == pytest.approx(drives.true_length_m(road.cracks), rel=tolerance)
+    assert found.right_kind(road.cracks, -3) > 0.9
+
+
+def test_the_distance_over_real_asphalt_comes_from_the_pictures(drives, real_data, tmp_path):
+    paving, mount = (
+        drives.Paving(real_data / "CrackForest", most=24),
+        Mount(Size(480, 270), 1.95, 90, 70),
+    )
+    poses = drives.poses(1, 10, 0.5, 10, stop_s=1)
+    video = drives.film(tmp_path / "real.mp4", paving.rows, paving.texel_m, mount, poses)
+    assert drives.survey(video, True).result.distance_m == pytest.approx(9, rel=0.01)
+
+
+@pytest.mark.slow
+def test_the_demo_finds_its_worst_road_in_the_middle(cli):
+    summary = cli.json("demo", "--survey")
+    worst = max(summary["sections"], key=lambda section: section["crack_m_per_100m2"])
+    assert summary["complete"] and 80 <= worst["start_m"] < 120
+    assert {"report.html", "cracks.geojson"} <= {
+        file.name for file in Path(summary["out"]).iterdir()
+    }
