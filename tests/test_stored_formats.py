@@ -57,6 +57,17 @@ def test_a_stored_unfinished_run_resumes(stored, monkeypatch):
     assert all(map(str.startswith, resumed[:-1], earlier[:-1]))
 
 
+@each_version
+def test_a_stored_archive_resumes(stored):
+    shutil.copytree(stored, ".", dirs_exist_ok=True)
+    rows = Path("archive/road/frames.csv").read_bytes()
+    shutil.copy("card/road.mp4", "card/later.mp4")
+    settings = {"engine": "onnxruntime", "precision": "fp32", "overlay": False, "reference": False}
+    result = edgecrack.run_archive("card", model="model", out="archive", resume=True, **settings)
+    assert (result.skipped, result.frames, result.complete) == (1, 4, True)
+    assert Path("archive/road/frames.csv").read_bytes() == rows
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
