@@ -1,5 +1,7 @@
 """Distance that follows the pictures from frame to frame, and the track over hundreds of metres."""
 
+from collections import deque
+
 import numpy as np
 
 from edgecrack.surveying.camera import Doubles
@@ -7,9 +9,10 @@ from edgecrack.surveying.tracks import Track
 
 _SLACK_M = 6
 """A track errs by this much, so a smaller disagreement corrects nothing."""
-_CATCH_UP_M, _LEARN_M = 50, 250
-_FROZEN_M = 30
-"""How far the track moves under a still picture before the picture is disbelieved."""
+_CATCH_UP_M, _MOST_CATCH_UP = 100, 0.03
+"""Catching up stretches the cracks too, so it is slow."""
+_FEWEST_CHORDS, _MOST_CHORDS = 8, 100
+_STRAY_SHARE = 0.3
 
 
 class Chainage:
@@ -18,42 +21,38 @@ class Chainage:
     def __init__(self, track: Track | None) -> None:
         self._track = track
         self._chord_m = float(np.clip(8 * track.noise_m, 5, 25)) if track else 0
-        self.distance_m, self.gain, self.frozen = 0.0, 1.0, False
-        self._lasting_gain, self._behind_m = 1.0, 0.0
+        self.distance_m, self.gain = 0.0, 1.0
+        self.scale = 1.0
+        """The track's metres in one of the pictures': not 1 if the rig is wrong."""
+        self._ratios = deque[float](maxlen=_MOST_CHORDS)
         self._anchor: Doubles | None = None
-        self._since_anchor_m = self._by_pictures_m = self._by_track_m = 0.0
+        self._since_anchor_m = self._behind_m = 0.0
 
-    @property
-    def scale(self) -> float | None:
-        return self._by_track_m / self._by_pictures_m if self._by_pictures_m > 100 else None
-
-    def advance(self, time_s: float, picture_m: float) -> float:
-        """Returns the metres that the pictures missed, which are skipped."""
+    def advance(self, time_s: float, picture_m: float) -> None:
         self.distance_m += self.gain * picture_m
         self._since_anchor_m += picture_m
-        self.frozen = self.frozen and abs(picture_m) < 0.01
         place = self._track.fixed_at(time_s) if self._track else None
         if place is None or self._anchor is None:
+            self._anchor, self._since_anchor_m, self.gain = place, 0, self.scale
+        elif self._since_anchor_m >= self._chord_m:
+            # After missing frames, one chord may cut across a whole bend.
+            if self._since_anchor_m < 2 * self._chord_m:
+                self._correct(float(np.linalg.norm(place - self._anchor)) / self._since_anchor_m)
             self._anchor, self._since_anchor_m = place, 0
-            return 0
-        chord_m = float(np.linalg.norm(place - self._anchor))
-        missed_m = chord_m - self.gain * abs(self._since_anchor_m)
-        if missed_m > (0 if self.frozen else _FROZEN_M):
-            self.distance_m += missed_m
-            self._anchor, self._since_anchor_m, self.frozen = place, 0, abs(picture_m) < 0.01
-            return missed_m
-        if self._since_anchor_m >= self._chord_m:
-            self._correct(chord_m)
-            self._anchor, self._since_anchor_m = place, 0
-        return 0
 
-    def _correct(self, chord_m: float) -> None:
-        self._by_track_m += chord_m
-        self._by_pictures_m += self._since_anchor_m
-        # After missing frames, one chord may cut across a whole bend.
-        if self._since_anchor_m < 2 * self._chord_m:
-            self._behind_m += chord_m - self.gain * self._since_anchor_m
+    def _correct(self, ratio: float) -> None:
+        """By the median: reflections, and a clock that is off, spoil some chords wholly."""
+        self._ratios.append(ratio)
+        typical = float(np.median(self._ratios))
+        if abs(ratio - typical) <= _STRAY_SHARE * typical and 0.5 < typical < 2:
+            self._behind_m += (ratio - self.gain) * self._since_anchor_m
+            # The standard error of a median is 1.86 median deviations over the root of the count.
+            error = (
+                1.86
+                * np.median(np.abs(np.subtract(self._ratios, typical)))
+                / len(self._ratios) ** 0.5
+            )
+            if len(self._ratios) >= _FEWEST_CHORDS:
+                self.scale = typical if abs(typical - 1) > 0.01 + 3 * error else 1.0
         excess = (self._behind_m - np.clip(self._behind_m, -_SLACK_M, _SLACK_M)) / _CATCH_UP_M
-        lasting = self._lasting_gain + excess * self._chord_m / _LEARN_M
-        self._lasting_gain = float(np.clip(lasting, 0.5, 2))
-        self.gain = float(np.clip(self._lasting_gain + excess, 0.5, 2))
+        self.gain = self.scale * (1 + float(np.clip(excess, -_MOST_CATCH_UP, _MOST_CATCH_UP)))

@@ -1,8 +1,12 @@
 """Videos in order, on one clock."""
 
+from collections import deque
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edgecrack.surveying.tracks.times import seconds_of
 from edgecrack_runtime.arrays import RgbImage, size_of
@@ -11,6 +15,8 @@ from edgecrack_runtime.sources.video import VideoSource
 
 _PAUSE_S = 2
 """A file's start is stamped in whole seconds, so a shorter pause between two cannot be told."""
+_REPEATED_S = 5
+"""Dashcams start a file with up to so much of the one before."""
 
 
 @dataclass(frozen=True)
@@ -55,9 +61,13 @@ class Drive:
 
     def shots(self) -> Generator[Shot, None, None]:
         """A file that breaks off is noted in `problems`, and the next one goes on."""
-        end_s = 0.0
+        end_s, latest = (
+            0.0,
+            deque[tuple[float, NDArray[np.int16]]](maxlen=round(_REPEATED_S * self.rate) + 2),
+        )
         for index, source in enumerate(self._sources):
-            start_s = self._start_s(index, end_s)
+            start_s, step_s = self._start_s(index, end_s), float(1 / source.rate)
+            new_from_s = end_s - step_s / 2
             try:
                 with source:
                     for frame in source:
@@ -66,8 +76,13 @@ class Drive:
                                 f"{source.path} changes its size at frame {frame.index}."
                             )
                         within_s = float(frame.time_s or 0)
-                        end_s = start_s + within_s + float(1 / source.rate)
-                        yield Shot(frame.image, start_s + within_s, source.label, within_s)
+                        glimpse = frame.image[::9, ::9, 1].astype(np.int16)
+                        if not frame.index and (repeated_s := _time_of(glimpse, latest)):
+                            start_s = repeated_s
+                        if (time_s := start_s + within_s) >= new_from_s:
+                            end_s = time_s + step_s
+                            latest.append((time_s, glimpse))
+                            yield Shot(frame.image, time_s, source.label, within_s)
             except EdgecrackError as error:
                 self.problems.append(str(error))
                 end_s = max(end_s, start_s + source.duration_s)
@@ -84,3 +99,14 @@ class Drive:
                     f"{self._sources[index - 1].path}. Name the videos in the order of the drive."
                 )
         return end_of_previous_s
+
+
+def _time_of(
+    glimpse: NDArray[np.int16], latest: Sequence[tuple[float, NDArray[np.int16]]]
+) -> float | None:
+    """Of the one frame that it repeats: it is far more like that than like any other."""
+    unlike = np.array([np.abs(glimpse - each).mean() for _, each in latest])
+    if len(unlike) < 3:
+        return None
+    best, second = np.argsort(unlike)[:2]
+    return latest[best][0] if unlike[best] < 0.6 * unlike[second] else None

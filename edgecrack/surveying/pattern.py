@@ -61,7 +61,7 @@ class Pattern:
         for label in range(1, count):
             patch = (labels == label).view(np.uint8)
             (outline,), _ = cv2.findContours(patch, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-            x, y = cv2.approxPolyDP(outline, 0.7, closed=True)[:, 0].T
+            x, y = cv2.approxPolyDP(outline, 0.7, closed=True)[::-1, 0].T  # Anticlockwise on a map.
             corners = (x - _BORDER + 0.5 + 1j * (y + first - _BORDER + 0.5)) * CELL_M
             found.append(
                 (np.append(corners, corners[0]), stats[label, cv2.CC_STAT_AREA] * CELL_M**2)

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from edgecrack.surveying.lines import Line
 
-_REACH_M = 0.06
+_REACH_M = 0.12
 """To each side of the centreline."""
 _STRAY_M = 0.008
 """How far the crack's darkest point may lie from the centreline."""

@@ -12,7 +12,9 @@ from edgecrack.engines import open_engine
 from edgecrack.engines.choosing import choose
 from edgecrack.engines.trials import Workload
 from edgecrack.running.options import whole_number
-from edgecrack.running.results import SUMMARY_FILE, unfinished
+from edgecrack.running.results import SUMMARY_FILE, claimed, make_room
+from edgecrack.running.summary import in_words
+from edgecrack.surveying.doubts import doubts_of
 from edgecrack.surveying.measuring import Measurer
 from edgecrack.surveying.odometer import Odometer
 from edgecrack.surveying.outputs.ledger import MAP_FILES, PICTURES, TABLE_FILE, Ledger
@@ -72,26 +74,26 @@ def survey(
 
     decision = choose(stored, engine, precision, Workload(size, plan.strips.size))
     stopped_by: BaseException | None = None
-    with open_engine(stored, decision.choice, size=size) as running, ExitStack() as files:
+    with open_engine(stored, decision.choice, size=size) as running, ExitStack() as holding:
         announce_run(stored, decision)
         running.prepare(plan.strips.size)
-        folder = folders.claim_output(folder, folders.RESULTS, RESULT_FILES, overwrite)
+        folder = holding.enter_context(claimed(folder, RESULT_FILES, overwrite))
         odometer = Odometer(Matcher(plan.camera, plan.window), track, frame_spacing_m)
         route = Route(track, grid.start_m)
         ledger = Ledger(folder, route, grid, limits, section_m, not no_widths_because)
         surveyor = Surveyor(plan, odometer, route, Measurer(grid, limits, section_m), ledger)
-        files.enter_context(unfinished(folder))
+        files = holding.enter_context(ExitStack())
         files.enter_context(ledger)
         started_s = time.perf_counter()
         try:
             surveyor.drive(running)
-            if plan.drive.problems:
-                raise EdgecrackError("\n".join(plan.drive.problems))
-            odometer.check()
+            if problems := [*plan.drive.problems, *filter(None, [odometer.problem()])]:
+                raise EdgecrackError("\n".join(problems))
         except (EdgecrackError, OSError, KeyboardInterrupt) as error:
             stopped_by = error
 
         with held_interrupts():
+            make_room(folder)
             try:
                 with files:
                     if not isinstance(stopped_by, OSError):
@@ -111,7 +113,7 @@ def survey(
                     name for name in RESULT_FILES if name in written or (folder / name).exists()
                 ],
                 complete=stopped_by is None,
-                cut_short_by=(str(stopped_by) or "Ctrl-C or SIGTERM") if stopped_by else None,
+                cut_short_by=in_words(stopped_by),
                 model=folders.model_label(stored),
                 engine=decision.choice.engine,
                 precision=decision.choice.precision,
@@ -137,7 +139,7 @@ def survey(
                 video_s=round(odometer.time_s, 2),
                 seconds=round(time.perf_counter() - started_s, 2),
                 peak_rss_mb=round(surveyor.peak_rss_mb, 1),
-                warnings=odometer.warnings(),
+                warnings=list(doubts_of(plan, odometer)),
                 sections=rows,
             )
             with suppress(*[OSError] if isinstance(stopped_by, EdgecrackError) else []):

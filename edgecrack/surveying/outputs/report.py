@@ -19,7 +19,7 @@ from edgecrack_runtime.files import write_atomically
 REPORT_FILE = "report.html"
 _WORST = 5
 _LEAST_SHARE = 0.25
-"""Of a section's length. One crack in a last metre would otherwise rank as the worst road."""
+"""Of a section's length. One metre, cracked or sound, says nothing of the rest."""
 
 
 def write_report(
@@ -28,8 +28,9 @@ def write_report(
     import jinja2
 
     def class_of(section: Section) -> str:
-        density = section.crack_m_per_100m2
-        return "unseen" if density is None else f"class-{bisect_right(breaks, density)}"
+        if not _is_judged(section, result):
+            return "unseen"
+        return f"class-{bisect_right(breaks, section.crack_m_per_100m2 or 0)}"
 
     def embedded(name: str) -> str:
         return f"data:image/jpeg;base64,{base64.b64encode((folder / name).read_bytes()).decode()}"
@@ -60,10 +61,14 @@ def write_report(
     write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
 
 
+def _is_judged(section: Section, result: SurveyResult) -> bool:
+    seen_m = section.coverage * (section.end_m - section.start_m)
+    return seen_m >= _LEAST_SHARE * min(result.section_m, result.surveyed_m) and seen_m > 0
+
+
 def worst_of(result: SurveyResult) -> list[Section]:
     def rank(section: Section) -> tuple[bool, float]:
-        seen_m = section.coverage * (section.end_m - section.start_m)
-        return seen_m >= _LEAST_SHARE * result.section_m, section.crack_m_per_100m2 or 0
+        return _is_judged(section, result), section.crack_m_per_100m2 or 0
 
     seen = [section for section in result.sections if section.picture]
     return sorted(seen, key=rank, reverse=True)[:_WORST]

@@ -9,7 +9,7 @@ from edgecrack.data.limits import Limit, check_size
 from edgecrack.data.text import read_text
 from edgecrack.surveying.camera import Doubles
 from edgecrack.surveying.earth import places_of
-from edgecrack.surveying.tracks.cleaning import believable, extent_m, thinned
+from edgecrack.surveying.tracks.cleaning import believable, extent_m, not_held, not_stray, thinned
 from edgecrack.surveying.tracks.fixes import Clock, Fixes
 from edgecrack.surveying.tracks.gpx import read_gpx
 from edgecrack.surveying.tracks.nmea import SENTENCE, read_nmea
@@ -102,16 +102,18 @@ def _cleaned(file: Path, fixes: Fixes, times_s: Doubles) -> tuple[Doubles, Doubl
             f"The positions in {file} are rounded to 100 m or more. Save them with six decimals."
         )
     places = places_of(*degrees.T)
-    kept = thinned(times_s)
-    if len(kept) > 1:
-        sound = kept[believable(times_s[kept], places[kept])]
-        if leaps := len(kept) - len(sound):
-            log.warning(
-                f"Left out of {file}, as no vehicle could have been there: {leaps} of its fixes."
-            )
-        kept = sound
+    kept = distinct = thinned(times_s)
+    for sound in (not_held, believable, not_stray):
+        kept = kept[sound(times_s[kept], places[kept])] if len(kept) > 1 else kept
     if len(kept) < 2:
         raise EdgecrackError(f"{file} holds fewer than two usable fixes.")
+    if (interval_s := np.median(np.diff(times_s[kept]))) > 60:
+        raise EdgecrackError(
+            f"The fixes in {file} are {interval_s:.0f} s apart, which is too far to follow a road. "
+            "If its times are milliseconds, name their column time_ms."
+        )
+    if left_out := len(distinct) - len(kept):
+        log.warning(f"No vehicle could have been at {left_out} of the fixes in {file}: left out.")
     return times_s[kept], places[kept]
 
 

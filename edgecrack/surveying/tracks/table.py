@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -23,9 +24,12 @@ _NAMES = {
 _OTHER_THINGS = re.compile(r"\b(acc(el|uracy)?|err(or)?|ref|std|sigma|zone|offset|delta)\b")
 _AXES = {"latitude": "y", "longitude": "x"}
 """As a GIS names them."""
-_HEMISPHERES = {"n s": "latitude", "e w": "longitude"}
+_HEMISPHERES = {
+    "latitude's side": r"^n ?s\b|lat\w* ?(dir|ref|hem)",
+    "longitude's side": r"^e ?w\b|(lon|lng)\w* ?(dir|ref|hem)",
+}
 _MOST_PREAMBLE_LINES = 50
-_NUMBER = r"(\d+(?:[.,]\d*)?(?:e-?\d+)?)"
+_NUMBER = r"(\d+(?:[.,]\d*)?(?:e[-+]?\d+)?)"
 _MINUTES = rf"(?:{_NUMBER}['\u2032] ?(?:{_NUMBER}(?:\"|\u2033|'')?)?)?"
 _ANGLE = re.compile(
     rf"([NSEW]?) ?([-+\u2212]?){_NUMBER}(?: ?(?:°|deg) ?{_MINUTES})? ?([NSEW]?)", re.IGNORECASE
@@ -75,7 +79,9 @@ def _header(file: Path, lines: list[str]) -> _Header:
             names = next(
                 csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
             )
-            columns = _columns(list(map(_words, names)))
+            below = (line for line in lines[index + 1 : index + 5] if re.search(r"\d", line))
+            example = next(below, "").split(separator) + [""] * len(names)
+            columns = _columns(list(map(_words, names)), example)
             if len({columns.get(name) for name in _AXES} - {None}) < 2:
                 continue
             if "time" not in columns:
@@ -90,8 +96,13 @@ def _header(file: Path, lines: list[str]) -> _Header:
     )
 
 
-def _columns(names: list[str]) -> dict[str, int]:
-    """Of several that fit, one in UTC is taken, else the one with the plainest name."""
+def _columns(names: list[str], example: list[str]) -> dict[str, int]:
+    """Of several times, one with a date is taken, then one in UTC. Else the plainest name is."""
+
+    def rank(index: int, meaning: str) -> tuple[bool, bool, int]:
+        elapsed = meaning == "time" and re.fullmatch(r"\s*\d{1,8}([.,]\d*)?\s*", example[index])
+        return bool(elapsed), "utc" not in names[index], names[index].count(" ")
+
     found = {}
     for meaning, pattern in _NAMES.items():
         fitting = [
@@ -100,12 +111,13 @@ def _columns(names: list[str]) -> dict[str, int]:
             if re.search(rf"\b({pattern})\b", name) and not _OTHER_THINGS.search(name)
         ] or [index for index, name in enumerate(names) if name == _AXES.get(meaning)]
         if fitting:
-            found[meaning] = min(
-                fitting, key=lambda i: ("utc" not in names[i], names[i].count(" "))
-            )
+            found[meaning] = min(fitting, key=partial(rank, meaning=meaning))
     if "date" in found and found.setdefault("time", found["date"]) == found["date"]:
         del found["date"]
-    return found | {name: names.index(name) for name in _HEMISPHERES if name in names}
+    for meaning, pattern in _HEMISPHERES.items():
+        if fitting := [index for index, name in enumerate(names) if re.search(pattern, name)]:
+            found[meaning] = fitting[0]
+    return found
 
 
 def _rows(file: Path, lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
@@ -113,7 +125,8 @@ def _rows(file: Path, lines: list[str], header: _Header) -> Iterator[tuple[int, 
     try:
         for row in reader:
             number, cells = header.line + 1 + reader.line_num, [cell.strip() for cell in row]
-            if not any(cells) or cells[0].startswith("#") or row == header.names:
+            has_digits = any(map(str.isdigit, "".join(cells)))  # A row of units has none.
+            if not has_digits or cells[0].startswith("#") or row == header.names:
                 continue
             if any(cells[len(header.names) :]):
                 raise EdgecrackError(
@@ -148,12 +161,8 @@ def _angle(where: str, cells: list[str], header: _Header, name: str) -> float:
         raise EdgecrackError(f"{where} has the {name} {text!r}. Write degrees, like -48.137154.")
     before, sign, *parts, after = (part or "" for part in written.groups())
     degrees = sum(float(part.replace(",", ".") or 0) / 60**n for n, part in enumerate(parts))
-    beside = [
-        cells[header.columns[k]]
-        for k, of in _HEMISPHERES.items()
-        if of == name and k in header.columns
-    ]
+    beside = cells[header.columns.get(f"{name}'s side", header.columns[name])]
     negative = sign in ("-", "\N{MINUS SIGN}") or {"S", "W"} & {
-        each.upper() for each in (before, after, *beside)
+        each.upper() for each in (before, after, beside)
     }
     return -degrees if negative else degrees

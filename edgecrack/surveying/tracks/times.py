@@ -56,7 +56,8 @@ def read_times(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], Clock]
     if not readings:
         raise max(refusals, key=lambda error: error.row)
     if np.abs(readings[0]).max() < 2 * DAY_S:
-        return [over_midnight(readings[0])], Clock.TIME_OF_DAY
+        from_zero = readings[0][0] < 2  # A stopwatch.
+        return [over_midnight(readings[0])], Clock.ELAPSED if from_zero else Clock.TIME_OF_DAY
     return readings, Clock.DATED
 
 
@@ -84,6 +85,8 @@ def _from_text(text: str, row: int, day_first: bool) -> float:
 
     if re.fullmatch(r"\d\d:\d\d[.,]\d", text):
         raise UnreadableTimeError(row, "has lost its hour, which a spreadsheet does on saving")
+    if re.match(r"\d{6} ", text):
+        raise UnreadableTimeError(row, "has a date that could start with the day or the year")
     if not re.search(r"\d:\d|\d{6}", text):
         raise UnreadableTimeError(row)
     if written := _YEAR_LAST.match(text):

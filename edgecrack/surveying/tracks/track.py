@@ -41,12 +41,16 @@ class Track:
         return None if before is None or after is None else float(after - before)
 
     def _between_fixes(self, values: Doubles, time_s: float, longest_s: float) -> Doubles | None:
-        after = min(max(1, int(self._times_s.searchsorted(time_s))), len(values) - 1)
-        start_s, end_s = self._times_s[after - 1 : after + 1]
-        if (
-            end_s - start_s > longest_s
-            or not start_s - _OVERHANG_S <= time_s <= end_s + _OVERHANG_S
-        ):
-            return None
-        share = (time_s - start_s) / (end_s - start_s)
-        return np.asarray(values[after - 1] + share * (values[after] - values[after - 1]))
+        within = int(self._times_s.searchsorted(time_s))
+        for after in (within, within - 1, within + 1):
+            if 0 < after < len(values):
+                start_s, end_s = self._times_s[after - 1 : after + 1]
+                if (
+                    end_s - start_s <= longest_s
+                    and start_s - _OVERHANG_S <= time_s <= end_s + _OVERHANG_S
+                ):
+                    share = (time_s - start_s) / (end_s - start_s)
+                    return np.asarray(
+                        values[after - 1] + share * (values[after] - values[after - 1])
+                    )
+        return None

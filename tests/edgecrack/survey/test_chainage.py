@@ -5,18 +5,21 @@ from edgecrack.surveying.chainage import Chainage
 from edgecrack.surveying.tracks import Track
 
 
-def driven_m(seed, picture_scale=1.0, radius_m=1e6):
+def driven_m(seed, picture_scale=1.0, radius_m=1e6, clock_s=0, noise=3, stray_m=0):
     """Two kilometres at 10 m/s, with a stop of two minutes half way and GPS noise of 3 m."""
     times_s = np.arange(0, 320.1, 0.2)
     true_m = np.interp(times_s, (0, 100, 220, 320), (0, 1000, 1000, 2000))
     places = radius_m * np.exp(1j * true_m[::5] / radius_m)
-    noise_m = np.random.default_rng(seed).normal(0, 3, (len(places), 3)) * (1, 1, 0)
+    noise_m = np.random.default_rng(seed).normal(0, noise, (len(places), 3)) * (1, 1, 0)
+    noise_m[40:45, 0] += stray_m
     track = Track(
-        times_s[::5], np.column_stack([places.real, places.imag, 0 * places.real]) + noise_m
+        times_s[::5] + clock_s,
+        np.column_stack([places.real, places.imag, 0 * places.real]) + noise_m,
     )
     chainage = Chainage(track)
     for time_s, step_m in zip(times_s, np.diff(true_m, prepend=0), strict=True):
-        assert chainage.advance(time_s, picture_scale * step_m) == 0
+        chainage.advance(time_s, picture_scale * step_m)
+        assert picture_scale != 1 or abs(chainage.gain - 1) < 0.05
     return chainage, track
 
 
@@ -35,3 +38,8 @@ def test_the_track_corrects_a_rig_whose_height_is_wrong(picture_scale):
     chainage, _ = driven_m(0, picture_scale)
     assert chainage.distance_m == pytest.approx(2000, abs=20)
     assert chainage.scale == pytest.approx(1 / picture_scale, rel=0.01)
+
+
+@pytest.mark.parametrize("fault", [{"clock_s": 5}, {"clock_s": -5}, {"stray_m": 40}])
+def test_a_wrong_clock_or_a_reflection_stretches_nothing(fault):
+    assert driven_m(0, noise=0, **fault)[0].distance_m == pytest.approx(2000, abs=8)

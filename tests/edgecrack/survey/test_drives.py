@@ -187,3 +187,34 @@ def test_a_pause_between_videos_is_road_not_surveyed_and_their_order_matters(
     )
     with pytest.raises(EdgecrackError, match="order of the drive"):
         survey(second, more=[first], gps=track)
+
+
+def test_a_second_that_a_dashcam_repeats_is_counted_once(drive, survey):
+    first, _ = drive(29, keep=lambda pose: pose.time_s < 2.05, name="a", started=None)
+    second, _ = drive(29, keep=lambda pose: pose.time_s > 1.05, name="b", started=None)
+    assert_sections(survey(first, more=[second]), [WHOLE] * 3)
+
+
+def test_a_long_break_is_bridged_by_the_track_and_never_guessed(drive, drives, gpx, survey):
+    later = drives.STARTED + timedelta(hours=2)
+    first, poses = drive(49, keep=lambda pose: pose.time_s < 2.95, name="a")
+    second, _ = drive(49, keep=lambda pose: pose.time_s > 3.95, name="b", started=later)
+    with pytest.raises(EdgecrackError, match="Survey the rest of the drive apart"):
+        survey(first, more=[second])
+    fixes = drives.fixes(poses)
+    track = gpx(fixes[:4] + drives.fixes(poses, started=later - timedelta(seconds=4))[4:])
+    assert survey(first, more=[second], gps=track).distance_m == pytest.approx(46.6, abs=1)
+
+
+def test_a_clock_that_is_off_at_a_stop_costs_no_road(drive, drives, gpx, survey):
+    video, poses = drive(79, 1, stop_s=6)
+    result = survey(video, gps=gpx(drives.fixes(poses)), clock_offset_s=-4)
+    assert_sections(result, [WHOLE] * 8)
+
+
+def test_what_could_not_be_seen_or_does_not_add_up_is_said(drive, drives, gpx, survey):
+    video, poses = drive(25, 1)
+    doubled = survey(video, gps=gpx(drives.fixes(poses)), frame_spacing_m=2, size=64)
+    assert "50 mm a pixel" in doubled.warnings[0] and "--frame-spacing-m" in doubled.warnings[1]
+    with pytest.raises(EdgecrackError, match="No frame shows the road"):
+        survey(drive(5, change=lambda pose, image: 0 * image)[0])

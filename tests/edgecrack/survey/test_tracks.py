@@ -100,6 +100,19 @@ SAVED = {
     "hemisphere columns": table("time,lat,N/S,lon,E/W", row="{t},{lat},S,{lon},W").replace(
         ",-", ","
     ),
+    "exif's hemispheres": table(
+        "time,GPSLatitudeRef,GPSLatitude,GPSLongitudeRef,GPSLongitude", row="{t},S,{lat},W,{lon}"
+    ).replace(",-", ","),
+    "exponents": table(row="{t},{lat:.8E},{lon:.8E}"),
+    "units": table("time,lat,lon\nUTC,deg,deg"),
+    "elapsed beside dated": table(
+        "time,timestamp,lat,lon", lambda t: f"{(t - START).seconds + 30},{t}"
+    ),
+    "a stopwatch": table(time=lambda t: t - START),
+    "held in a tunnel": table(
+        fixes=[(t, FIXES[4][1] if 4 < s < 16 else a, o) for s, (t, a, o) in enumerate(FIXES)]
+    ),
+    "a reflection": table(fixes=[*FIXES[:10], (*FIXES[10][:2], -70.2503), *FIXES[11:]]),
     "minutes": table(row="{t},{lat},70°15'0\"W"),
     "gpx": gpx(),
     "gpx 1.0 with a mark": "\ufeff" + gpx(version="1/0"),
@@ -142,6 +155,8 @@ def test_a_track_is_the_same_however_it_was_saved(form):
         (table().replace("-33.499730", "-33.499.730"), "line 5, has the latitude"),
         (table(row="{t},{lat:.3f},{lon:.3f}"), "rounded"),
         (table(row="{t},3329.97,7015.0"), "must be degrees"),
+        (table(time=lambda t: 1000 * (t - START).seconds), "time_ms"),
+        (table("date,time,lat,lon", "{:%d%m%y,%H%M%S}".format), "the day or the year"),
         (table(fixes=FIXES[:1]), "fewer than two"),
         ('<gpx><trk><trkseg><trkpt lat="1" lon="2"/></trkseg></trk></gpx>', "no times"),
         (gpx().replace("</ele>", "</el>"), "not valid GPX"),
