@@ -116,7 +116,8 @@ class Background:
 
     def __init__(self, *arguments, command="run", set_up=lambda: None):
         def in_the_child():
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            for number in (signal.SIGINT, signal.SIGHUP):
+                signal.signal(number, signal.SIG_DFL)
             set_up()
 
         self._log = Path("printed.txt")

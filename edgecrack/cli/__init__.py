@@ -1,7 +1,9 @@
 """The `edgecrack` command. Each module parses, calls one function, and prints."""
 
+import io
 import logging
 import signal
+import sys
 from typing import Any
 
 import click
@@ -18,12 +20,16 @@ from edgecrack.cli.run import run
 from edgecrack.cli.survey import survey
 from edgecrack.cli.train import train
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.interrupts import REQUESTS_TO_STOP
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        # A service manager's request to stop is as orderly as Ctrl-C.
-        before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # They are as orderly as Ctrl-C, unless `nohup` has said to ignore one.
+        heeded = [each for each in REQUESTS_TO_STOP if signal.getsignal(each) != signal.SIG_IGN]
+        before = {each: signal.signal(each, signal.default_int_handler) for each in heeded}
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be UTF-8.
         try:
             with show_logs(logging.INFO):
                 return super().invoke(ctx)
@@ -35,7 +41,8 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}.") from error
         finally:
-            signal.signal(signal.SIGTERM, before)
+            for number, handler in before.items():
+                signal.signal(number, handler)
 
 
 @click.group(

@@ -17,7 +17,7 @@ CAMERA_SEGMENT_S = 600.0
 
 
 def file_path(name: str | Path) -> Path:
-    if re.match(r"[a-z]{3,}:[/\\]", str(name)) and not Path(name).exists():
+    if re.match(r"(?i)[a-z]{3,}:[/\\]|[^/\\]+:[^/\\]\S*@", str(name)) and not Path(name).exists():
         # Not quoted, for it may hold a password.
         raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
     return Path(name)

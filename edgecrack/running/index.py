@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from edgecrack.running.results import INDEX_FILE, SUMMARY_FILE, read_summary
+from edgecrack.running.results import INDEX_FILE, SUMMARY_FILE, TABLE_FILE, is_archive, read_summary
 from edgecrack.running.videos import Video
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically, write_json
@@ -76,13 +76,13 @@ def write_index(result: ArchiveResult, archive: Path) -> None:
 
 
 def read_index(archive: Path) -> ArchiveResult | None:
-    if "videos" not in (stored := read_summary(archive)):
+    if not is_archive(stored := read_summary(archive)):
         return None
     try:
         if stored["format_version"] > FORMAT_VERSION:
             raise EdgecrackError(f"A later edgecrack wrote {archive}. Upgrade edgecrack.")
         entries = [Entry(**each) for each in stored["videos"]]
-        if any(each.folder != _folder_name(each.folder) for each in entries):
+        if any(each.folder != _flat(each.folder) for each in entries):
             raise ValueError("it names a folder outside the archive")
         return ArchiveResult(**{**stored, "videos": entries})
     except (TypeError, ValueError, KeyError, AttributeError) as error:
@@ -103,7 +103,7 @@ def enter(videos: Sequence[Video], earlier: Sequence[Entry], archive: Path) -> l
     entries = []
     for video in videos:
         namesakes = unclaimed.get(video.path.name, [])
-        if entry := _earlier_entry(video, namesakes):
+        if entry := _earlier_entry(video, namesakes, archive):
             namesakes.remove(entry)
         else:
             name = _folder_name(video.name.removesuffix(video.path.suffix))
@@ -115,16 +115,29 @@ def enter(videos: Sequence[Video], earlier: Sequence[Entry], archive: Path) -> l
     return entries
 
 
-def _earlier_entry(video: Video, namesakes: Sequence[Entry]) -> Entry | None:
+def _earlier_entry(video: Video, namesakes: Sequence[Entry], archive: Path) -> Entry | None:
     same_content = [e for e in namesakes if e.fingerprint and e.fingerprint == video.fingerprint]
     same_place = [e for e in namesakes if e.source == str(video.path)]
-    harmless = [e for e in same_place if not e.frames or video.fingerprint is None]
+    harmless = [
+        e for e in same_place if video.fingerprint is None or not _has_rows(archive / e.folder)
+    ]
     best_first = [*(e for e in same_content if e in same_place), *same_content, *harmless[::-1]]
     return next(iter(best_first), None)
 
 
+def _has_rows(folder: Path) -> bool:
+    """A run that lost its power has those, and no summary to say so."""
+    if not (folder / TABLE_FILE).is_file():
+        return False
+    with (folder / TABLE_FILE).open("rb") as table:
+        return bool(table.readline() and table.readline())
+
+
 def _folder_name(name: str) -> str:
-    flat = name.replace("/", "_").replace("\\", "_").replace(":", "_").lstrip(".")
-    if len(encoded := flat.encode(errors="replace")) > _LONGEST_NAME_BYTES + 20:
-        flat = encoded[-_LONGEST_NAME_BYTES:].decode(errors="ignore").lstrip(".")
-    return flat or "video"
+    if len(encoded := name.encode(errors="replace")) > _LONGEST_NAME_BYTES:
+        name = encoded[-_LONGEST_NAME_BYTES:].decode(errors="ignore")
+    return _flat(name)
+
+
+def _flat(name: str) -> str:
+    return name.replace("/", "_").replace("\\", "_").replace(":", "_").lstrip(".") or "video"

@@ -3,10 +3,11 @@
 import json
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from edgecrack import folders
 from edgecrack_runtime.errors import EdgecrackError
@@ -31,7 +32,7 @@ def check_results_folder(out: Path | None, source: Path | None, overwrite: bool)
     if out is None:
         return
     earlier = read_summary(out)
-    if "videos" in earlier:
+    if is_archive(earlier):
         raise EdgecrackError(f"{out} holds an archive. Pass --resume, or choose another --out.")
     for path in (out / name for name in result_names(out)):
         if source and source.resolve().is_relative_to(path.resolve()):
@@ -51,12 +52,47 @@ def read_summary(folder: Path) -> dict[str, Any]:
         return {}
 
 
+def is_archive(summary: dict[str, Any]) -> bool:
+    return "videos" in summary and "sections" not in summary
+
+
 @contextmanager
-def unfinished(folder: Path) -> Iterator[None]:
-    """Marks the folder as ours until its summary does, and holds room for that on a full disk."""
+def claimed(out: Path | None, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
+    """A folder without any of `names`, which no other command can claim meanwhile.
+
+    A marker says that it is ours until its summary does, and holds room for that on a full disk.
+    """
+    folders.check_output(out, names, overwrite)
+    folder = folders.claim_output(out, folders.RESULTS, (), overwrite)
     marker = folder / UNFINISHED_FILE
-    try:
-        marker.write_bytes(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
-        yield
-    finally:
-        marker.unlink(missing_ok=True)
+    with marker.open("ab", buffering=0) as file:
+        _lock(file, folder)
+        try:
+            folders.claim_output(folder, folders.RESULTS, names, overwrite)
+            file.truncate(0)
+            file.write(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
+            yield folder
+        finally:
+            file.close()
+            if (folder / SUMMARY_FILE).exists():
+                marker.unlink(missing_ok=True)
+
+
+def make_room(folder: Path) -> None:
+    """For the summary of a claimed folder."""
+    with suppress(OSError):
+        os.truncate(folder / UNFINISHED_FILE, 0)
+
+
+def _lock(marker: BinaryIO, folder: Path) -> None:
+    """Windows needs no lock: it deletes no file that is open. Some network disks have none."""
+    if sys.platform != "win32":
+        import fcntl
+
+        with suppress(OSError):
+            try:
+                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise EdgecrackError(
+                    f"Another command is writing to {folder}. Wait for it, or choose another --out."
+                ) from None

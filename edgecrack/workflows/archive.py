@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -26,10 +26,11 @@ from edgecrack.running.results import (
     INDEX_FILE,
     UNFINISHED_FILE,
     check_results_folder,
+    claimed,
+    make_room,
     result_names,
-    unfinished,
 )
-from edgecrack.running.videos import find_videos
+from edgecrack.running.videos import Video, find_videos
 from edgecrack.running.workers import Cluster, OwnCores
 from edgecrack.workflows.announce import announce_run
 from edgecrack_runtime.errors import EdgecrackError
@@ -84,8 +85,13 @@ def run_archive(
     }
     folder = Path(out) if out is not None else _newest_archive() if resume else None
     earlier = _check_folder(folder, settings, resume, overwrite)
+    if overwrite and folder and folder.exists():
+        _check_replacing(folder, earlier, found)
 
-    with closing(Cluster(scheduler) if scheduler else OwnCores(int(jobs))) as workers:
+    with (
+        ExitStack() as holding,
+        closing(Cluster(scheduler) if scheduler else OwnCores(int(jobs))) as workers,
+    ):
         # Once, so that every video's numbers come from the same arithmetic.
         model_path, paths = (
             stored.path.absolute(),
@@ -93,8 +99,11 @@ def run_archive(
         )
         question = partial(_decide, model_path, engine, precision, options.size, paths[:1])
         announce_run(stored, decision := workers.ask(question))
-        if not resume or not earlier or not folder:
-            folder, earlier = _claim(folder, earlier, overwrite), []
+        replaced = [] if earlier else [*result_names(folder), INDEX_FILE]
+        folder = holding.enter_context(claimed(folder, replaced, overwrite))
+        if not resume:
+            _remove(folder, earlier)
+            earlier = []
         earlier = [each.as_found_in(folder, _problem_of(each)) for each in earlier]
         named = enter(found, earlier, folder)
         entries = {each.folder: each for each in (*earlier, *named)}
@@ -125,7 +134,7 @@ def run_archive(
         open_entries, stored_s = dict(enumerate(to_do)), time.monotonic()
         store()
         try:
-            with unfinished(folder), progress_bar("Videos", len(tasks)) as advance:
+            with progress_bar("Videos", len(tasks)) as advance:
                 for position, outcome in workers.run(tasks) if tasks else ():
                     entry = open_entries.pop(position).as_found_in(folder, outcome.problem)
                     entries[entry.folder] = entry
@@ -137,6 +146,7 @@ def run_archive(
         finally:
             with held_interrupts():
                 workers.close()
+                make_room(folder)
                 entries |= {e.folder: e.as_found_in(folder) for e in open_entries.values()}
                 result = store()
             if open_entries:
@@ -188,14 +198,33 @@ def _check_folder(
     return earlier.videos
 
 
-def _claim(folder: Path | None, earlier: Sequence[Entry], overwrite: bool) -> Path:
-    for own in (folder / entry.folder for entry in earlier if folder):
+def _check_replacing(folder: Path, earlier: Sequence[Entry], videos: Sequence[Video]) -> None:
+    """A mistyped name, or a card that is not mounted, must not cost the earlier results."""
+    from edgecrack_runtime.sources.video import VideoSource
+
+    for entry in earlier:
+        inside = (v.path for v in videos if v.path.is_relative_to(folder.absolute() / entry.folder))
+        for source in (None, *inside):
+            check_results_folder(folder / entry.folder, source, overwrite=True)
+    refusals = []
+    for video in videos:
+        try:
+            VideoSource(video.path)
+        except EdgecrackError as error:
+            refusals.append(error)
+        else:
+            return
+    raise EdgecrackError(f"No video can be read, so {folder} is left as it is. {refusals[0]}")
+
+
+def _remove(folder: Path, earlier: Sequence[Entry]) -> None:
+    for own in (folder / entry.folder for entry in earlier):
         if own.is_dir():
-            folders.claim_output(own, folders.RESULTS, [*result_names(own), UNFINISHED_FILE], True)
+            with claimed(own, result_names(own), overwrite=True):
+                pass
+            (own / UNFINISHED_FILE).unlink()
             with suppress(OSError):  # The user's own files stay, and their folder with them.
                 own.rmdir()
-    names = [*result_names(folder), INDEX_FILE]
-    return folders.claim_output(folder, folders.RESULTS, names, overwrite)
 
 
 def _report(entry: Entry, warnings: Sequence[str]) -> None:

@@ -12,8 +12,14 @@ from edgecrack.engines.trials import Workload
 from edgecrack.running.comparison import with_parity
 from edgecrack.running.ends import file_sinks, open_source
 from edgecrack.running.options import Roi, checked_options
-from edgecrack.running.results import SUMMARY_FILE, check_results_folder, result_names, unfinished
-from edgecrack.running.summary import FORMAT_VERSION, RunResult
+from edgecrack.running.results import (
+    SUMMARY_FILE,
+    check_results_folder,
+    claimed,
+    make_room,
+    result_names,
+)
+from edgecrack.running.summary import FORMAT_VERSION, RunResult, in_words
 from edgecrack.workflows.announce import announce_run
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
@@ -64,7 +70,7 @@ def run(
 
     statistics = Statistics()
     stopped_by: BaseException | None = None
-    with SampleSink() as sample, ExitStack() as streaming:
+    with ExitStack() as holding, SampleSink() as sample, ExitStack() as streaming:
         watchers: list[Sink] = [sample] if options.reference else []
         if preview is not None:
             from edgecrack_runtime.sinks.preview import PreviewSink
@@ -79,17 +85,17 @@ def run(
         if submitted:
             running.prepare(submitted)
         streaming.enter_context(source)
-        folder = folders.claim_output(folder, folders.RESULTS, result_names(folder), overwrite)
+        folder = holding.enter_context(claimed(folder, result_names(folder), overwrite))
         files = streaming.enter_context(ExitStack())
         try:
-            files.enter_context(unfinished(folder))
             sinks = list(map(files.enter_context, file_sinks(folder, source, options)))
             stream(source, running, [*sinks, *watchers], statistics, view)
-        except (EdgecrackError, OSError, KeyboardInterrupt) as error:
+        except (Exception, KeyboardInterrupt) as error:  # Even a bug must not cost the summary.
             stopped_by = error
 
         # An impatient second Ctrl-C must not cost the summary.
         with held_interrupts():
+            make_room(folder)
             try:
                 files.close()
             except OSError as error:
@@ -120,7 +126,7 @@ def run(
                 tile=options.tile,
                 every=options.every,
                 duration_s=options.duration,
-                cut_short_by=(str(stopped_by) or "Ctrl-C or SIGTERM") if stopped_by else None,
+                cut_short_by=in_words(stopped_by),
                 gaps=list(source.gaps),
             )
             # Written now as well, so that nothing in the comparison can lose the run's figures.
@@ -128,7 +134,7 @@ def run(
         streaming.close()
         if isinstance(stopped_by, KeyboardInterrupt) and camera is not None and duration is None:
             stopped_by = None
-        if sample.frame_sizes and not isinstance(stopped_by, KeyboardInterrupt):
+        if sample.frame_sizes and isinstance(stopped_by, EdgecrackError | None):
             result = with_parity(result, stored, decision.choice, options.size, view, sample)
             _store(result, folder, stopped_by)
 

@@ -7,6 +7,9 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from types import FrameType
 
+REQUESTS_TO_STOP = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+"""From a service manager, and from a terminal that has gone. Windows lacks the second."""
+
 
 @contextmanager
 def held_interrupts() -> Iterator[list[BaseException]]:
@@ -21,7 +24,7 @@ def held_interrupts() -> Iterator[list[BaseException]]:
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
+            for number in (signal.SIGINT, *REQUESTS_TO_STOP):
                 if callable(handler := signal.getsignal(number)):
                     signal.signal(number, partial(hold, handler))
                     restore.callback(signal.signal, number, handler)

@@ -9,7 +9,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 T = TypeVar("T")
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """The work goes on, though nobody reads of it. Rich would end the program."""
+        self.quiet = True
+
+
+console = _Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
 @contextmanager

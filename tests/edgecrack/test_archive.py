@@ -77,9 +77,40 @@ def test_a_rerun_skips_what_is_finished_and_loses_nothing(cli, clip):
     assert [video["folder"] for video in rerun("--resume")["videos"]] == ["a", "b", "a-2"]
     assert Path("card/out/a/frames.csv").stat().st_mtime_ns == written
 
+    mistyped = ("--video", "typo.mp4", "typo2.mp4", "--out", "card/out", "--overwrite")
+    assert "left as it is" in cli.error("run", *mistyped) and len(tables("card/out")) == 3
+    put(clip, "card/out/b/masks/label.png", "card/out/masks/label.png")
+    assert "not written by" in cli.error("run", "--video", "card", *mistyped[3:])
+    shutil.rmtree("card/out/b/masks")
     Path("card/out/b/notes.txt").write_text("mine")
     assert [video["folder"] for video in rerun("--overwrite")["videos"]] == ["a"]
     assert tables("card/out").keys() == {"a"} and Path("card/out/b/notes.txt").exists()
+    assert Path("card/out/masks/label.png").exists()
+
+
+def test_a_reused_card_does_not_replace_the_rows_of_a_run_that_lost_its_power(cli, clip, long_clip):
+    put(clip, "card/a.mp4")
+    put(clip, "results/009/summary.json")
+    Path("results/009/summary.json").write_text('{"videos": ["a.mp4"], "sections": []}')
+    arguments = ("run", "--video", "card", "--resume", "--duration", 0.3, *QUICK)
+    out = Path(cli.json(*arguments)["out"])
+    (out / "a/summary.json").unlink()
+    rows = tables(out)["a"]
+    put(long_clip, "card/a.mp4")
+    assert [video["folder"] for video in cli.json(*arguments)["videos"]] == ["a", "a-2"]
+    assert tables(out)["a"] == rows
+
+
+@pytest.mark.slow
+def test_two_jobs_run_at_once_and_a_second_command_is_kept_out(background, cli, long_clip):
+    put(long_clip, "card/a.mp4", "card/b.mp4")
+    run = background("--video", "card", "--jobs", 2, *QUICK)
+    run.wait_until(lambda: run.rows("out/a") and run.rows("out/b"))
+    assert "Another command" in cli.error(
+        "run", "--video", "card", "--out", "out", "--resume", *QUICK
+    )
+    run.end(signal.SIGTERM, code=1)
+    assert [row["status"] for row in index()] == ["partial", "partial"]
 
 
 def test_files_are_taken_in_the_order_named_and_known_again_in_another_place(cli, clip):

@@ -48,7 +48,7 @@ def test_after_sigkill_the_table_is_whole_and_the_overlay_plays(background, cli,
     assert sorted(os.listdir("out")) == ["frames.csv", "overlay.mp4", "summary.json"]  # noqa: PTH208
 
 
-@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_after_a_request_to_stop_the_summary_says_so(background, long_clip, by):
     run = background("--video", long_clip, *QUICK)
     run.wait_for_rows(10)
@@ -71,6 +71,24 @@ def test_a_write_that_fails_half_way_leaves_whole_files(background, long_clip, o
     assert f"failed: File too large.\nThe results for {len(rows)} frames" in run.printed
     assert run.summary["frames"] == len(rows) and "failed" in run.summary["cut_short_by"]
     assert options or overlay_times()[-1] >= float(rows[-1]["time_s"]) - 2
+
+
+def test_even_a_bug_leaves_a_summary_and_the_room_that_was_held_for_it(clip, monkeypatch):
+    import edgecrack
+    from edgecrack.workflows import run
+    from edgecrack_runtime.sinks.table import TableSink
+
+    held, write_json = [], run.write_json
+
+    def note_room(*arguments):
+        held.append(Path("out/.unfinished").stat().st_size)
+
+    monkeypatch.setattr(TableSink, "write", lambda *_: (note_room(), 1 / 0))
+    monkeypatch.setattr(run, "write_json", lambda *given: (note_room(), write_json(*given)))
+    with pytest.raises(ZeroDivisionError):
+        edgecrack.run(clip, engine="onnxruntime", precision="fp32", size=128, out="out")
+    assert "ZeroDivision" in json.loads(Path("out/summary.json").read_text())["cut_short_by"]
+    assert held == [256 << 10, 0] and not Path("out/.unfinished").exists()
 
 
 def test_a_mask_that_does_not_fit_is_not_left_torn(cli, clip, monkeypatch):

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -215,6 +216,35 @@ def test_a_file_cut_in_the_middle_gives_its_frames_and_then_says_so(name, option
     with VideoSource(path) as source, pytest.raises(EdgecrackError, match="cut off"):
         frames.extend(source)
     assert 40 < len(frames) < 60
+
+
+def test_a_damaged_stretch_is_reported_though_the_decoder_hides_it():
+    noise = np.random.default_rng(0).integers(0, 256, (30, 64, 96, 3), np.uint8)
+    path = encode("v.mp4", noise, codec=("libx264", {"crf": "10", "coder": "0"}))
+    with av.open(path) as container:
+        middle = list(container.demux(video=0))[15]
+    with path.open("r+b") as file:
+        file.seek(middle.pos + middle.size // 2)
+        file.write(bytes(512))
+    with pytest.raises(EdgecrackError, match=r"damaged at 0\.[4-7]"):
+        decode(path)
+
+
+def test_times_go_on_where_two_recordings_are_joined(caplog):
+    parts = [encode(f"{ms}.ts", [PICTURE] * 3, [ms, ms + 40, ms + 80]) for ms in (20_000, 0)]
+    Path("joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    with VideoSource(Path("joined.ts")) as source:
+        times_s = [float(frame.time_s) for frame in islice(source, 6)]
+    assert times_s == pytest.approx(np.arange(6) * 0.04, abs=0.02) and "jumps back" in caplog.text
+
+
+def test_a_pause_of_hours_starts_a_new_overlay_and_a_line_scan_gets_one():
+    quick = {"engine": "onnxruntime", "precision": "fp32", "reference": False}
+    paused = encode("v.mkv", [PICTURE] * 3, [0, 40, 8 * 3600_000])
+    assert "overlay-000002.mp4" in edgecrack.run(paused, **quick).files
+    Image.new("RGB", (8, 70_000)).save("scan.png")
+    out = Path(edgecrack.run(images="scan.png", **quick).out)
+    assert Image.open(out / "overlays/scan.jpg").height > 65_000
 
 
 def test_the_overlay_is_h264_with_even_sides_the_sources_times_and_true_colours():

@@ -12,6 +12,9 @@ from edgecrack_runtime.sinks.drawing import draw_cracks
 from edgecrack_runtime.sinks.growing import kept_on_disk
 from edgecrack_runtime.sinks.video import VideoWriter
 
+_LONGEST_FRAME_S = 3600
+"""MP4 cannot hold one of over 6.6 hours."""
+
 
 class OverlayVideoSink:
     """A later segment is named after its first frame, and its own times start at 0."""
@@ -20,7 +23,7 @@ class OverlayVideoSink:
         self._path, self._rate, self._segment_s = path, rate, segment_s
         self._opened = ExitStack()
         self._writer: VideoWriter | None = None
-        self._start_s, self._size = Fraction(0), Size(0, 0)
+        self._start_s, self._last_s, self._size = Fraction(0), Fraction(0), Size(0, 0)
 
     def __enter__(self) -> "OverlayVideoSink":
         return self
@@ -31,9 +34,14 @@ class OverlayVideoSink:
     def write(self, result: FrameResult) -> None:
         frame, size = result.frame, size_of(result.frame.image)
         assert frame.time_s is not None
-        if self._writer is None or (
-            self._segment_s
-            and (float(frame.time_s - self._start_s) >= self._segment_s or size != self._size)
+        after_a_pause, self._last_s = frame.time_s - self._last_s > _LONGEST_FRAME_S, frame.time_s
+        if (
+            self._writer is None
+            or after_a_pause
+            or (
+                self._segment_s
+                and (float(frame.time_s - self._start_s) >= self._segment_s or size != self._size)
+            )
         ):
             self._opened.close()
             suffix = f"-{frame.name}" if self._writer else ""

@@ -10,6 +10,8 @@ from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.sinks import FrameResult, Sink
 from edgecrack_runtime.sinks.drawing import draw_cracks
 
+_LONGEST_JPEG_SIDE = 65_500
+
 
 class _PictureFolder:
     def __init__(self, folder: Path) -> None:
@@ -46,5 +48,8 @@ class OverlayPictureSink(_PictureFolder):
         return self
 
     def write(self, result: FrameResult) -> None:
-        drawn = draw_cracks(result.frame.image, result.mask, result.region)
+        drawn: cv2.typing.MatLike = draw_cracks(result.frame.image, result.mask, result.region)
+        if (scale := _LONGEST_JPEG_SIDE / max(drawn.shape)) < 1:  # A line-scan camera's.
+            size = [max(1, int(side * scale)) for side in drawn.shape[1::-1]]
+            drawn = cv2.resize(drawn, size, interpolation=cv2.INTER_AREA)
         self._save(result.frame.stem, ".jpg", cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))

@@ -3,6 +3,7 @@
 import csv
 import io
 import os
+import re
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import astuple, fields
@@ -16,8 +17,11 @@ COLUMNS = ("frame", "name", "time_s", *(field.name for field in fields(Topology)
 
 
 def as_text(name: str) -> str:
-    """A spreadsheet would run a file name such as `=1+1.jpg` as a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@", "'")) else name
+    """A spreadsheet would run a file name such as `=1+1.jpg` as a formula.
+
+    Where commas are decimals, it starts a new cell at each semicolon.
+    """
+    return re.sub(r"(^|[;\t\r\n])(?=\s*[=+\-@'])", r"\1'", name)
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:

@@ -33,7 +33,7 @@ class CameraSource:
         self._last: Piece | None = None
         self._waiting_since_s: float | None = None
         self._ended_s: float | None = None
-        self._receiver = Receiver(partial(connect, address, self.label), self.label)
+        self._receiver = Receiver(partial(connect, address, self.label), self.label, GAP_S)
         try:
             with closing(connect(address, self.label)) as connection:
                 self.frame_size = size_of(_first_picture(connection))
@@ -96,16 +96,22 @@ class CameraSource:
         return newest
 
     def _note_arrival(self, piece: Piece) -> None:
+        silences, ended = self._receiver.silences, []
+        while silences and silences[0][1] <= piece.arrived_s:
+            ended.append(silences.popleft())
         if not self._last or piece.connection is not self._last.connection:
             if self._first:
-                self._close_gap(piece)
+                self._record(self._gap_until(piece.arrived_s))
             self._receiver.lost_because = None
         elif self._first and self._has_stalled(piece.arrived_s):
-            self._close_gap(piece)
+            self._record(self._gap_until(piece.arrived_s))
+        elif self._first:  # A slow model was busy, and so did not wait for all of it.
+            for start_s, end_s in ended:
+                self._record(Gap(self._time_of(start_s), self._time_of(end_s), _STALLED))
         self._last, self._waiting_since_s = piece, time.perf_counter()
 
-    def _close_gap(self, piece: Piece) -> None:
-        self._gaps.append(gap := self._gap_until(piece.arrived_s))
+    def _record(self, gap: Gap) -> None:
+        self._gaps.append(gap)
         log.warning(f"The camera gave no frames from {gap.start_s:.1f} s to {gap.end_s:.1f} s.")
 
     def _has_stalled(self, now_s: float) -> bool:

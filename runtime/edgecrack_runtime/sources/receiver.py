@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -29,8 +30,10 @@ class Piece:
 
 
 class Receiver:
-    def __init__(self, connect: Callable[[], Connection], label: str) -> None:
-        self._connect, self._label = connect, label
+    def __init__(self, connect: Callable[[], Connection], label: str, gap_s: float) -> None:
+        self._connect, self._label, self._gap_s = connect, label, gap_s
+        self.silences: deque[tuple[float, float]] = deque()
+        """Longer than `gap_s`, within one connection. For the consumer to take."""
         self.lost_because: str | None = None
         """Why the last connection ended. For the consumer to clear."""
         self.stopped = threading.Event()
@@ -82,16 +85,20 @@ class Receiver:
             self.stop()
 
     def _drain(self, connection: Connection) -> None:
-        decodable = False
+        decodable, last_s = False, None
         for data, is_key in connection.receive():
             if self.stopped.is_set():
                 return
+            now_s = time.perf_counter()
+            if last_s and now_s - last_s > self._gap_s:
+                self.silences.append((last_s, now_s))
+            last_s = now_s
             with self._changed:
                 if is_key:
                     self._waiting = []
                 decodable = is_key or (decodable and len(self._waiting) < MOST_WAITING)
                 if decodable:
-                    piece = Piece(self._received, time.perf_counter(), data, connection)
+                    piece = Piece(self._received, now_s, data, connection)
                     self._waiting.append(piece)
                     self._changed.notify()
             self._received += 1

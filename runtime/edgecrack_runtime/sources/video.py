@@ -1,5 +1,6 @@
 """A video file, through PyAV."""
 
+import logging
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -12,6 +13,8 @@ from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.sources.decoded import Upright, main_stream
+
+log = logging.getLogger(__name__)
 
 
 class VideoSource:
@@ -79,7 +82,14 @@ class VideoSource:
                     else:
                         stamp_s = picture.pts * picture.time_base
                         start_s = stamp_s if start_s is None else start_s
+                        if stamp_s - start_s < time_s - 1:  # As where two recordings are joined.
+                            log.warning(
+                                f"The clock of {self.path} jumps back at {float(time_s):.2f} s."
+                            )
+                            start_s = stamp_s - time_s - 1 / self._file_rate
                         time_s = stamp_s - start_s
+                    if picture.is_corrupt and first_damage_s is None:
+                        first_damage_s = time_s
                     if self._duration_s and float(time_s) >= self._duration_s:
                         self._check_damage(first_damage_s)
                         return

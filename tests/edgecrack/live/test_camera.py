@@ -77,6 +77,20 @@ def test_a_stall_is_a_gap_whether_or_not_it_times_out(webcam, monkeypatch, stall
     assert cause in gap.cause or gap.cause == "the stream ended"
 
 
+def test_a_stall_is_a_gap_though_the_model_was_busy_for_most_of_it(webcam, monkeypatch):
+    monkeypatch.setattr(camera_module, "GAP_S", 1)
+    with CameraSource(webcam.address) as camera:
+        frames = iter(camera)
+        next(frames)
+        webcam.sending = False
+        time.sleep(1.5)
+        webcam.sending = True
+        time.sleep(0.3)
+        list(islice(frames, 3))
+        (gap,) = camera.gaps
+    assert gap.end_s - gap.start_s > 1
+
+
 def test_frames_that_every_passes_over_are_neither_dropped_nor_a_gap(webcam, monkeypatch):
     monkeypatch.setattr(camera_module, "GAP_S", 1)
     with CameraSource(webcam.address, every=70) as camera:
@@ -156,6 +170,13 @@ def test_what_is_no_camera_is_one_message(cli, webcam, clip, capfd):
         ("rtspsrc user-pw='a b' ! appsink", "rtspsrc user-pw=*** ! appsink"),
         ("rtspsrc location=rtsp://a:b@c.test ! x", "rtspsrc location=rtsp://***@c.test ! x"),
         ("/dev/video0", "/dev/video0"),
+        ("http://c.test/v?user=a&pwd=Admin@123", "http://c.test/v?user=a&pwd=***"),
+        ("rtsp://c.test:554/user=a&password=@b&c=1", "rtsp://c.test:554/user=a&password=***&c=1"),
+        ("rtsp://admin:my_key=1@c.test/1", "rtsp://***"),
+        ("http://c.test/v?u=a&p=b", "http://c.test/v?u=a&p=***"),
+        ("admin:hunter2@c.test/1", "***@c.test/1"),
+        ("rtsp:/admin:hunter2@c.test/1", "rtsp:/***@c.test/1"),
+        ("rtspsrc user-pw = b ! appsink", "rtspsrc user-pw = *** ! appsink"),
     ],
 )
 def test_secrets_are_masked(address, shown):
