@@ -29,7 +29,7 @@ from scenes.lots import CROP, LOT, lots
 LOTS_IN_AN_EPOCH = 20
 SETTINGS = Settings(
     encoder_weights="none",
-    epochs=30,
+    epochs=14,
     size=672,
     crop=CROP.width,
     batch_size=16,

@@ -1,6 +1,7 @@
 """The benchmarks' 1080p H.264 clip."""
 
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import cycle
 from pathlib import Path
 
@@ -40,3 +41,16 @@ def scrolled(photos: Path, frames: int) -> Iterator[RgbImage]:
             strip = np.vstack([strip, wide])
         yield strip[: FRAME.height]
         strip = strip[SCROLL_PX:]
+
+
+def repeat(loop: Path, path: Path, frames: int, rate: int) -> None:
+    """Without encoding it again."""
+    with av.open(loop) as source, av.open(path, "w") as out:
+        stream = out.add_stream_from_template(source.streams.video[0])
+        packets = [each for each in source.demux(video=0) if each.size]
+        for index in range(frames):
+            packet = av.Packet(bytes(packets[index % len(packets)]))
+            packet.stream, packet.time_base = stream, Fraction(1, rate)
+            packet.pts = packet.dts = index
+            packet.is_keyframe = packets[index % len(packets)].is_keyframe
+            out.mux(packet)

@@ -15,10 +15,10 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import click
 import psutil
 
+from clip import repeat
 from edgecrack.cli.printing import print_table
 from edgecrack.data.render import render_drive
 from edgecrack_runtime.arrays import Size
@@ -40,15 +40,7 @@ def write_video(path: Path, size: Size, frames: int) -> None:
     with closing(VideoWriter(loop, size, Fraction(RATE))) as writer:
         for index, (image, _) in enumerate(render_drive(0, size, LOOP_FRAMES)):
             writer.write(image, Fraction(index, RATE))
-    with av.open(loop) as source, av.open(path, "w") as out:
-        stream = out.add_stream_from_template(source.streams.video[0])
-        packets = [each for each in source.demux(video=0) if each.size]
-        for index in range(frames):
-            packet = av.Packet(bytes(packets[index % LOOP_FRAMES]))
-            packet.stream, packet.time_base = stream, Fraction(1, RATE)
-            packet.pts = packet.dts = index
-            packet.is_keyframe = packets[index % LOOP_FRAMES].is_keyframe
-            out.mux(packet)
+    repeat(loop, path, frames, RATE)
 
 
 def watch(video: Path, out: Path, frames: int) -> list[Reading]:

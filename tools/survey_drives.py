@@ -95,7 +95,8 @@ def fixes(
     places_m += np.random.default_rng(seed).normal(0, noise_m, places_m.shape)
     degrees = (places_m / M_PER_DEGREE + ORIGIN_DEG).round(7).tolist()
     return [
-        (started + timedelta(seconds=s), *d) for s, d in zip(seconds.tolist(), degrees, strict=True)
+        (started + timedelta(seconds=s), d[0], d[1])
+        for s, d in zip(seconds.tolist(), degrees, strict=True)
     ]
 
 

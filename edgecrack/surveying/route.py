@@ -70,7 +70,11 @@ class Route:
             start_m = max(start_m, self._knots[0][0] - _OVERHANG_M + 1)
             end_m = min(end_m, self._knots[-1][0] + _OVERHANG_M - 1)
         steps = int(np.ceil((end_m - start_m) / _KNOT_M))
-        return self.degrees_of(1j * np.linspace(start_m, end_m, steps + 1)) if steps > 0 else None
+        return (
+            self.degrees_of(np.asarray(1j * np.linspace(start_m, end_m, steps + 1), np.complex128))
+            if steps > 0
+            else None
+        )
 
 
 def _chainage(moment: Moment) -> float:

@@ -61,7 +61,7 @@ class Strips:
         outwards = [*range(0, spare, self._step), spare]
         self._offsets = outwards if self.nearest_first else [spare - each for each in outwards]
         """Each strip's first row in a frame's grid, from the nearest to the farthest."""
-        middles_m = np.linspace(*ends_m, grid.rows)
+        middles_m = np.linspace(ends_m[0], ends_m[1], grid.rows)
         pixel_m = camera.pixel_m(middles_m).max(axis=1)
         self._pixel_m = pixel_m.clip(grid.cell_m).astype(np.float32)
         self.camera_pixel_m = float(pixel_m[self._offsets[0] :][: self.rows].max())

@@ -45,6 +45,7 @@ class Ledger:
         self.courses: list[Doubles | None] = []
         """Each section's centre line, in degrees."""
         self._seen_to_m = 0.0
+        self._picture: SectionPicture | None = None
         self._begin()
 
     def __enter__(self) -> "Ledger":
@@ -82,7 +83,7 @@ class Ledger:
     def _begin(self) -> None:
         self._start_m = len(self.sections) * self._section_m
         self._tally = Tally(self._grid.width_m, self._thresholds, self._resolves_width)
-        self._picture: SectionPicture | None = None
+        self._picture = None
         self._features: list[str] = []
 
     def _end(self, end_m: float) -> None:

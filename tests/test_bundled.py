@@ -1,0 +1,44 @@
+"""The bundled model may be replaced, but not by a worse one. Raise these bars when it improves."""
+
+from statistics import mean
+
+import pytest
+
+import edgecrack
+from edgecrack.folders import BUNDLED
+from edgecrack_runtime.sources.video import VideoSource
+from edgecrack_runtime.store import open_model
+
+
+@pytest.fixture(scope="module")
+def segment():
+    with edgecrack.Segmenter(engine="onnxruntime", precision="int8") as segmenter:
+        yield segmenter
+
+
+def test_it_is_small_and_has_learnt_from_no_benchmark():
+    assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 5e6
+    names = {each.name for each in open_model(BUNDLED).card.training_data}
+    assert names == {"CracksAndPotholes", "crack-seg", "rendered scenes"}
+
+
+def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
+    match = tool("bundled_exam").score(segment, range(60))
+    assert match.f1 > 0.0 and float(match.precision) > 0.0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "split", "least"),
+    [("DeepCrack", "test", 0.885), ("CrackForest", "all", 0.865), ("CrackMap", "all", 0.62)],
+)
+def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
+    assert (
+        edgecrack.evaluate(real_data / name, split=split, precision="int8").centreline_f1 >= least
+    )
+
+
+@pytest.mark.slow
+def test_it_draws_no_more_than_it_did_on_a_sound_motorway(real_data, segment):
+    with VideoSource(real_data / "video/dashcam.mp4", every=3) as source:
+        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.0045
