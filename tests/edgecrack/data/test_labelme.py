@@ -119,6 +119,6 @@ def test_training_takes_the_names_of_labels(cli, build, labels):
         labels.labelme(
             f"{number}.json", labels.shape(label="riss"), labels.shape("point", [(9, 9)], "x")
         )
-    quick = "--epochs", 1, "--crop", 32, "--rendered-share", 0
+    quick = "--epochs", 1, "--crop", 64, "--rendered-share", 0
     model = cli.json("train", "--data", build.root, "--crack-values", "riss,7", *quick)["model"]
     assert json.loads(Path(model, "training.json").read_bytes())["crack_values"] == [7, "riss"]
