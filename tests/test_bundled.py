@@ -24,13 +24,13 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_exam").score(segment, range(60))
-    assert match.f1 > 0.705 and float(match.precision) > 0.87
+    assert match.f1 > 0.74 and float(match.precision) > 0.79
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "split", "least"),
-    [("DeepCrack", "test", 0.885), ("CrackForest", "all", 0.865), ("CrackMap", "all", 0.62)],
+    [("DeepCrack", "test", 0.875), ("CrackForest", "all", 0.91), ("CrackMap", "all", 0.67)],
 )
 def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
     assert (
@@ -41,4 +41,4 @@ def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least)
 @pytest.mark.slow
 def test_it_draws_no_more_than_it_did_on_a_sound_motorway(real_data, segment):
     with VideoSource(real_data / "video/dashcam.mp4", every=3) as source:
-        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.0045
+        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.021

@@ -6,18 +6,22 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import click
+import cv2
 import numpy as np
+from PIL import Image, ImageDraw
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset
 from edgecrack.evaluation.shapes import Match, Share, centreline_match
 from edgecrack.models import Network
 from edgecrack.training.validation import predict
-from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.preprocess import Preprocessing, mask_at_size, to_logit
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
+from scenes.exam import question
 from scenes.sources import read_road, read_wall, road_frames, wall_photographs
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
@@ -37,10 +41,34 @@ def choose_threshold(
     sets: dict[str, Iterable[Labelled]] = {
         "DeepCrack": (each.read() for each in (*deep_crack.train, *deep_crack.val)[::2]),
         "crack-seg": map(read_wall, wall_photographs(walls, "valid")[::2]),
+        "rendered scenes": (question(1000 + number)[:2] for number in range(100)),
     }
     found = {name: _sweep(network, sizing, each) for name, each in sets.items()}
-    best = max(THRESHOLDS, key=lambda threshold: mean(f1[threshold] for f1 in found.values()))
+    best = max(
+        _keeping_a_hairline_whole(network),
+        key=lambda threshold: mean(f1[threshold] for f1 in found.values()),
+    )
     return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in found.items()}
+
+
+def _keeping_a_hairline_whole(network: Network) -> list[float]:
+    """Centreline F1 forgives a gap of some pixels, and the topology does not."""
+    random, size = np.random.default_rng(1), Size(3840, 2176)
+    x = np.arange(100, size.width - 100, 12)
+    y = np.linspace(200, size.height - 200, len(x)) + random.normal(0, 3, len(x)).cumsum()
+    line = Image.new("1", size)
+    ImageDraw.Draw(line).line(list(zip(x.tolist(), y.tolist(), strict=True)), 1, 2)
+    crack = np.asarray(line)
+    grey = np.where(crack, 40, random.normal(130, 6, crack.shape)).astype(np.uint8)
+    logits = predict(network, np.dstack([grey] * 3))[0, 0].cpu().numpy()
+
+    def pieces(threshold: float) -> int:
+        mask = logits > to_logit(threshold)
+        return len(np.unique(cv2.connectedComponents(mask.view(np.uint8))[1][mask & crack]))
+
+    counts = {threshold: pieces(threshold) for threshold in THRESHOLDS}
+    click.echo(f"A hairline's pieces, by threshold: {counts}", err=True)
+    return [threshold for threshold, count in counts.items() if count == min(counts.values())]
 
 
 def _sweep(
