@@ -171,17 +171,7 @@ def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pitch_deg", [90, 25])
-@pytest.mark.parametrize(
-    ("oracle", "tolerance"),
-    [
-        (True, 0.03),
-        pytest.param(
-            False,
-            0.1,
-            marks=pytest.mark.xfail(reason="the bundled model misses over 10%", strict=True),
-        ),
-    ],
-)
+@pytest.mark.parametrize(("oracle", "tolerance"), [(True, 0.03), (False, 0.1)])
 def test_a_rendered_road_gets_its_length_and_kinds(drives, tmp_path, pitch_deg, oracle, tolerance):
     road, mount = (
         Road(2, 20),
