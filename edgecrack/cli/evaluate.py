@@ -7,7 +7,6 @@ import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.engines import ENGINES, PRECISIONS
 from edgecrack.evaluation.held_out import SPLITS
 from edgecrack.evaluation.protocols import PROTOCOLS
 from edgecrack.folders import default_model
@@ -56,8 +55,8 @@ METRICS = {
     show_default=True,
     help="`fixed` scores what `run` draws. The others are for comparing with the papers.",
 )
-@click.option("--engine", type=click.Choice(["auto", *ENGINES]), default="auto")
-@click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+@options.engine
+@options.precision
 @click.option("--size", type=POSITIVE, metavar="N", help="The longer side of the network's input.")
 @options.results_out
 @options.overwrite

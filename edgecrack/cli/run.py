@@ -7,7 +7,6 @@ import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import VERDICTS, figure, print_json, print_table
-from edgecrack.engines import ENGINES, PRECISIONS
 from edgecrack.folders import default_model
 from edgecrack.running.index import DONE, ArchiveResult
 from edgecrack.running.summary import RunResult
@@ -41,8 +40,8 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
 @click.option("--images", type=PATH, metavar="DIR|FILE", help="A folder of images, or one image.")
 @click.option("--camera", metavar="INDEX|URL", help="A live camera. Ctrl-C ends the run.")
 @options.model
-@click.option("--engine", type=click.Choice(["auto", *ENGINES]), default="auto")
-@click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+@options.engine
+@options.precision
 @click.option("--size", type=POSITIVE, metavar="N", help="The longer side of the network's input.")
 @click.option(
     "--roi",

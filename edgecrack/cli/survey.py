@@ -7,7 +7,6 @@ import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.engines import ENGINES, PRECISIONS
 from edgecrack.folders import default_model
 from edgecrack.surveying.outputs.report import REPORT_FILE
 from edgecrack.surveying.summary import SurveyResult
@@ -58,8 +57,8 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
 @click.option("--thresholds", type=PATH, metavar="FILE", help="TOML with an agency's own rules.")
 @click.option("--check-rig", is_flag=True, help="Only draw a metre grid on the first frame.")
 @options.model
-@click.option("--engine", type=click.Choice(["auto", *ENGINES]), default="auto")
-@click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+@options.engine
+@options.precision
 @click.option("--size", type=POSITIVE, metavar="N", help="The network's pixels across the lane.")
 @options.results_out
 @options.overwrite

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from edgecrack.data.render.camera import Camera, Points
 from edgecrack.data.render.cracks import alligator, branching
-from edgecrack.data.render.grain import TILE, Material
-from edgecrack.data.render.ground import DASH_PERIOD_M, WHITE, Look, make_ground
+from edgecrack.data.render.grain import TILE
+from edgecrack.data.render.ground import DASH_PERIOD_M, make_ground, worn_asphalt
 from edgecrack.data.render.scene import Scene
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 
@@ -27,20 +27,7 @@ def render_drive(seed: int, size: Size, frames: int) -> Iterator[tuple[RgbImage,
     grey = rng.uniform(105, 135)
     # A whole number, so that the stones too repeat with the road.
     tiles_per_loop = math.ceil(_LOOP_M / TILE.height / max(0.0025, 0.6 * camera.pixel_m))
-    look = Look(
-        material=Material.FINE_ASPHALT,
-        colour=(1.01 * grey, grey, 0.99 * grey),
-        grain_texel_m=_LOOP_M / tiles_per_loop / TILE.height,
-        grain_gain=1.0,
-        paint=WHITE,
-        paint_wear=0.8,
-        crack_darkness=0.58,
-        stains=0.2,
-        tyre_marks=0.12,
-        shadows=0.2,
-        patches=10,
-        feature_m=0.9,
-    )
+    look = worn_asphalt(grey, _LOOP_M / tiles_per_loop / TILE.height, patches=10)
     texels = Size(int((camera.high_m - camera.low_m)[0] / _TEXEL_M) + 2, round(_LOOP_M / _TEXEL_M))
     scene = Scene(camera, look, make_ground(rng, look, camera.low_m, texels, _TEXEL_M))
     lap_m = _crack_the_lane(rng)

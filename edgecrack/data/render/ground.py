@@ -38,6 +38,24 @@ class Look:
     """The size of a stain, patch or shadow."""
 
 
+def worn_asphalt(grey: float, grain_texel_m: float, patches: int) -> Look:
+    """The road of the rendered drives."""
+    return Look(
+        material=Material.FINE_ASPHALT,
+        colour=(1.01 * grey, grey, 0.99 * grey),
+        grain_texel_m=grain_texel_m,
+        grain_gain=1.0,
+        paint=WHITE,
+        paint_wear=0.8,
+        crack_darkness=0.58,
+        stains=0.2,
+        tyre_marks=0.12,
+        shadows=0.2,
+        patches=patches,
+        feature_m=0.9,
+    )
+
+
 @dataclass(frozen=True)
 class Ground:
     """Its last row joins its first."""

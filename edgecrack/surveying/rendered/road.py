@@ -9,8 +9,7 @@ from numpy.random import Generator
 
 from edgecrack.data.render.camera import Camera, Points
 from edgecrack.data.render.cracks import alligator, branching, centrelines
-from edgecrack.data.render.grain import Material
-from edgecrack.data.render.ground import WHITE, Look, make_ground
+from edgecrack.data.render.ground import make_ground, worn_asphalt
 from edgecrack.data.render.scene import Scene
 from edgecrack.surveying.lines import Line
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
@@ -35,20 +34,7 @@ class Road:
     def __init__(self, seed: int, length_m: float, wear: tuple[float, ...] = (0.8,)) -> None:
         rng = np.random.default_rng(seed)
         grey = rng.uniform(105, 135)
-        look = Look(
-            Material.FINE_ASPHALT,
-            colour=(1.01 * grey, grey, 0.99 * grey),
-            grain_texel_m=rng.uniform(0.0045, 0.005),
-            grain_gain=1.0,
-            paint=WHITE,
-            paint_wear=0.8,
-            crack_darkness=0.58,
-            stains=0.2,
-            tyre_marks=0.12,
-            shadows=0.2,
-            patches=6,
-            feature_m=0.9,
-        )
+        look = worn_asphalt(grey, rng.uniform(0.0045, 0.005), patches=6)
         above = Camera(_TILE, _TILE.width * TEXEL_M, x_m=0, pitch=math.pi / 2, yaw=0)
         texels = Size(round(_TILE.width * TEXEL_M / 0.02) + 2, round(_LOOP_M / 0.02))
         self._scene = Scene(above, look, make_ground(rng, look, above.low_m, texels, 0.02))
