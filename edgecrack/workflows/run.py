@@ -1,7 +1,7 @@
 """`edgecrack run`, for one source."""
 
 import logging
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,20 +10,14 @@ from edgecrack.engines import open_engine
 from edgecrack.engines.choosing import choose
 from edgecrack.engines.trials import Workload
 from edgecrack.running.comparison import with_parity
+from edgecrack.running.ending import Ending
 from edgecrack.running.ends import file_sinks, open_source
 from edgecrack.running.options import Roi, checked_options
-from edgecrack.running.results import (
-    SUMMARY_FILE,
-    check_results_folder,
-    claimed,
-    make_room,
-    result_names,
-)
+from edgecrack.running.results import SUMMARY_FILE, check_results_folder, claimed, result_names
 from edgecrack.running.summary import FORMAT_VERSION, RunResult, in_words
 from edgecrack.workflows.announce import announce_run
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
-from edgecrack_runtime.interrupts import held_interrupts
 from edgecrack_runtime.pipeline import stream
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.sample import SampleSink
@@ -69,7 +63,6 @@ def run(
     submitted = view.submitted_size(source.frame_size) if source.frame_size else None
 
     statistics = Statistics()
-    stopped_by: BaseException | None = None
     with ExitStack() as holding, SampleSink() as sample, ExitStack() as streaming:
         watchers: list[Sink] = [sample] if options.reference else []
         if preview is not None:
@@ -87,21 +80,12 @@ def run(
         streaming.enter_context(source)
         folder = holding.enter_context(claimed(folder, result_names(folder), overwrite))
         files = streaming.enter_context(ExitStack())
-        try:
+        ending = Ending(folder)
+        with ending.noting():
             sinks = list(map(files.enter_context, file_sinks(folder, source, options)))
             stream(source, running, [*sinks, *watchers], statistics, view)
-        except (Exception, KeyboardInterrupt) as error:  # Even a bug must not cost the summary.
-            stopped_by = error
 
-        # An impatient second Ctrl-C must not cost the summary.
-        with held_interrupts():
-            make_room(folder)
-            try:
-                files.close()
-            except OSError as error:
-                stopped_by = stopped_by or error
-            if isinstance(stopped_by, OSError):
-                stopped_by = EdgecrackError(f"Writing to {folder} failed: {stopped_by.strerror}.")
+        with ending.closing(files):
             first = statistics.first_frame_size and view.submitted_size(statistics.first_frame_size)
             names = result_names(folder)
             result = RunResult(
@@ -109,7 +93,7 @@ def run(
                 source=source.label,
                 out=str(folder),
                 files=[name for name in names if name == SUMMARY_FILE or (folder / name).exists()],
-                complete=stopped_by is None,
+                complete=ending.cause is None,
                 model=folders.model_label(stored),
                 engine=decision.choice.engine,
                 precision=decision.choice.precision,
@@ -126,29 +110,20 @@ def run(
                 tile=options.tile,
                 every=options.every,
                 duration_s=options.duration,
-                cut_short_by=in_words(stopped_by),
+                cut_short_by=in_words(ending.cause),
                 gaps=list(source.gaps),
             )
             # Written now as well, so that nothing in the comparison can lose the run's figures.
-            _store(result, folder, stopped_by)
+            with ending.storing():
+                write_json(folder / SUMMARY_FILE, asdict(result))
         streaming.close()
-        if isinstance(stopped_by, KeyboardInterrupt) and camera is not None and duration is None:
-            stopped_by = None
-        if sample.frame_sizes and isinstance(stopped_by, EdgecrackError | None):
+        if isinstance(ending.cause, KeyboardInterrupt) and camera is not None and duration is None:
+            ending.cause = None
+        if sample.frame_sizes and isinstance(ending.cause, EdgecrackError | None):
             result = with_parity(result, stored, decision.choice, options.size, view, sample)
-            _store(result, folder, stopped_by)
+            with ending.storing():
+                write_json(folder / SUMMARY_FILE, asdict(result))
 
     kept = f"The results for {statistics.frames} frames are kept in {folder}."
-    if isinstance(stopped_by, EdgecrackError) and statistics.frames:
-        raise EdgecrackError(f"{stopped_by}\n{kept}") from stopped_by
-    if stopped_by:
-        if statistics.frames:
-            log.info(kept)
-        raise stopped_by
+    ending.raise_cause(kept if statistics.frames else None)
     return result
-
-
-def _store(result: RunResult, folder: Path, stopped_by: BaseException | None) -> None:
-    """A failure here must not hide the one that ended the run, which is likely its cause."""
-    with suppress(*[OSError] if isinstance(stopped_by, EdgecrackError) else []):
-        write_json(folder / SUMMARY_FILE, asdict(result))

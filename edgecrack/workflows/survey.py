@@ -2,7 +2,7 @@
 
 import logging
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -11,8 +11,9 @@ from edgecrack import folders
 from edgecrack.engines import open_engine
 from edgecrack.engines.choosing import choose
 from edgecrack.engines.trials import Workload
+from edgecrack.running.ending import Ending
 from edgecrack.running.options import whole_number
-from edgecrack.running.results import SUMMARY_FILE, claimed, make_room
+from edgecrack.running.results import SUMMARY_FILE, claimed
 from edgecrack.running.summary import in_words
 from edgecrack.surveying.doubts import doubts_of
 from edgecrack.surveying.measuring import Measurer
@@ -30,7 +31,6 @@ from edgecrack.surveying.tracks.times import seconds_of
 from edgecrack.workflows.announce import announce_run
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_json
-from edgecrack_runtime.interrupts import held_interrupts
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +73,6 @@ def survey(
     grid, no_widths_because = plan.strips.grid, plan.no_widths_because(limits)
 
     decision = choose(stored, engine, precision, Workload(size, plan.strips.size))
-    stopped_by: BaseException | None = None
     with open_engine(stored, decision.choice, size=size) as running, ExitStack() as holding:
         announce_run(stored, decision)
         running.prepare(plan.strips.size)
@@ -85,23 +84,15 @@ def survey(
         files = holding.enter_context(ExitStack())
         files.enter_context(ledger)
         started_s = time.perf_counter()
-        try:
+        ending = Ending(folder)
+        with ending.noting():
             surveyor.drive(running)
             if problems := [*plan.drive.problems, *filter(None, [odometer.problem()])]:
                 raise EdgecrackError("\n".join(problems))
-        except (EdgecrackError, OSError, KeyboardInterrupt) as error:
-            stopped_by = error
 
-        with held_interrupts():
-            make_room(folder)
-            try:
-                with files:
-                    if not isinstance(stopped_by, OSError):
-                        surveyor.finish()
-            except OSError as error:
-                stopped_by = stopped_by or error
-            if isinstance(stopped_by, OSError):
-                stopped_by = EdgecrackError(f"Writing to {folder} failed: {stopped_by.strerror}.")
+        if isinstance(ending.cause, EdgecrackError | KeyboardInterrupt | None):
+            files.callback(surveyor.finish)
+        with ending.closing(files):
             rows = ledger.sections
             written = SUMMARY_FILE, REPORT_FILE
             result = SurveyResult(
@@ -112,8 +103,8 @@ def survey(
                 files=[
                     name for name in RESULT_FILES if name in written or (folder / name).exists()
                 ],
-                complete=stopped_by is None,
-                cut_short_by=in_words(stopped_by),
+                complete=ending.cause is None,
+                cut_short_by=in_words(ending.cause),
                 model=folders.model_label(stored),
                 engine=decision.choice.engine,
                 precision=decision.choice.precision,
@@ -142,18 +133,13 @@ def survey(
                 warnings=list(doubts_of(plan, odometer)),
                 sections=rows,
             )
-            with suppress(*[OSError] if isinstance(stopped_by, EdgecrackError) else []):
+            with ending.storing():
                 write_json(folder / SUMMARY_FILE, asdict(result))
                 write_report(folder, result, ledger.courses, stored.card)
 
     for warning in result.warnings:
         log.warning(warning)
-    kept = f"What was measured is kept in {folder}."
-    if isinstance(stopped_by, EdgecrackError):
-        raise EdgecrackError(f"{stopped_by}\n{kept}" if rows else str(stopped_by)) from stopped_by
-    if stopped_by:
-        log.info(kept)
-        raise stopped_by
+    ending.raise_cause(f"What was measured is kept in {folder}." if rows else None)
     return result
 
 

@@ -134,6 +134,24 @@ def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
     assert "not complete" in Path("results/001/report.html").read_text(encoding="utf-8")
 
 
+def test_even_a_bug_leaves_the_summary_and_the_report(drive, drives, monkeypatch):
+    video, _ = drive(30)
+    add = drives.Ledger.add
+
+    def faulty(ledger, stretch):
+        if ledger.sections:
+            raise ZeroDivisionError("a bug")
+        add(ledger, stretch)
+
+    monkeypatch.setattr(drives.Ledger, "add", faulty)
+    with pytest.raises(ZeroDivisionError):
+        drives.survey(video, True, section_m=10)
+    out = video.with_suffix("")
+    summary = json.loads((out / "summary.json").read_bytes())
+    assert not summary["complete"] and summary["longitudinal_m"] == pytest.approx(4, abs=0.1)
+    assert "not complete" in (out / "report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("end", ["SIGKILL", "SIGTERM", "a full disk"])
 def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive, drives, end):
