@@ -1,6 +1,8 @@
 """Every engine and precision against PyTorch, and how `auto` chooses among them."""
 
 import json
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -147,3 +149,18 @@ def test_openvino_compiles_a_size_once_and_again_after_damage(tmp_path, monkeypa
     masks(Choice("openvino", "fp32"), frames)
     masks(Choice("openvino", "int8"), [frames[0][:128]])
     assert len(list(tmp_path.rglob("*.compiled"))) == 3
+
+
+@pytest.mark.skipif(Choice("openvino", "int8") not in DEPLOYED, reason="OpenVINO is not installed")
+def test_ctrl_c_still_works_after_two_openvino_engines_were_freed_oldest_first():
+    program = """
+import gc, signal, edgecrack
+signal.signal(signal.SIGINT, lambda *_: print("heard"))
+segmenters = [edgecrack.Segmenter(engine="openvino", precision="int8") for _ in range(2)]
+while segmenters:
+    segmenters.pop(0).close()
+    gc.collect()
+signal.raise_signal(signal.SIGINT)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert (done.returncode, done.stdout.strip()) == (0, b"heard")

@@ -37,18 +37,21 @@ openvino = _import_without_telemetry()
 # that enter together can deadlock. Only the waiting is done outside this lock.
 _ONE_CALLER = threading.Lock()
 
+# On Linux each Core gives its thread a stack for signals, and puts back the one before when it is
+# freed. Two that are freed in the wrong order leave an unmapped one, and Ctrl-C then segfaults.
+_CORE = openvino.Core()
+
 
 class OpenVinoEngine(PooledEngine):
     """Compiles the prepared size, which is fastest, and one dynamic network for all others."""
 
     def __init__(self, onnx: bytes, card: Card, precision: str, streaming: bool) -> None:
         super().__init__(card, stream_slots() if streaming else 1)
-        self._core = openvino.Core()
-        abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        abilities = _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "bf16" and "BF16" not in abilities:
             raise EdgecrackError("This CPU has no BF16 instructions. Use --precision auto.")
         self._onnx = onnx
-        self._cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME"), abilities
+        self._cpu = _CORE.get_property("CPU", "FULL_DEVICE_NAME"), abilities
         self._config = {
             # Left alone, OpenVINO would compute every precision in BF16 where it can.
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
@@ -87,14 +90,14 @@ class OpenVinoEngine(PooledEngine):
         path = cache_folder() / "openvino" / f"{sha256(repr(key).encode())[:32]}.compiled"
         if stored := read_sealed(path):
             with suppress(RuntimeError):
-                return self._core.import_model(stored[1], "CPU", self._config)
+                return _CORE.import_model(stored[1], "CPU", self._config)
         compiled = self._compile(size)
         write_sealed(path, {}, compiled.export_model().getvalue(), logging.DEBUG)
         return compiled
 
     def _compile(self, size: Size | None) -> Any:
         try:
-            model = self._core.read_model(self._onnx)
+            model = _CORE.read_model(self._onnx)
         except RuntimeError as error:
             raise EdgecrackError(
                 f"OpenVINO cannot read the model: {str(error).strip().splitlines()[-1]}"
@@ -105,4 +108,4 @@ class OpenVinoEngine(PooledEngine):
         steps = openvino.preprocess.PrePostProcessor(model)
         steps.input().tensor().set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
-        return self._core.compile_model(steps.build(), "CPU", self._config)
+        return _CORE.compile_model(steps.build(), "CPU", self._config)
