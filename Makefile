@@ -1,5 +1,7 @@
 PYTHON ?= python3
 DEMO_VENV ?= .venv-demo
+# Two files at a time, on a thread each: more threads than cores would spin while they wait.
+PYTEST = OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-all lint
 
@@ -7,10 +9,10 @@ demo: $(DEMO_VENV)/installed
 	$(DEMO_VENV)/bin/edgecrack demo
 
 test: lint
-	.venv/bin/pytest -m "not slow"
+	$(PYTEST) -m "not slow"
 
 test-all: lint
-	.venv/bin/pytest
+	$(PYTEST)
 
 lint: .venv/installed
 	.venv/bin/ruff check
