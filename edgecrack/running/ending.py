@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from edgecrack.running.results import make_room
@@ -33,13 +33,20 @@ class Ending:
             with self.noting():
                 files.close()
             if isinstance(self.cause, OSError):
-                reason = self.cause.strerror
-                self.cause = EdgecrackError(f"Writing to {self._folder} failed: {reason}.")
+                self.cause = self._failed_write(self.cause)
             yield
 
-    def storing(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def storing(self) -> Iterator[None]:
         """A failure to write must not hide the one that ended the work, its likely cause."""
-        return suppress(*[OSError] if isinstance(self.cause, EdgecrackError) else [])
+        try:
+            yield
+        except OSError as error:
+            if self.cause is None or isinstance(self.cause, KeyboardInterrupt):
+                self.cause = self._failed_write(error)
+
+    def _failed_write(self, error: OSError) -> EdgecrackError:
+        return EdgecrackError(f"Writing to {self._folder} failed: {error.strerror}.")
 
     def raise_cause(self, kept: str | None) -> None:
         """If there is one. `kept` tells the user what was saved, if anything."""

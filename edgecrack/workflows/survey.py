@@ -3,7 +3,7 @@
 import logging
 import time
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -136,11 +136,19 @@ def survey(
             with ending.storing():
                 write_json(folder / SUMMARY_FILE, asdict(result))
                 write_report(folder, result, ledger.courses, stored.card)
+            if not (folder / REPORT_FILE).exists():
+                with ending.storing():
+                    write_json(folder / SUMMARY_FILE, asdict(_without_report(result, ending)))
 
     for warning in result.warnings:
         log.warning(warning)
     ending.raise_cause(f"What was measured is kept in {folder}." if rows else None)
     return result
+
+
+def _without_report(result: SurveyResult, ending: Ending) -> SurveyResult:
+    files = [name for name in result.files if name != REPORT_FILE]
+    return replace(result, files=files, complete=False, cut_short_by=in_words(ending.cause))
 
 
 def _track(

@@ -1,4 +1,5 @@
 import csv
+import errno
 import json
 import resource
 import shutil
@@ -152,14 +153,23 @@ def test_even_a_bug_leaves_the_summary_and_the_report(drive, drives, monkeypatch
     assert "not complete" in (out / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_disk_that_has_no_room_for_the_report_is_told(cli, drive, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("edgecrack.workflows.survey.write_report", full)
+    video, _ = drive(12, 1.0)
+    rig = video.with_suffix(".toml")
+    message = cli.error("survey", "--video", video, "--rig", rig, "--out", "out", *QUICK)
+    assert "Writing to out failed: No space left on device" in message and "is kept" in message
+    summary = json.loads(Path("out/summary.json").read_bytes())
+    assert not summary["complete"] and "report.html" not in summary["files"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("end", ["SIGKILL", "SIGTERM", "a full disk"])
 def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive, drives, end):
-    def little_room():
-        if end == "a full disk":
-            resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-
-    video, poses = drive(1500 if end == "a full disk" else 400, 1.5)
+    video, poses = drive(400, 1.5)
     track = drives.write_gpx(Path("track.gpx"), drives.fixes(poses))
     arguments = (
         "--video",
@@ -171,12 +181,13 @@ def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive,
         "--section-m",
         10,
     )
-    running = background(*arguments, *QUICK, command="survey", set_up=little_room)
+    running = background(*arguments, *QUICK, command="survey")
+    running.wait_until(lambda: Path("out/sections.csv").exists() and len(rows_of("out")) >= 2)
     if end == "a full disk":
+        resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (8000, 8000))
         running.end(code=1)
         assert "Writing to out failed" in running.printed
     else:
-        running.wait_until(lambda: Path("out/sections.csv").exists() and len(rows_of("out")) >= 2)
         running.end(getattr(signal, end), -9 if end == "SIGKILL" else 1)
     rows = rows_of("out")
     assert 2 <= len(rows) < len(poses) * 0.14 and all(
