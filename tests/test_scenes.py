@@ -48,13 +48,14 @@ def test_no_held_out_section_and_no_copy_is_trained_on(tool, public_sets):
     assert (len(library.roads), len(library.walls)) == (1, 1)
 
 
-def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch):
+@pytest.mark.parametrize("harder", [False, True])
+def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch, harder):
     lots, work = tool("scenes.lots"), public_sets[2]
     tool("scenes.sources").gather(*public_sets)
     monkeypatch.setattr(lots, "SCENES_IN_A_LOT", 8)
     monkeypatch.setattr(lots, "LOT", 16)
     monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
-    first, other, again = (lots.lot(work, 0, number) for number in (5, 6, 5))
+    first, other, again = (lots.lot(work, 0, harder, number) for number in (5, 6, 5))
     assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
     pictures, shares = first
     assert (pictures.shape, shares.shape) == ((16, 256, 256, 3), (16, 128, 128))
@@ -99,10 +100,20 @@ def test_a_crack_that_cannot_be_seen_is_unknown(tool):
     assert (taken[:, :280] == label[:, :280]).all() and not (taken[:, 340:] == CRACK).any()
 
 
+def test_a_landscape_hides_the_cracks_behind_it(tool):
+    canvas = tool("scenes.canvas")
+    view = canvas.View.of(Size(256, 256), 1, np.inf, 0, 0)
+    for seed in range(8):
+        each = canvas.Canvas.of(pavement(256, 256), np.full((256, 256), CRACK, np.uint8), view)
+        tool("scenes.landscape").add_landscape(each, tool("scenes.chance").Chance(seed), 80)
+        assert each.label[:80].max() < UNKNOWN and (each.label[-40:] == CRACK).all()
+
+
 def test_no_marking_or_shadow_is_labelled_as_crack(tool):
     canvas, markings = tool("scenes.canvas"), tool("scenes.markings")
     view = canvas.View.of(Size(256, 256), 1, np.inf, 0, 0)
-    for add in (*markings.UNDER_CRACKS, *markings.OVER_CRACKS, tool("scenes.shadows").add_shadow):
+    others = (*tool("scenes.blemishes").BLEMISHES, tool("scenes.shadows").add_shadow)
+    for add in (*markings.UNDER_CRACKS, *markings.OVER_CRACKS, *others):
         each = canvas.Canvas.of(pavement(256, 256), np.zeros((256, 256), np.uint8), view)
         for seed in range(4):
             add(each, tool("scenes.chance").Chance(seed))

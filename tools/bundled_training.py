@@ -1,27 +1,32 @@
-"""How the bundled model is trained."""
+"""How the bundled model is trained: from scratch, and then on with harder scenes."""
 
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from edgecrack.folders import CHECKPOINT_FILE
-from edgecrack.training.checkpoint import State
+from edgecrack.models import Network
+from edgecrack.models.weights import save_model
 from edgecrack.training.examples import Examples
 from edgecrack.training.hardware import choose_device
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import UNKNOWN
+from edgecrack.training.origin import Origin
 from edgecrack.training.plan import Plan
 from edgecrack.training.settings import Settings
-from edgecrack.training.start import preprocessing_of
+from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack.training.team import Team
 from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import cores
+from edgecrack_runtime.store import WEIGHTS_FILE
 from scenes.chance import Array
 from scenes.exam import question
 from scenes.lots import CROP, LOT, lots
@@ -52,8 +57,10 @@ class _Question:
 
 
 class _SceneBatches:
-    def __init__(self, pool: Executor, workers: int, work: Path, settings: Settings) -> None:
-        self._source, self._batch_size = (pool, workers, work, settings.seed), settings.batch_size
+    def __init__(self, pool: Executor, workers: int, work: Path, plan: Plan) -> None:
+        settings = plan.settings
+        self._source = pool, workers, work, settings.seed, plan.origin is not None
+        self._batch_size = settings.batch_size
         self._lots: Iterator[tuple[Array, Array]] | None = None
         self.steps = LOTS_IN_AN_EPOCH * LOT // settings.batch_size
 
@@ -68,13 +75,28 @@ class _SceneBatches:
             )
 
 
-def train(work: Path, settings: Settings) -> State:
-    """Its network has the last epoch's weights. Validation only shows how it is going."""
+def second_round(first: Settings) -> dict[str, Any]:
+    """The settings in which it differs."""
+    return {"epochs": first.epochs * 3 // 2, "learning_rate": 1.5e-3, "seed": first.seed + 1}
+
+
+def train(work: Path, settings: Settings) -> Network:
+    first = work / "first-round"
+    if not (first / WEIGHTS_FILE).exists():
+        first.mkdir(exist_ok=True)
+        network = _round(work, Plan(settings, (), None), first / CHECKPOINT_FILE)
+        save_model(first, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5))
+    plan = Plan(replace(settings, **second_round(settings)), (), None, Origin.of(first))
+    return _round(work, plan, work / CHECKPOINT_FILE)
+
+
+def _round(work: Path, plan: Plan, checkpoint: Path) -> Network:
+    """With the last epoch's weights. Validation only shows how it is going."""
     device, workers = choose_device("auto"), max(1, cores() - 1)
     if device.type == "cpu":
         workers = max(1, cores() // 3)
         torch.set_num_threads(max(1, cores() - workers))
-    val = Examples([_Question(1000 + each) for each in range(24)], preprocessing_of(settings))
+    val = Examples([_Question(1000 + each) for each in range(24)], preprocessing_of(plan.settings))
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        batches = _SceneBatches(pool, workers, work, settings)
-        return fit(Plan(settings, (), None), batches, val, Team(device), work / CHECKPOINT_FILE)
+        batches = _SceneBatches(pool, workers, work, plan)
+        return fit(plan, batches, val, Team(device), checkpoint).network

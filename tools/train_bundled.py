@@ -21,7 +21,7 @@ from PIL import Image
 
 import edgecrack
 from bundled_scores import choose_threshold, report
-from bundled_training import LOTS_IN_AN_EPOCH, SETTINGS, train
+from bundled_training import LOTS_IN_AN_EPOCH, SETTINGS, second_round, train
 from edgecrack.folders import BUNDLED
 from edgecrack.models.weights import save_model
 from edgecrack.training.settings import Settings
@@ -37,7 +37,8 @@ folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 def _credits(work: Path, settings: Settings) -> tuple[TrainingData, ...]:
-    library, scenes = open_library(work), settings.epochs * LOTS_IN_AN_EPOCH * SCENES_IN_A_LOT
+    library, epochs = open_library(work), settings.epochs + second_round(settings)["epochs"]
+    scenes = epochs * LOTS_IN_AN_EPOCH * SCENES_IN_A_LOT
     return (
         TrainingData(
             "CracksAndPotholes",
@@ -70,14 +71,16 @@ def _calibration(roads: Path, walls: Path, out: Path) -> Path:
 @click.option("--walls", type=folder, required=True)
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
-@click.option("--epochs", type=click.IntRange(1), default=SETTINGS.epochs, show_default=True)
+@click.option(
+    "--epochs", type=click.IntRange(1), default=SETTINGS.epochs, help="Of the first round."
+)
 @click.option("--install/--no-install", default=True, help="Replace the bundled files, or not.")
 def main(roads: Path, walls: Path, data: Path, work: Path, epochs: int, install: bool) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
     settings, model = replace(SETTINGS, epochs=epochs), work / "model"
     gather(roads, walls, work)
-    network, sizing = train(work, settings).network, preprocessing_of(settings)
+    network, sizing = train(work, settings), preprocessing_of(settings)
 
     threshold, validation = choose_threshold(network, sizing, walls, data)
     card = Card(
@@ -85,7 +88,7 @@ def main(roads: Path, walls: Path, data: Path, work: Path, epochs: int, install:
         sizing,
         threshold,
         training_data=_credits(work, settings),
-        training=asdict(settings),
+        training=asdict(settings) | {"second_round": second_round(settings)},
         metrics={"val": validation},
     )
     model.mkdir(exist_ok=True)

@@ -8,9 +8,11 @@ import numpy as np
 from edgecrack_runtime.arrays import Size
 
 from . import markings, roadside
+from .blemishes import BLEMISHES
 from .canvas import Canvas, Is, View
 from .chance import Array, Chance
 from .cracking import add_cracks
+from .landscape import add_landscape
 from .photographs import Photographs
 from .shadows import add_shadow
 from .surfaces import surface, texture
@@ -36,6 +38,47 @@ def scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[A
     else:
         canvas = _down_the_road(chance, size)
     return canvas.picture(), canvas.label
+
+
+def harder_scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[Array, Array]:
+    """For a model that has learnt from `scene`: with more of what it then draws by mistake."""
+    kind = chance.random()
+    if kind < 0.16:
+        canvas = _to_the_horizon(chance, size)
+    elif library and kind < 0.26:
+        canvas = library.roads.canvas(chance, size)
+    elif kind < 0.62:
+        return scene(chance, size, library)
+    else:
+        if library and kind < 0.85:
+            canvas = (library.walls if kind < 0.75 else library.roads).canvas(chance, size)
+        else:
+            canvas = _bare(chance, View.of(size, 1, np.inf, chance.uniform(0, 6.3), 0))
+        for add, odds in BLEMISHES.items():
+            if chance.odds(odds):
+                add(canvas, chance)
+        cracked = 0.1 if (canvas.label == Is.CRACK).any() else 0.75
+        _weather(canvas, chance, clutter=0.4, cracked=cracked)
+    return canvas.picture(), canvas.label
+
+
+def _to_the_horizon(chance: Chance, size: Size) -> Canvas:
+    """As a dashcam sees a motorway, where everything is small."""
+    horizon_px, horizon_row = size.height * chance.uniform((0.1, 0.1), (0.4, 0.6))
+    view = View.of(
+        size, horizon_px / chance.uniform(300, 700), horizon_px, chance.normal(0, 0.4), 0
+    )
+    lowered = np.array([[1, 0, 0], [0, 1, horizon_row + horizon_px - size.height / 2], [0, 0, 1]])
+    canvas = _bare(chance, View(size, lowered @ view.to_image))
+    for _ in chance.count(0, 3):
+        markings.lane_lines(canvas, chance)
+    _weather(canvas, chance, clutter=0.6, cracked=0.35)
+    for _ in chance.count(0, 2):
+        roadside.add_verge(canvas, chance)
+    add_landscape(canvas, chance, horizon_row)
+    if chance.odds(0.15):
+        roadside.add_near_vehicle(canvas, chance)
+    return canvas
 
 
 def _enlarged(chance: Chance, size: Size) -> tuple[Array, Array]:
@@ -86,7 +129,7 @@ def _down_the_road(chance: Chance, size: Size) -> Canvas:
         roadside.add_verge(canvas, chance)
     roadside.add_distance(canvas, chance)
     for add, odds in (
-        (roadside.add_vehicle, 0.35),
+        (roadside.add_near_vehicle, 0.35),
         (roadside.add_jumble, 0.1),
         (roadside.add_bonnet, 0.1),
     ):

@@ -12,7 +12,7 @@ from edgecrack_runtime.arrays import Size
 
 from .canvas import Is
 from .chance import Array, Chance
-from .compose import scene
+from .compose import harder_scene, scene
 from .optics import photograph
 from .sources import open_library
 
@@ -26,24 +26,25 @@ TARGET_STRIDE = 2
 _library = cache(open_library)
 
 
-def lot(work: Path, seed: int, number: int) -> tuple[Array, Array]:
+def lot(work: Path, seed: int, harder: bool, number: int) -> tuple[Array, Array]:
     """Pictures, N×H×W×3, and each cell's share of crack, N×h×w, which is negative if unknown."""
     cv2.setNumThreads(1)
     chance = Chance(seed, number)
-    scenes = [scene(chance, CROP, _library(work)) for _ in range(SCENES_IN_A_LOT)]
+    make = harder_scene if harder else scene
+    scenes = [make(chance, CROP, _library(work)) for _ in range(SCENES_IN_A_LOT)]
     takes = [_take(scenes[index % len(scenes)], chance) for index in chance.permutation(LOT)]
     pictures, shares = zip(*takes, strict=True)
     return np.stack(pictures), np.stack(shares)
 
 
 def lots(
-    pool: Executor, ahead: int, work: Path, seed: int, first: int
+    pool: Executor, ahead: int, work: Path, seed: int, harder: bool, first: int
 ) -> Iterator[tuple[Array, Array]]:
     """Without end, and made before they are needed."""
     waiting: list[Future[tuple[Array, Array]]] = []
     while True:
         while len(waiting) <= ahead:
-            waiting.append(pool.submit(lot, work, seed, first))
+            waiting.append(pool.submit(lot, work, seed, harder, first))
             first += 1
         yield waiting.pop(0).result()
 

@@ -25,7 +25,7 @@ def add_verge(canvas: Canvas, chance: Chance) -> None:
     beyond = ramp(beyond + chance.uniform(0, 0.15) * chance.clouds(canvas.size, 9), 0.4, 0.6)
     if chance.odds(0.5):
         canvas.darken(chance.uniform(0.2, 0.7) * shifted(beyond, chance.normal(0, 3, 2)))
-    _solid(canvas, beyond, _growth(canvas, chance))
+    _solid(canvas, beyond, growth(canvas, chance))
     if chance.odds(0.55):
         _barrier(canvas, chance, edge)
 
@@ -44,7 +44,7 @@ def add_distance(canvas: Canvas, chance: Chance) -> None:
     for _ in chance.count(0, 2):
         skyline = chance.uniform(0.05, 0.9) * (1 + 0.5 * chance.field(size, 120))
         skyline += chance.scale(0.01, 0.2) * chance.clouds(size, chance.scale(8, 40))
-        _solid(canvas, above * ramp(skyline + nearness, 0, 0.02), _growth(canvas, chance))
+        _solid(canvas, above * ramp(skyline + nearness, 0, 0.02), growth(canvas, chance))
     rows, columns = np.nonzero(np.abs(nearness[:, ::4] - 0.05) < 0.05)
     for _ in chance.count(0, 4):
         index = chance.integers(max(1, len(rows)))
@@ -52,12 +52,17 @@ def add_distance(canvas: Canvas, chance: Chance) -> None:
         (_building, _tree, _tree, _pole, _pole)[chance.integers(5)](canvas, chance, foot)
 
 
-def add_vehicle(canvas: Canvas, chance: Chance) -> None:
-    size = canvas.size
-    foot = chance.uniform(0, size)
+def add_near_vehicle(canvas: Canvas, chance: Chance) -> None:
+    foot = chance.uniform(0, canvas.size)
     half = chance.scale(25, 110) * float(
         canvas.view.nearness()[int(foot[1]), int(foot[0])].clip(0.2, 1.5)
     )
+    add_vehicle(canvas, chance, foot, half)
+
+
+def add_vehicle(canvas: Canvas, chance: Chance, foot: Array, half: float) -> None:
+    """`half` is half its width, in pixels."""
+    size = canvas.size
     long = chance.choice([1, chance.uniform(1, 2.2)])
     turn = chance.normal(0, 0.06)
 
@@ -137,7 +142,7 @@ def _solid(canvas: Canvas, shape: Array, colour: Array) -> None:
     canvas.paint(shape, colour, hides=Is.SOMETHING_ELSE)
 
 
-def _growth(canvas: Canvas, chance: Chance) -> Array:
+def growth(canvas: Canvas, chance: Chance) -> Array:
     size, cell_px = canvas.size, chance.scale(4, 30)
     clumps = chance.clouds(size, cell_px, chance.scale(0.4, 3))
     light = (
@@ -205,7 +210,7 @@ def _tree(canvas: Canvas, chance: Chance, foot: Array) -> None:
     if chance.odds(0.7):
         crown = blur(cover(canvas.size, [oval(foot + 1.4 * height * UP, (0.8 * height,) * 2)]), 10)
         leaves = ramp(crown + 0.25 * chance.clouds(canvas.size, 8), 0.7, 0.85)
-        _solid(canvas, leaves * (crown > 0.1), 0.6 * _growth(canvas, chance))
+        _solid(canvas, leaves * (crown > 0.1), 0.6 * growth(canvas, chance))
 
 
 def _pole(canvas: Canvas, chance: Chance, foot: Array) -> None:
