@@ -12,8 +12,8 @@ from edgecrack_runtime.errors import EdgecrackError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FINE_TUNING: dict[str, Any] = {}
-"""In place of the default recipe's settings."""
+FINE_TUNING: dict[str, Any] = {"optimizer": "muon", "bce_weight": 3.0}
+"""In place of the default recipe's settings. Chosen on CrackMap, outside its test list."""
 
 
 @dataclass(frozen=True)
