@@ -62,8 +62,10 @@ def _keeping_a_hairline_whole(network: Network) -> list[float]:
     grey = np.where(crack, 40, random.normal(130, 6, crack.shape)).astype(np.uint8)
     logits = predict(network, np.dstack([grey] * 3))[0, 0].cpu().numpy()
 
-    def pieces(threshold: float) -> int:
+    def pieces(threshold: float) -> float:
         mask = logits > to_logit(threshold)
+        if mask[crack].mean() < 0.5:  # Missing it is no way to keep it whole.
+            return np.inf
         return len(np.unique(cv2.connectedComponents(mask.view(np.uint8))[1][mask & crack]))
 
     counts = {threshold: pieces(threshold) for threshold in THRESHOLDS}

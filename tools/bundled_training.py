@@ -1,13 +1,15 @@
 """How the bundled model is trained: from scratch, and then on with harder scenes."""
 
+import json
 import multiprocessing
 from collections.abc import Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import click
 import torch
 from torch import Tensor
 
@@ -26,7 +28,8 @@ from edgecrack.training.team import Team
 from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import cores
-from edgecrack_runtime.store import WEIGHTS_FILE
+from edgecrack_runtime.files import write_json
+from edgecrack_runtime.store import CARD_FILE
 from scenes.chance import Array
 from scenes.exam import question
 from scenes.lots import CROP, LOT, lots
@@ -81,8 +84,14 @@ def second_round(first: Settings) -> dict[str, Any]:
 
 
 def train(work: Path, settings: Settings) -> Network:
-    first = work / "first-round"
-    if not (first / WEIGHTS_FILE).exists():
+    first, record = work / "first-round", work / "settings.json"
+    if record.exists() and json.loads(record.read_bytes()) != asdict(settings):
+        raise click.ClickException(
+            f"{work} holds a run with other settings. Choose another --work."
+        )
+    write_json(record, asdict(settings))
+    if not (first / CARD_FILE).exists():
+        (work / CHECKPOINT_FILE).unlink(missing_ok=True)  # It went on from another first round.
         first.mkdir(exist_ok=True)
         network = _round(work, Plan(settings, (), None), first / CHECKPOINT_FILE)
         save_model(first, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5))

@@ -33,6 +33,9 @@ from scenes.exam import question
 from scenes.lots import SCENES_IN_A_LOT
 from scenes.sources import gather, open_library, road_frames, wall_photographs
 
+UNUSED = ("augmentation", "rendered_share", "choose_by")
+"""Scenes take the place of the first two, and the last epoch is kept."""
+
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -88,7 +91,8 @@ def main(roads: Path, walls: Path, data: Path, work: Path, epochs: int, install:
         sizing,
         threshold,
         training_data=_credits(work, settings),
-        training=asdict(settings) | {"second_round": second_round(settings)},
+        training={name: value for name, value in asdict(settings).items() if name not in UNUSED}
+        | {"second_round": second_round(settings)},
         metrics={"val": validation},
     )
     model.mkdir(exist_ok=True)

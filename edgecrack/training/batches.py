@@ -20,7 +20,7 @@ class Batches:
     def __init__(self, images: Examples, rendered: Examples, settings: Settings) -> None:
         self._images, self._rendered, self._settings = images, rendered, settings
         share = settings.rendered_share
-        self._rendered_crops = round(len(images) * share / (1 - share))
+        self._rendered_crops = max(round(len(images) * share / (1 - share)), int(share > 0))
         self.steps = -(-(len(images) + self._rendered_crops) // settings.batch_size)
 
     def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]:

@@ -46,6 +46,9 @@ def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path)
             restore_checkpoint(checkpoint, state)
             if team.leads:
                 log.info("Resuming after epoch %d.", len(state.history))
+        elif plan.origin and team.leads:
+            before = best_of(score(state.network, val, Loss(settings)))
+            log.info(f"Before training: validation F1 {before.f1:.3f}")
         network = _shared(state.network, settings, team)
         for epoch in range(len(state.history) + 1, settings.epochs + 1):
             started_s = time.perf_counter()

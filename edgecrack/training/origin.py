@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 FINE_TUNING: dict[str, Any] = {"optimizer": "muon", "bce_weight": 3.0}
-"""In place of the default recipe's settings. Chosen on CrackMap, outside its test list."""
+"""For a RIFT-E, in place of the defaults. Chosen on CrackMap, outside its test list."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class Origin:
                     f"{value}. Leave that out of the options and the recipe, or leave out --from."
                 )
         kept = {"arch": own.name, "network": own.settings, "encoder_weights": "none"}
-        return FINE_TUNING | {"size": sizing.size, "resize": sizing.resize, **given} | kept
+        tuning = FINE_TUNING if own.name == "rift-e" else {}
+        return tuning | {"size": sizing.size, "resize": sizing.resize, **given} | kept
 
     def weights(self) -> "dict[str, Tensor]":
         from edgecrack.models.weights import copy_weights, load_network

@@ -26,6 +26,8 @@ from edgecrack.training.validation import score
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.files import write_atomically
 
+FEWEST_TO_VALIDATE = 2
+
 log = logging.getLogger(__name__)
 
 
@@ -92,6 +94,11 @@ def _announce(
         log.info(
             f"{each.name}: {len(each.train)} training, {len(each.val)} validation and "
             f"{len(each.test)} test images (layout: {each.layout}; split: {each.split_origin})."
+        )
+    if plan.origin and sum(len(each.val) for each in datasets) < FEWEST_TO_VALIDATE:
+        log.warning(
+            "One validation image chooses the epoch and the threshold, so the result may be worse "
+            f"than {plan.origin.model}. Label 20 images or more, or compare the two with `eval`."
         )
     if settings.rendered_share:
         log.info(f"{settings.rendered_share:.0%} of the crops come from rendered roads.")

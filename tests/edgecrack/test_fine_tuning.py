@@ -7,6 +7,10 @@ from safetensors.numpy import load_file
 import edgecrack
 from edgecrack.folders import BUNDLED
 from edgecrack.training import trainer
+from edgecrack.training.batches import Batches
+from edgecrack.training.origin import Origin
+from edgecrack.training.recipe import read_recipe
+from edgecrack.training.settings import Settings
 from edgecrack_runtime.store import open_model
 
 QUICK = ("--epochs", 1, "--crop", 64, "--device", "cpu", "--rendered-share", 0)
@@ -50,6 +54,25 @@ def test_a_start_that_cannot_work_is_refused_and_nothing_is_lost(
     shutil.copytree(BUNDLED, "mine")
     assert cause in cli.error("train", "--data", small_dataset, *arguments)
     assert not Path("runs").exists() and open_model(Path("mine")).read_weights()
+
+
+def test_two_images_get_a_warning_and_the_score_to_beat(cli, small_dataset):
+    for kind in ("images", "masks"):
+        Path("two", kind).mkdir(parents=True)
+        for name in ("0.png", "1.png"):
+            shutil.copy(small_dataset / kind / name, Path("two", kind))
+    log = cli("train", "--from", "bundled", "--data", "two", *QUICK).stderr
+    assert "may be worse than bundled" in log and "Before training: validation F1 0." in log
+
+
+def test_one_training_image_still_gets_a_rendered_crop():
+    assert Batches([None], [None], Settings(batch_size=1)).steps == 2
+
+
+def test_the_fine_tuning_defaults_give_way_to_a_recipe():
+    origin, recipe = Origin.of("bundled"), read_recipe("rift")
+    del recipe["arch"]
+    assert [origin.settings(each)["optimizer"] for each in ({}, recipe)] == ["muon", "adamw"]
 
 
 def test_it_needs_data(cli):

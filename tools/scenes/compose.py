@@ -44,7 +44,7 @@ def harder_scene(chance: Chance, size: Size, library: Library | None = None) -> 
     """For a model that has learnt from `scene`: with more of what it then draws by mistake."""
     kind = chance.random()
     if kind < 0.16:
-        canvas = _to_the_horizon(chance, size)
+        canvas = to_the_horizon(chance, size)
     elif library and kind < 0.26:
         canvas = library.roads.canvas(chance, size)
     elif kind < 0.62:
@@ -62,7 +62,7 @@ def harder_scene(chance: Chance, size: Size, library: Library | None = None) -> 
     return canvas.picture(), canvas.label
 
 
-def _to_the_horizon(chance: Chance, size: Size) -> Canvas:
+def to_the_horizon(chance: Chance, size: Size) -> Canvas:
     """As a dashcam sees a motorway, where everything is small."""
     horizon_px, horizon_row = size.height * chance.uniform((0.1, 0.1), (0.4, 0.6))
     view = View.of(

@@ -4,7 +4,7 @@ from edgecrack_runtime.arrays import Mask, RgbImage, Size
 
 from .canvas import Is
 from .chance import Chance
-from .compose import scene
+from .compose import scene, to_the_horizon
 from .optics import photograph
 
 FRAME = Size(512, 320)
@@ -15,3 +15,11 @@ def question(number: int) -> tuple[RgbImage, Mask, Mask]:
     chance = Chance(0, number, 1)
     picture, label = photograph(*scene(chance, FRAME), chance)
     return picture, label == Is.CRACK, label == Is.UNKNOWN
+
+
+def motorway(number: int) -> tuple[RgbImage, Mask]:
+    """A view to the horizon, and all of it that is not pavement."""
+    chance = Chance(0, number, 2)
+    canvas = to_the_horizon(chance, FRAME)
+    picture, label = photograph(canvas.picture(), canvas.label, chance)
+    return picture, label == Is.SOMETHING_ELSE
