@@ -74,18 +74,20 @@ def _rendered(
         ]
 
 
-def labelled_length_m(paving: Paving) -> float:
-    """By the survey's rules, from the labels as they lie."""
-    rows, columns = paving.mask.shape
+def labelled_length_m(paving: Paving, width_m: float) -> float:
+    """By the survey's rules, from the labels as they lie in the width that the camera sees."""
+    rows, columns = len(paving.mask), round(width_m / paving.texel_m)
+    left = (paving.mask.shape[1] - columns) // 2
+    picture, mask = (each[:, left : left + columns] for each in (paving.picture, paving.mask))
     measurer = Measurer(Grid(0, 0, paving.texel_m, columns, rows), Thresholds(), 100)
     edges_m = np.arange(rows + 1, dtype=np.float64) * paving.texel_m
-    road = Ribbon(paving.picture, paving.mask, np.ones(rows, np.float32), edges_m)
+    road = Ribbon(picture, mask, np.ones(rows, np.float32), edges_m)
     return sum(c.length_m for part in (road, None) for s in measurer.add(part) for c in s.cracks)
 
 
 def _photographed(work: Path, photos: Path) -> Iterator[list[str]]:
     paving = Paving(photos)
-    truth_m, start_m, end_m = labelled_length_m(paving), 0.77, paving.length_m - 0.77
+    start_m, end_m = 0.77, paving.length_m - 0.77
     marked = with_true_masks(paving.rows, paving.mask_rows)
     for drive, (step_m, stop_s) in {
         "true masks": (STEP_M, 0),
@@ -101,6 +103,7 @@ def _photographed(work: Path, photos: Path) -> Iterator[list[str]]:
             course,
         )
         found = survey(video, oracle)
+        truth_m = labelled_length_m(paving, found.result.width_m)
         errors = found.length_m / truth_m - 1, found.result.distance_m / (end_m - start_m) - 1
         yield ["CrackForest", drive, *(f"{error:+.1%}" for error in errors), ""]
 
