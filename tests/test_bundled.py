@@ -24,13 +24,18 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_exam").score(segment, range(60))
-    assert match.f1 > 0.74 and float(match.precision) > 0.79
+    assert match.f1 > 0.765 and float(match.precision) > 0.85
+
+
+def test_it_leaves_the_trees_and_traffic_of_rendered_motorways_alone(tool, segment):
+    views = map(tool("scenes.exam").motorway, range(30))
+    assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.001
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "split", "least"),
-    [("DeepCrack", "test", 0.875), ("CrackForest", "all", 0.91), ("CrackMap", "all", 0.67)],
+    [("DeepCrack", "test", 0.89), ("CrackForest", "all", 0.915), ("CrackMap", "all", 0.68)],
 )
 def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
     assert (
@@ -39,6 +44,6 @@ def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least)
 
 
 @pytest.mark.slow
-def test_it_draws_no_more_than_it_did_on_a_sound_motorway(real_data, segment):
+def test_it_draws_next_to_nothing_on_a_sound_motorway(real_data, segment):
     with VideoSource(real_data / "video/dashcam.mp4", every=3) as source:
-        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.021
+        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.0005
