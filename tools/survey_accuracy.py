@@ -7,6 +7,7 @@ rendered road is also surveyed with a track that errs by 3 m.
 """
 
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 import click
@@ -74,6 +75,7 @@ def _rendered(
         ]
 
 
+@cache
 def labelled_length_m(paving: Paving, width_m: float) -> float:
     """By the survey's rules, from the labels as they lie in the width that the camera sees."""
     rows, columns = len(paving.mask), round(width_m / paving.texel_m)
