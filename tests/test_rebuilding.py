@@ -11,21 +11,58 @@ from edgecrack.folders import find_model
 from edgecrack.models.weights import load_network
 
 
-def test_a_rerun_skips_a_finished_first_round_unless_its_settings_differ(
-    tool, tmp_path, monkeypatch
-):
-    training, rounds = tool("bundled_training"), []
+@pytest.fixture
+def training(tool, monkeypatch):
+    """Short epochs of one lot, whose pictures have a dark, labelled band left of the middle."""
+    training, asked_for = tool("bundled_training"), []
+    pictures = np.full((64, 320, 320, 3), 150, np.uint8)
+    counts = np.zeros((64, 160, 160), np.int8)
+    pictures[:, :, 40:48], counts[:, :, 20:24], counts[:, :8] = 30, 4, -1
 
-    def one_round(work, plan, checkpoint):
-        rounds.append((plan.settings.epochs, plan.origin is not None))
-        return load_network(find_model("bundled"))
+    def lot(library, seed, number):
+        asked_for.append(number)
+        if number == training.interrupted_at:
+            raise KeyboardInterrupt
+        return pictures, counts
 
-    monkeypatch.setattr(training, "_round", one_round)
+    changes = {"LOTS_IN_AN_EPOCH": 2, "LOTS_TO_BEGIN_WITH": 1, "lot": lot, "cores": lambda: 1}
+    for name, value in (changes | {"asked_for": asked_for, "interrupted_at": None}).items():
+        monkeypatch.setattr(training, name, value, raising=False)
+    monkeypatch.setattr(training, "choose_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr(tool("bundled_learner"), "LOTS_ON_A_SHELF", 2)
+    return training
+
+
+def test_a_drawn_label_is_mirrored_with_its_picture(tool, training):
+    shelf = tool("bundled_learner").Shelf(torch.device("cpu"))
+    shelf.put(*next(training.lots(None, 0, range(1), shelf.device)))
+    images, targets = shelf.draw(8)
+    assert ((images[:, 1:2, 16::2, ::2] < 80) == (targets[:, :, 8:] == 1)).all()
+    assert (targets[:, :, :8] == -1).all() and targets[:, 0, 80, 20].sum() == 4
+
+
+def test_a_rerun_goes_on_from_the_last_epoch_unless_its_settings_differ(training, tmp_path):
+    course = training.Course(replace(training.PUPIL.settings, epochs=2, batch_size=2), 1)
+    training.interrupted_at = 3
+    with pytest.raises(KeyboardInterrupt):
+        training.train(course, None, tmp_path)
+    training.interrupted_at = None
     for _ in range(2):
-        training.train(tmp_path, training.SETTINGS)
-    assert rounds == [(14, False), (21, True), (21, True)]
+        network = training.train(course, None, tmp_path)
+    assert training.asked_for == [0, 1, 2, 3, 2, 3, 4]
+    assert network.body.top[1].num_batches_tracked == 4
     with pytest.raises(click.ClickException, match="other settings"):
-        training.train(tmp_path, replace(training.SETTINGS, epochs=1))
+        training.train(course.shortened(0.5), None, tmp_path)
+
+
+def test_the_teacher_sees_a_crack_where_it_is(tool):
+    image = np.random.default_rng(0).normal(140, 3, (150, 200, 3)).astype(np.uint8)
+    rows = np.arange(150)
+    columns = (40 + np.random.default_rng(0).normal(0, 0.9, 150).cumsum()).astype(int)
+    for offset in (-1, 0, 1):
+        image[rows, columns + offset] = 40
+    opinion = tool("bundled_teacher").opinion(load_network(find_model("bundled")), image, True)
+    assert opinion[rows, columns].mean() > 0.8 and opinion[:, 100:].max() < 0.1
 
 
 def test_no_threshold_keeps_a_hairline_whole_by_missing_it(tool, monkeypatch):

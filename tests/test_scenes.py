@@ -48,24 +48,22 @@ def test_no_held_out_section_and_no_copy_is_trained_on(tool, public_sets):
     assert (len(library.roads), len(library.walls)) == (1, 1)
 
 
-@pytest.mark.parametrize("harder", [False, True])
-def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch, harder):
+def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch):
     lots, work = tool("scenes.lots"), public_sets[2]
     tool("scenes.sources").gather(*public_sets)
     monkeypatch.setattr(lots, "SCENES_IN_A_LOT", 8)
-    monkeypatch.setattr(lots, "LOT", 16)
     monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
-    first, other, again = (lots.lot(work, 0, harder, number) for number in (5, 6, 5))
+    first, other, again = (lots.lot(work, 0, number) for number in (5, 6, 5))
     assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
-    pictures, shares = first
-    assert (pictures.shape, shares.shape) == ((16, 256, 256, 3), (16, 128, 128))
-    assert shares.max() == 1 and set(np.unique(shares[shares > 0])) <= {0.25, 0.5, 0.75, 1}
+    pictures, counts = first
+    assert (pictures.shape, counts.shape) == ((16, 320, 320, 3), (16, 160, 160))
+    assert set(np.unique(counts[counts > 0])) == {1, 2, 3, 4}
 
 
 def test_a_wide_polygon_teaches_the_width_of_its_crack(tool):
     image, crack, polygon = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
     image[crack] = 50
-    label = tool("scenes.photographs").trusted_on_a_wall(image, polygon)
+    label = tool("scenes.labels").trusted_on_a_wall(image, polygon)
     assert (label[crack] == CRACK).mean() > 0.9
     assert (label == CRACK).sum() < 1.5 * crack.sum()
     assert (label[polygon] >= UNKNOWN).all() and not label[:200].any()
@@ -76,7 +74,7 @@ def test_dashes_teach_a_whole_crack_and_one_outside_the_lane_teaches_nothing(too
     image[crack | outside] = 50
     dashes, lane = crack & (np.arange(640) % 16 < 11), np.zeros_like(crack)
     lane[:450] = True
-    label = tool("scenes.photographs").trusted_on_a_road(image, dashes, lane, crack & False)
+    label = tool("scenes.labels").trusted_on_a_road(image, dashes, lane, crack & False)
     assert (label[drawn(WAVE, 1) & ~dashes] == CRACK).mean() > 0.9
     assert (label[outside] == UNKNOWN).all()
 

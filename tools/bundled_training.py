@@ -1,111 +1,125 @@
-"""How the bundled model is trained: from scratch, and then on with harder scenes."""
+"""How the bundled model, and the teacher that mends its labels, are trained: from scratch."""
 
+import io
 import json
-import multiprocessing
+import time
 from collections.abc import Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import click
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
-from edgecrack.folders import CHECKPOINT_FILE
+from bundled_learner import Learner, Shelf
 from edgecrack.models import Network
-from edgecrack.models.weights import save_model
-from edgecrack.training.examples import Examples
+from edgecrack.models.weights import load_network, save_model
 from edgecrack.training.hardware import choose_device
-from edgecrack.training.loop import fit
-from edgecrack.training.losses import UNKNOWN
-from edgecrack.training.origin import Origin
-from edgecrack.training.plan import Plan
+from edgecrack.training.schedule import learning_rate
 from edgecrack.training.settings import Settings
 from edgecrack.training.start import architecture_of, preprocessing_of
-from edgecrack.training.team import Team
-from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import cores
-from edgecrack_runtime.files import write_json
-from edgecrack_runtime.store import CARD_FILE
+from edgecrack_runtime.files import write_atomically, write_json
+from edgecrack_runtime.store import CARD_FILE, open_model
 from scenes.chance import Array
-from scenes.exam import question
-from scenes.lots import CROP, LOT, lots
+from scenes.lots import CROP, SCENES_IN_A_LOT, lot
 
-LOTS_IN_AN_EPOCH = 20
-SETTINGS = Settings(
+LOTS_IN_AN_EPOCH = 200
+LOTS_TO_BEGIN_WITH = 16
+
+
+@dataclass(frozen=True)
+class Course:
+    settings: Settings
+    steps_per_lot: int
+
+    @property
+    def scenes(self) -> int:
+        return self.settings.epochs * LOTS_IN_AN_EPOCH * SCENES_IN_A_LOT
+
+    def shortened(self, share: float) -> "Course":
+        epochs = max(1, round(share * self.settings.epochs))
+        return replace(self, settings=replace(self.settings, epochs=epochs))
+
+
+_SETTINGS = Settings(
     encoder_weights="none",
-    epochs=14,
     size=672,
     crop=CROP.width,
-    batch_size=16,
+    batch_size=64,
     optimizer="muon",
     bce_weight=6.0,
     cldice_weight=0.7,
 )
+_WIDE = {"widths": [48, 96, 192, 256], "depths": [1, 2, 3, 2]}
+TEACHER = Course(replace(_SETTINGS, epochs=20, network=_WIDE), steps_per_lot=4)
+PUPIL = Course(replace(_SETTINGS, epochs=60, batch_size=128, seed=1), steps_per_lot=5)
 
 
 @dataclass(frozen=True)
-class _Question:
-    number: int
+class _Lots(Dataset[tuple[Array, Array]]):
+    library: Path
+    seed: int
 
-    @property
-    def name(self) -> str:
-        return f"scene-{self.number}"
-
-    def read(self) -> tuple[RgbImage, Mask]:
-        return question(self.number)[:2]
+    def __getitem__(self, index: int) -> tuple[Array, Array]:
+        return lot(self.library, self.seed, index)
 
 
-class _SceneBatches:
-    def __init__(self, pool: Executor, workers: int, work: Path, plan: Plan) -> None:
-        settings = plan.settings
-        self._source = pool, workers, work, settings.seed, plan.origin is not None
-        self._batch_size = settings.batch_size
-        self._lots: Iterator[tuple[Array, Array]] | None = None
-        self.steps = LOTS_IN_AN_EPOCH * LOT // settings.batch_size
-
-    def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]:
-        self._lots = self._lots or lots(*self._source, first=(epoch - 1) * LOTS_IN_AN_EPOCH)
-        for pictures, shares in islice(self._lots, LOTS_IN_AN_EPOCH):
-            images = torch.from_numpy(pictures).permute(0, 3, 1, 2)
-            targets = torch.from_numpy(shares)[:, None]
-            targets[targets < 0] = UNKNOWN
-            yield from zip(
-                images.split(self._batch_size), targets.split(self._batch_size), strict=True
-            )
+def lots(
+    library: Path, seed: int, numbers: range, device: torch.device
+) -> Iterator[tuple[Tensor, Tensor]]:
+    on_gpu = device.type == "cuda"
+    loader = DataLoader(
+        _Lots(library, seed),
+        batch_size=None,
+        sampler=numbers,
+        num_workers=cores() - 1 if on_gpu else cores() // 8,
+        pin_memory=on_gpu,
+    )
+    return iter(loader)
 
 
-def second_round(first: Settings) -> dict[str, Any]:
-    """The settings in which it differs."""
-    return {"epochs": first.epochs * 3 // 2, "learning_rate": 1.5e-3, "seed": first.seed + 1}
-
-
-def train(work: Path, settings: Settings) -> Network:
-    first, record = work / "first-round", work / "settings.json"
-    if record.exists() and json.loads(record.read_bytes()) != asdict(settings):
+def train(course: Course, library: Path, folder: Path) -> Network:
+    """With the last weights. It goes on from where an earlier run in `folder` stopped."""
+    record, settings = folder / "course.json", course.settings
+    if record.exists() and json.loads(record.read_bytes()) != asdict(course):
         raise click.ClickException(
-            f"{work} holds a run with other settings. Choose another --work."
+            f"{folder} holds a run with other settings. Choose another --work."
         )
-    write_json(record, asdict(settings))
-    if not (first / CARD_FILE).exists():
-        (work / CHECKPOINT_FILE).unlink(missing_ok=True)  # It went on from another first round.
-        first.mkdir(exist_ok=True)
-        network = _round(work, Plan(settings, (), None), first / CHECKPOINT_FILE)
-        save_model(first, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5))
-    plan = Plan(replace(settings, **second_round(settings)), (), None, Origin.of(first))
-    return _round(work, plan, work / CHECKPOINT_FILE)
+    if not (folder / CARD_FILE).exists():
+        folder.mkdir(exist_ok=True)
+        write_json(record, asdict(course))
+        network = _fit(course, library, folder / "checkpoint.pt")
+        save_model(
+            folder, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5)
+        )
+    return load_network(open_model(folder))
 
 
-def _round(work: Path, plan: Plan, checkpoint: Path) -> Network:
-    """With the last epoch's weights. Validation only shows how it is going."""
-    device, workers = choose_device("auto"), max(1, cores() - 1)
-    if device.type == "cpu":
-        workers = max(1, cores() // 3)
-        torch.set_num_threads(max(1, cores() - workers))
-    val = Examples([_Question(1000 + each) for each in range(24)], preprocessing_of(plan.settings))
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        batches = _SceneBatches(pool, workers, work, plan)
-        return fit(plan, batches, val, Team(device), checkpoint).network
+def _fit(course: Course, library: Path, checkpoint: Path) -> Network:
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
+    settings, shelf = course.settings, Shelf(choose_device("auto"))
+    learner, done = Learner(settings, shelf), 0
+    if checkpoint.exists():
+        done, state = torch.load(checkpoint, shelf.device)
+        learner.restore(state)
+    first, last = (epochs * LOTS_IN_AN_EPOCH for epochs in (done, settings.epochs))
+    supply = lots(library, settings.seed, range(first, last + LOTS_TO_BEGIN_WITH), shelf.device)
+    for _ in range(LOTS_TO_BEGIN_WITH):
+        shelf.put(*next(supply))
+
+    steps = LOTS_IN_AN_EPOCH * course.steps_per_lot
+    for epoch in range(done, settings.epochs):
+        started_s = time.monotonic()
+        for step in range(steps):
+            if step % course.steps_per_lot == 0:
+                shelf.put(*next(supply))
+            learner.step(learning_rate(settings, epoch * steps + step, steps))
+        loss, took_s = float(learner.loss_sum) / steps, time.monotonic() - started_s
+        learner.loss_sum.zero_()
+        click.echo(f"Epoch {epoch + 1}: loss {loss:.4f}, {took_s:.0f} s", err=True)
+        torch.save((epoch + 1, learner.state()), content := io.BytesIO())
+        write_atomically(checkpoint, content.getvalue())
+    return learner.network

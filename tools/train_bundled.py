@@ -7,13 +7,14 @@
 DeepCrack, CrackForest, CrackMap and `video/`. No weight learns from those: DeepCrack's training
 half helps to choose the threshold, and the rest is only scored.
 
-`--work` needs 5 GB. Run the command again to resume.
+`--work` needs 10 GB. Run the command again to resume.
 """
 
 import json
 import logging
 import shutil
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import click
@@ -21,16 +22,17 @@ from PIL import Image
 
 import edgecrack
 from bundled_scores import choose_threshold, report
-from bundled_training import LOTS_IN_AN_EPOCH, SETTINGS, second_round, train
+from bundled_teacher import opinion
+from bundled_training import PUPIL, TEACHER, Course, train
 from edgecrack.folders import BUNDLED
+from edgecrack.models import Network
 from edgecrack.models.weights import save_model
-from edgecrack.training.settings import Settings
+from edgecrack.training.hardware import choose_device
 from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack_calibration.frames import spread
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.store import WEIGHTS_FILE
 from scenes.exam import question
-from scenes.lots import SCENES_IN_A_LOT
 from scenes.sources import gather, open_library, road_frames, wall_photographs
 
 UNUSED = ("augmentation", "rendered_share", "choose_by")
@@ -39,9 +41,15 @@ UNUSED = ("augmentation", "rendered_share", "choose_by")
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def _credits(work: Path, settings: Settings) -> tuple[TrainingData, ...]:
-    library, epochs = open_library(work), settings.epochs + second_round(settings)["epochs"]
-    scenes = epochs * LOTS_IN_AN_EPOCH * SCENES_IN_A_LOT
+def _taught(roads: Path, walls: Path, work: Path, teacher: Course, pupil: Course) -> Network:
+    gather(roads, walls, work / "cleaned")
+    wide = train(teacher, work / "cleaned", work / "teacher").to(choose_device("auto"))
+    gather(roads, walls, work / "agreed", partial(opinion, wide))
+    return train(pupil, work / "agreed", work / "pupil")
+
+
+def _credits(work: Path, scenes: int) -> tuple[TrainingData, ...]:
+    library = open_library(work / "agreed")
     return (
         TrainingData(
             "CracksAndPotholes",
@@ -57,6 +65,11 @@ def _credits(work: Path, settings: Settings) -> tuple[TrainingData, ...]:
         ),
         TrainingData("rendered scenes", scenes, rendered=True, licence="MIT"),
     )
+
+
+def _described(course: Course) -> dict[str, object]:
+    settings = {name: each for name, each in asdict(course.settings).items() if name not in UNUSED}
+    return settings | {"steps_per_lot": course.steps_per_lot}
 
 
 def _calibration(roads: Path, walls: Path, out: Path) -> Path:
@@ -75,24 +88,26 @@ def _calibration(roads: Path, walls: Path, out: Path) -> Path:
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option(
-    "--epochs", type=click.IntRange(1), default=SETTINGS.epochs, help="Of the first round."
+    "--share",
+    type=click.FloatRange(0, min_open=True),
+    default=1.0,
+    help="Of the full training. Without a GPU, try 0.02.",
 )
 @click.option("--install/--no-install", default=True, help="Replace the bundled files, or not.")
-def main(roads: Path, walls: Path, data: Path, work: Path, epochs: int, install: bool) -> None:
+def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install: bool) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
-    settings, model = replace(SETTINGS, epochs=epochs), work / "model"
-    gather(roads, walls, work)
-    network, sizing = train(work, settings), preprocessing_of(settings)
+    teacher, pupil = TEACHER.shortened(share), PUPIL.shortened(share)
+    network, model = _taught(roads, walls, work, teacher, pupil), work / "model"
+    sizing = preprocessing_of(pupil.settings)
 
     threshold, validation = choose_threshold(network, sizing, walls, data)
     card = Card(
-        architecture_of(settings),
+        architecture_of(pupil.settings),
         sizing,
         threshold,
-        training_data=_credits(work, settings),
-        training={name: value for name, value in asdict(settings).items() if name not in UNUSED}
-        | {"second_round": second_round(settings)},
+        training_data=_credits(work, pupil.scenes),
+        training=_described(pupil) | {"teacher": _described(teacher)},
         metrics={"val": validation},
     )
     model.mkdir(exist_ok=True)

@@ -14,8 +14,8 @@ _QUINTIC = 3.4445, -4.775, 2.0315
 class Muon(torch.optim.AdamW):
     """For convolutions that mix many channels. The first, the last and the rest are AdamW's."""
 
-    def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        super().__init__(network.parameters(), weight_decay=weight_decay)
+    def __init__(self, network: nn.Module, weight_decay: float, **options: Any) -> None:
+        super().__init__(network.parameters(), weight_decay=weight_decay, **options)
         self._matrices = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) > 3]
 
     @torch.no_grad()
@@ -31,7 +31,7 @@ class Muon(torch.optim.AdamW):
             direction = _orthogonal(gradient.lerp(momentum, MOMENTUM).flatten(1))
             tallness = max(1, direction.shape[0] / direction.shape[1])
             weight.mul_(1 - rate * group["weight_decay"])
-            weight.sub_(direction.reshape(weight.shape), alpha=rate * tallness**0.5)
+            weight.sub_(direction.reshape(weight.shape) * (rate * tallness**0.5))
             weight.grad = None  # So AdamW passes over it.
         return super().step(closure)
 

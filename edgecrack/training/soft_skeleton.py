@@ -23,7 +23,8 @@ def soft_skeleton(maps: Tensor, iterations: int) -> Tensor:
         )
         current = eroded
         # A label's cracks are worn away in a few steps, and nothing is added after that.
-        if not maps.requires_grad and not current.any():
+        # To ask a GPU would make it wait, and could not be part of a CUDA graph.
+        if maps.is_cpu and not maps.requires_grad and not current.any():
             break
     assert skeleton is not None
     return skeleton.transpose(0, 1)

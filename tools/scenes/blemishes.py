@@ -6,6 +6,7 @@ import numpy as np
 from .canvas import Canvas, across, line, ribbon, stroke
 from .chance import Array, Chance, blur, ramp, shifted
 from .markings import ALONG, LONG, Marking
+from .surfaces import surface
 
 
 def _patchwise(canvas: Canvas, chance: Chance) -> Array:
@@ -84,9 +85,35 @@ def ravelling(canvas: Canvas, chance: Chance) -> None:
     canvas.darken(chance.uniform(0.25, 0.65) * blur(ramp(holes, 2, 2.6), 0.6))
 
 
+def step(canvas: Canvas, chance: Chance) -> None:
+    """The long, ragged edge of an overlay. Its shadow has other pavement on either side."""
+    view, size, heading = canvas.view, canvas.size, chance.heading()
+    middle = view.somewhere(chance) + 400 * across(heading)
+    side = blur(view.cover([ribbon(line(middle, heading, LONG), 800)]), chance.scale(4, 20))
+    rag = chance.uniform(0.05, 0.2) * chance.clouds(size, chance.scale(12, 70)).clip(-2.2, 2.2)
+    top = blur(ramp(side + rag, 0.49, 0.51), 0.6)
+    other = surface(chance, view)
+    gain = chance.uniform(1.25, 1.7) ** chance.choice([-1, 1])
+    canvas.paint(top, other * (gain * canvas.brightness / float(other.mean())))
+    shadow = (top - shifted(top, chance.heading() * chance.scale(1.5, 6))).clip(-0.2, 1)
+    canvas.darken(chance.uniform(0.2, 0.7) * shadow)
+
+
+def drips(canvas: Canvas, chance: Chance) -> None:
+    """A leaking vehicle's trail: blots along a smooth curve, with the grain showing through."""
+    view, size, width = canvas.view, canvas.size, chance.scale(4, 40)
+    heading = ALONG if chance.odds(0.6) else chance.heading()
+    path = line(view.somewhere(chance), heading, chance.scale(300, 1500), chance.normal(0, 0.04))
+    trail = blur(view.cover([ribbon(path, width)]), width / 3)
+    trail *= 1 + chance.uniform(0.2, 0.6) * chance.clouds(size, width * chance.scale(0.4, 2))
+    canvas.darken(chance.uniform(0.15, 0.5) * ramp(trail, 0.35, chance.uniform(0.6, 1.2)))
+
+
 BLEMISHES: dict[Marking, float] = {
     flaking: 0.3,
-    ravelling: 0.15,
+    step: 0.1,
+    drips: 0.12,
+    ravelling: 0.18,
     scuffs: 0.22,
     mottle: 0.12,
     brushing: 0.1,

@@ -24,6 +24,8 @@ class Is(IntEnum):
     SOMETHING_ELSE = 1
     UNKNOWN = 2
     CRACK = 3
+    LOOK_ALIKE = 4
+    """In a photograph: no crack, though a teacher took it for one."""
 
 
 class View:

@@ -1,6 +1,8 @@
 """One scene, before a camera has taken it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,9 +15,11 @@ from .canvas import Canvas, Is, View
 from .chance import Array, Chance
 from .cracking import add_cracks
 from .landscape import add_landscape
-from .photographs import Photographs
+from .photographs import Photographs, transplant
 from .shadows import add_shadow
 from .surfaces import surface, texture
+
+Make = TypeVar("Make")
 
 
 @dataclass(frozen=True)
@@ -26,40 +30,15 @@ class Library:
 
 def scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[Array, Array]:
     """An RGB picture, and what each pixel `Is`. Without a library, all of it is rendered."""
-    kind = chance.random()
-    if library and kind < 0.22:
-        canvas = _on_a_wall(library.walls.canvas(chance, size), chance)
-    elif library and kind < 0.47:
-        canvas = _on_a_road(library.roads.canvas(chance, size), chance)
-    elif chance.odds(0.15):
-        return _enlarged(chance, size)
-    elif chance.odds(0.65):
-        canvas = _from_above(chance, size)
+    if library and chance.odds(REAL_SHARE):
+        canvas = _one_of(chance, FROM_PHOTOGRAPHS)(chance, size, library)
     else:
-        canvas = _down_the_road(chance, size)
+        canvas = _one_of(chance, RENDERED)(chance, size)
     return canvas.picture(), canvas.label
 
 
-def harder_scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[Array, Array]:
-    """For a model that has learnt from `scene`: with more of what it then draws by mistake."""
-    kind = chance.random()
-    if kind < 0.16:
-        canvas = to_the_horizon(chance, size)
-    elif library and kind < 0.26:
-        canvas = library.roads.canvas(chance, size)
-    elif kind < 0.62:
-        return scene(chance, size, library)
-    else:
-        if library and kind < 0.85:
-            canvas = (library.walls if kind < 0.75 else library.roads).canvas(chance, size)
-        else:
-            canvas = _bare(chance, View.of(size, 1, np.inf, chance.uniform(0, 6.3), 0))
-        for add, odds in BLEMISHES.items():
-            if chance.odds(odds):
-                add(canvas, chance)
-        cracked = 0.1 if (canvas.label == Is.CRACK).any() else 0.75
-        _weather(canvas, chance, clutter=0.4, cracked=cracked)
-    return canvas.picture(), canvas.label
+def _one_of(chance: Chance, shares: Mapping[Make, float]) -> Make:
+    return list(shares)[chance.choice(len(shares), p=list(shares.values()))]
 
 
 def to_the_horizon(chance: Chance, size: Size) -> Canvas:
@@ -81,25 +60,50 @@ def to_the_horizon(chance: Chance, size: Size) -> Canvas:
     return canvas
 
 
-def _enlarged(chance: Chance, size: Size) -> tuple[Array, Array]:
+def _enlarged(chance: Chance, size: Size) -> Canvas:
     """A close-up, soft as a digital zoom leaves it."""
     zoom = chance.scale(1.5, 3.5)
-    canvas = _from_above(chance, Size(round(size.width / zoom), round(size.height / zoom)))
-    label = cv2.resize(canvas.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    picture = cv2.resize(canvas.picture(), size, interpolation=cv2.INTER_CUBIC)
-    return picture, cv2.medianBlur(label, 5)
+    small = _from_above(chance, Size(round(size.width / zoom), round(size.height / zoom)))
+    label = cv2.resize(small.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    picture = cv2.resize(small.picture(), size, interpolation=cv2.INTER_CUBIC)
+    return Canvas.of(picture, cv2.medianBlur(label, 5), _overhead(chance, size))
 
 
-def _on_a_wall(canvas: Canvas, chance: Chance) -> Canvas:
-    if chance.odds(0.45):  # A real crack, in asphalt.
+def _on_a_wall(chance: Chance, size: Size, library: Library) -> Canvas:
+    canvas = library.walls.canvas(chance, size, Is.CRACK if chance.odds(0.5) else None)
+    if chance.odds(0.35):  # A real crack, in asphalt.
         grain = texture(chance, canvas.view) - 1
         canvas.planes *= (1 + chance.uniform(0.3, 0.9) * grain) * chance.uniform(0.5, 1)
+    _blemish(canvas, chance, 0.35)
     _weather(canvas, chance, clutter=0.4, cracked=0.15)
     return canvas
 
 
-def _on_a_road(canvas: Canvas, chance: Chance) -> Canvas:
-    _weather(canvas, chance, clutter=0.5, cracked=0.55)
+def _on_a_road(chance: Chance, size: Size, library: Library) -> Canvas:
+    canvas = library.roads.canvas(chance, size)
+    _blemish(canvas, chance, 0.35)
+    _weather(canvas, chance, clutter=0.5, cracked=0.6)
+    return canvas
+
+
+def _a_road_as_it_is(chance: Chance, size: Size, library: Library) -> Canvas:
+    return library.roads.canvas(chance, size, Is.CRACK if chance.odds(0.6) else None)
+
+
+def _transplanted(chance: Chance, size: Size, library: Library) -> Canvas:
+    """Every close-up of a real crack is of a wall. A model must not learn that."""
+    real = chance.odds(0.35)
+    canvas = library.roads.canvas(chance, size) if real else _bare(chance, _overhead(chance, size))
+    _blemish(canvas, chance, 0.25)
+    _weather(canvas, chance, clutter=0.5, cracked=0)
+    transplant(library.walls.canvas(chance, size, Is.CRACK), canvas, chance)
+    return canvas
+
+
+def _blemished(chance: Chance, size: Size) -> Canvas:
+    canvas = _bare(chance, _overhead(chance, size))
+    _blemish(canvas, chance, 1)
+    _weather(canvas, chance, clutter=0.4, cracked=0.75)
     return canvas
 
 
@@ -138,8 +142,18 @@ def _down_the_road(chance: Chance, size: Size) -> Canvas:
     return canvas
 
 
+def _overhead(chance: Chance, size: Size) -> View:
+    return View.of(size, 1, np.inf, chance.uniform(0, 6.3), 0)
+
+
 def _bare(chance: Chance, view: View) -> Canvas:
     return Canvas(surface(chance, view), np.full(view.size[::-1], Is.PAVEMENT, np.uint8), view)
+
+
+def _blemish(canvas: Canvas, chance: Chance, amount: float) -> None:
+    for add, odds in BLEMISHES.items():
+        if chance.odds(amount * odds):
+            add(canvas, chance)
 
 
 def _weather(canvas: Canvas, chance: Chance, clutter: float, cracked: float) -> None:
@@ -158,3 +172,14 @@ def _weather(canvas: Canvas, chance: Chance, clutter: float, cracked: float) -> 
     for add, odds in (*markings.OVER_CRACKS.items(), (add_shadow, 0.25)):
         if chance.odds(clutter * odds):
             add(canvas, chance)
+
+
+REAL_SHARE = 0.55
+FROM_PHOTOGRAPHS = {_on_a_wall: 0.29, _on_a_road: 0.26, _a_road_as_it_is: 0.27, _transplanted: 0.18}
+RENDERED = {
+    _from_above: 0.38,
+    _blemished: 0.18,
+    _enlarged: 0.12,
+    _down_the_road: 0.17,
+    to_the_horizon: 0.15,
+}

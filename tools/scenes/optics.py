@@ -1,8 +1,5 @@
 """What light, weather, lens, sensor and encoder do to a picture."""
 
-from fractions import Fraction
-
-import av
 import cv2
 import numpy as np
 
@@ -57,13 +54,10 @@ def _develop(canvas: Canvas, chance: Chance) -> Array:
     if chance.odds(0.25):  # A phone's sharpening.
         gain = chance.uniform(0.3, 1.3)
         image = cv2.addWeighted(image, 1 + gain, blur(image, chance.uniform(0.8, 2)), -gain, 0)
-    if chance.odds(0.1):
-        return _as_h264(image, int(chance.integers(24, 37)))
+    if chance.odds(0.1):  # WebP is one frame of a video codec, with its blocks and smoothing.
+        return _compressed(image, ".webp", cv2.IMWRITE_WEBP_QUALITY, chance.uniform(10, 70))
     if chance.odds(0.5):
-        _, file = cv2.imencode(
-            ".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(chance.uniform(30, 95))]
-        )
-        return np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))
+        return _compressed(image, ".jpg", cv2.IMWRITE_JPEG_QUALITY, chance.uniform(30, 95))
     return image
 
 
@@ -92,12 +86,6 @@ def _expose(image: Array, chance: Chance) -> Array:
     return image
 
 
-def _as_h264(image: Array, quantiser: int) -> Array:
-    encoder, decoder = av.CodecContext.create("libx264", "w"), av.CodecContext.create("h264", "r")
-    encoder.height, encoder.width = image.shape[:2]
-    encoder.pix_fmt, encoder.time_base = "yuv420p", Fraction(1, 30)
-    encoder.thread_count = decoder.thread_count = 1
-    encoder.options = {"qp": str(quantiser), "preset": "superfast", "tune": "zerolatency"}
-    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(image, "rgb24"))
-    (frame,) = [*decoder.decode(packet), *decoder.decode(None)]
-    return frame.to_ndarray(format="rgb24")
+def _compressed(image: Array, suffix: str, setting: int, quality: float) -> Array:
+    _, file = cv2.imencode(suffix, image, [setting, int(quality)])
+    return np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR))

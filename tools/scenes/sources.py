@@ -1,23 +1,30 @@
 """From the two public sets as they are published to the library that scenes are made from."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from edgecrack.data.polygons import rasterise
 from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.images import read_image
 
 from .chance import Array
 from .compose import Library
-from .photographs import Photographs, trusted_on_a_road, trusted_on_a_wall
+from .labels import trusted_on_a_road, trusted_on_a_wall
+from .photographs import Photographs
+from .second_opinion import agreed_on_a_road, agreed_on_a_wall
 
 TEST_SECTIONS = ("290RS294095", "020BDF0070")
 VAL_SECTIONS = ("080BDF0090", "290RS150131")
 ROAD_ROWS = 630
 """Most frames have ten more."""
+
+Teacher = Callable[[RgbImage, bool], Array]
+"""From a photograph, and whether it is of a road, to each pixel's probability of crack."""
 
 
 def road_frames(roads: Path, part: str) -> list[Path]:
@@ -50,22 +57,28 @@ def read_wall(file: Path) -> tuple[RgbImage, Mask]:
     return image, rasterise(polygons, size_of(image))
 
 
-def gather(roads: Path, walls: Path, work: Path) -> None:
+def gather(roads: Path, walls: Path, library: Path, teacher: Teacher | None = None) -> None:
     def of_road(frame: Path) -> Array:
         image, *masks = read_road(frame)
+        if teacher:
+            return np.dstack([image, agreed_on_a_road(teacher(image, True), *masks)])[:ROAD_ROWS]
         return np.dstack([image, trusted_on_a_road(image, *masks)])[:ROAD_ROWS]
 
     def of_wall(file: Path) -> Array:
         image, polygons = read_wall(file)
+        if teacher:
+            return np.dstack([image, agreed_on_a_wall(teacher(image, False), image, polygons)])
         return np.dstack([image, trusted_on_a_wall(image, polygons)])
 
-    work.mkdir(parents=True, exist_ok=True)
-    _stack(work / "roads.npy", road_frames(roads, "train"), of_road)
-    _stack(work / "walls.npy", wall_photographs(walls, "train"), of_wall)
+    library.mkdir(parents=True, exist_ok=True)
+    _stack(library / "roads.npy", road_frames(roads, "train"), of_road)
+    _stack(library / "walls.npy", wall_photographs(walls, "train"), of_wall)
 
 
-def open_library(work: Path) -> Library:
-    return Library(Photographs(work / "roads.npy", True), Photographs(work / "walls.npy", False))
+def open_library(folder: Path) -> Library:
+    return Library(
+        Photographs(folder / "roads.npy", True), Photographs(folder / "walls.npy", False)
+    )
 
 
 def _stack(file: Path, sources: Sequence[Path], read: Callable[[Path], Array]) -> None:
@@ -73,7 +86,9 @@ def _stack(file: Path, sources: Sequence[Path], read: Callable[[Path], Array]) -
         return
     unfinished, shape = file.with_suffix(".part"), (len(sources), *read(sources[0]).shape)
     stacked = np.lib.format.open_memmap(unfinished, "w+", np.uint8, shape)
-    for index, source in enumerate(track(sources, f"Gathering {file.stem}")):
-        stacked[index] = read(source)
+    with ThreadPoolExecutor(cores()) as pool:
+        each = pool.map(read, sources)
+        for index in track(range(len(sources)), f"Gathering {file.stem}"):
+            stacked[index] = next(each)
     stacked.flush()
     unfinished.rename(file)

@@ -11,12 +11,12 @@ from .canvas import View
 from .chance import Array, Chance, blur, ramp, shifted
 
 TILE = Size(384, 384)
-TILES = 400
+TILES = 600
 
 
 def texture(chance: Chance, view: View) -> Array:
     """Three planes around 1."""
-    zoom = chance.scale(0.4, 1.3) if chance.odds(0.88) else chance.scale(1.3, 3.5)
+    zoom = chance.scale(0.4, 1.3) if chance.odds(0.82) else chance.scale(1.3, 3.5)
     # A camera that sees the horizon is too far off to see single stones.
     zoom /= 1 + 500 * abs(float(view.to_ground[2, 1]))
     (cos, sin), (left, top) = chance.heading() / zoom, chance.uniform(0, TILE)
@@ -55,7 +55,7 @@ def _tile(number: int) -> Array:
 
 def _asphalt(chance: Chance) -> Array:
     """Stones in binder, lit from one side, with dark voids between them."""
-    radius_px = chance.scale(1.2, 4) if chance.odds(0.7) else chance.scale(4, 9)
+    radius_px = chance.scale(1.2, 4) if chance.odds(0.62) else chance.scale(4, 9)
     count = int(chance.uniform(0.15, 0.9) * TILE.width**2 / (3 * radius_px**2))
     angles = np.linspace(0, 2 * np.pi, 7, endpoint=False) + chance.uniform(0, 6, (count, 1))
     radii = np.sort(radius_px * chance.lognormal(0, 0.45, count))[:, None]
