@@ -61,7 +61,6 @@ class Learner:
         self.network = initial_state(settings, Team(shelf.device), resuming=False).network
         _use_plain_norms(self.network)
         self._on_gpu = shelf.device.type == "cuda"
-        self._forward = torch.compile(self.network) if self._on_gpu else self.network
         self._mixed = compute_type(shelf.device, settings.mixed_precision) == torch.bfloat16
         self._rate, self.loss_sum = (torch.zeros((), device=shelf.device) for _ in range(2))
         self._optimizer = Muon(
@@ -99,7 +98,7 @@ class Learner:
     def _step(self) -> None:
         images, targets = self._shelf.draw(self._settings.batch_size)
         with torch.autocast("cuda", torch.bfloat16, self._mixed, cache_enabled=False):
-            logits = self._forward(images)
+            logits = self.network(images)
         loss = self._loss(logits.float(), targets, TARGET_STRIDE)
         loss.backward()
         self._optimizer.step()
