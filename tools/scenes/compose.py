@@ -19,7 +19,7 @@ from .photographs import Photographs, transplant
 from .shadows import add_shadow
 from .surfaces import surface, texture
 
-Make = TypeVar("Make")
+Option = TypeVar("Option")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[A
     return canvas.picture(), canvas.label
 
 
-def _one_of(chance: Chance, shares: Mapping[Make, float]) -> Make:
+def _one_of(chance: Chance, shares: Mapping[Option, float]) -> Option:
     return list(shares)[chance.choice(len(shares), p=list(shares.values()))]
 
 
@@ -70,7 +70,8 @@ def _enlarged(chance: Chance, size: Size) -> Canvas:
 
 
 def _on_a_wall(chance: Chance, size: Size, library: Library) -> Canvas:
-    canvas = library.walls.canvas(chance, size, Is.CRACK if chance.odds(0.5) else None)
+    aim = _one_of(chance, {Is.CRACK: 0.5, Is.LOOK_ALIKE: 0.15, None: 0.35})
+    canvas = library.walls.canvas(chance, size, aim)
     if chance.odds(0.35):  # A real crack, in asphalt.
         grain = texture(chance, canvas.view) - 1
         canvas.planes *= (1 + chance.uniform(0.3, 0.9) * grain) * chance.uniform(0.5, 1)
@@ -87,7 +88,8 @@ def _on_a_road(chance: Chance, size: Size, library: Library) -> Canvas:
 
 
 def _a_road_as_it_is(chance: Chance, size: Size, library: Library) -> Canvas:
-    return library.roads.canvas(chance, size, Is.CRACK if chance.odds(0.6) else None)
+    aim = _one_of(chance, {Is.CRACK: 0.55, Is.LOOK_ALIKE: 0.25, None: 0.2})
+    return library.roads.canvas(chance, size, aim)
 
 
 def _transplanted(chance: Chance, size: Size, library: Library) -> Canvas:

@@ -27,7 +27,7 @@ class Photographs:
     def canvas(self, chance: Chance, size: Size, aim: Is | None = None) -> Canvas:
         photograph, middle = self._place(chance, aim)
         upright = self._in_perspective and chance.odds(0.7)
-        zoom = chance.scale(0.5, 1.8) if self._in_perspective else chance.scale(0.45, 3)
+        zoom = chance.scale(0.5, 2.3) if self._in_perspective else chance.scale(0.45, 3)
         roll = chance.normal(0, 0.08) if upright else chance.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.

@@ -18,12 +18,13 @@ SURE, LIKELY, POSSIBLE = 0.85, 0.5, 0.2
 def agreed_on_a_road(opinion: Array, dashes: Mask, lane: Mask, potholes: Mask) -> Array:
     """The teacher joins the dashes, and finds the cracks outside the lane that have none.
 
-    In the lane, whatever it draws far from any dash is something that people saw and passed over.
+    What it draws in a lane that people called sound is a look-alike. In a cracked lane, what they
+    passed over is mostly fainter cracks.
     """
     possible, cracked = opinion > POSSIBLE, grown(dashes, 30)
     crack = longer_than(_touching(opinion > LIKELY, grown(dashes, 3)) & cracked, 16)
     label = np.where(lane & ~cracked, Is.PAVEMENT, Is.SOMETHING_ELSE).astype(np.uint8)
-    passed_over = possible & lane & ~_touching(possible, grown(dashes, 12))
+    passed_over = possible & lane & ~dashes.any()
     label[grown(possible & ~passed_over, 1) | dashes] = Is.UNKNOWN
     label[grown(crack, 4) & ~possible] = Is.SOMETHING_ELSE
     label[passed_over | (potholes & ~grown(dashes, 4))] = Is.LOOK_ALIKE
