@@ -42,7 +42,7 @@ def test_a_drawn_label_is_mirrored_with_its_picture(tool, training):
 
 
 def test_a_rerun_goes_on_from_the_last_epoch_unless_its_settings_differ(training, tmp_path):
-    course = training.Course(replace(training.PUPIL.settings, epochs=2, batch_size=2), 1)
+    course = training.Course(replace(training.SECOND.settings, epochs=2, batch_size=2), 1)
     training.interrupted_at = 3
     with pytest.raises(KeyboardInterrupt):
         training.train(course, None, tmp_path)
@@ -53,6 +53,14 @@ def test_a_rerun_goes_on_from_the_last_epoch_unless_its_settings_differ(training
     assert network.body.top[1].num_batches_tracked == 4
     with pytest.raises(click.ClickException, match="other settings"):
         training.train(course.shortened(0.5), None, tmp_path)
+
+
+def test_a_round_starts_from_the_network_that_it_is_given(training, tmp_path):
+    settings = replace(training.SECOND.settings, epochs=1, batch_size=2, learning_rate=1e-5)
+    start = load_network(find_model("bundled"))
+    network = training.train(training.Course(settings, 1), None, tmp_path, start)
+    moved = (network.classifier.weight - start.classifier.weight).abs().max()
+    assert 0 < moved < 1e-4
 
 
 def test_the_teacher_sees_a_crack_where_it_is(tool):

@@ -6,7 +6,7 @@ import pytest
 
 from edgecrack_runtime.arrays import Size
 
-CRACK, UNKNOWN = 3, 2
+UNKNOWN, CRACK, LOOK_ALIKE = 2, 3, 4
 DOWN = np.array([0, 1], np.int32)
 WAVE = np.array([[x, 300 + 25 * np.sin(x / 20)] for x in range(100, 500)], np.int32)
 
@@ -77,6 +77,40 @@ def test_dashes_teach_a_whole_crack_and_one_outside_the_lane_teaches_nothing(too
     label = tool("scenes.labels").trusted_on_a_road(image, dashes, lane, crack & False)
     assert (label[drawn(WAVE, 1) & ~dashes] == CRACK).mean() > 0.9
     assert (label[outside] == UNKNOWN).all()
+
+
+def test_a_teacher_joins_dashes_and_is_overruled_only_in_a_sound_lane(tool):
+    agreed = tool("scenes.second_opinion").agreed_on_a_road
+    crack, passed_over, outside = (drawn(WAVE + rows * DOWN, 3) for rows in (0, -200, 250))
+    opinion = 0.9 * (crack | passed_over | outside)
+    dashes, lane, none = crack & (np.arange(640) % 40 < 15), crack & False, crack & False
+    lane[:450] = True
+    cracked, sound = (agreed(opinion, each, lane, none) for each in (dashes, none))
+    assert ((cracked == CRACK) == crack).all() and (cracked[passed_over | outside] == UNKNOWN).all()
+    assert (sound[crack | passed_over] == LOOK_ALIKE).all() and (sound[outside] == UNKNOWN).all()
+
+
+def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it(tool):
+    image, crack, missed = pavement(), drawn(WAVE, 3), drawn(WAVE + 200 * DOWN, 3)
+    lesser, speck = drawn(WAVE - 200 * DOWN, 3), drawn(WAVE[:8] - 100 * DOWN, 3)
+    image[crack | missed] = 50
+    polygons = drawn(WAVE, 21) | drawn(WAVE + 200 * DOWN, 21)
+    opinion = 0.9 * (crack | lesser | speck)
+    label = tool("scenes.second_opinion").agreed_on_a_wall(opinion, image, polygons)
+    assert ((label == CRACK) == crack).all() and (label[missed | lesser] == UNKNOWN).all()
+    assert (label[speck] == LOOK_ALIKE).all()
+
+
+def test_a_transplanted_crack_darkens_the_pavement_alone(tool):
+    canvas, crack = tool("scenes.canvas"), drawn(WAVE, 5)
+    view = canvas.View.of(Size(640, 640), 1, np.inf, 0, 0)
+    wall = np.where(crack[..., None], 40, pavement() + 70)
+    donor = canvas.Canvas.of(wall, CRACK * crack.astype(np.uint8), view)
+    road = canvas.Canvas.of(pavement(), np.zeros((640, 640), np.uint8), view)
+    road.label[:, 300:] = canvas.Is.SOMETHING_ELSE
+    tool("scenes.photographs").transplant(donor, road, tool("scenes.chance").Chance(0))
+    for found in (road.planes[1] < 100, road.label == CRACK):
+        assert (found[:, :295] == crack[:, :295]).all() and not found[:, 305:].any()
 
 
 def test_a_labelled_crack_is_darker_than_the_pavement_beside_it(tool):

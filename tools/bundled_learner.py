@@ -18,7 +18,8 @@ from edgecrack.training.start import initial_state
 from edgecrack.training.team import Team
 from scenes.lots import CROP, LOT, TARGET_STRIDE
 
-LOTS_ON_A_SHELF = 128
+LOTS_ON_A_SHELF = 96
+LARGE_BATCH = 64
 STEPS_BEFORE_THE_GRAPH = 3
 """They let cuDNN choose its kernels, and the optimiser make its state."""
 
@@ -59,7 +60,8 @@ class Learner:
     def __init__(self, settings: Settings, shelf: Shelf) -> None:
         self._settings, self._shelf, self._loss = settings, shelf, Loss(settings)
         self.network = initial_state(settings, Team(shelf.device), resuming=False).network
-        _use_plain_norms(self.network)
+        if settings.batch_size >= LARGE_BATCH:
+            _use_plain_norms(self.network)
         self._on_gpu = shelf.device.type == "cuda"
         self._mixed = compute_type(shelf.device, settings.mixed_precision) == torch.bfloat16
         self._rate, self.loss_sum = (torch.zeros((), device=shelf.device) for _ in range(2))

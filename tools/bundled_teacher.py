@@ -1,4 +1,4 @@
-"""What a large network sees in a photograph, given a second look."""
+"""What the first round's network sees in a photograph, given a second look."""
 
 import torch
 from torch.nn import functional

@@ -1,4 +1,4 @@
-"""How the bundled model, and the teacher that mends its labels, are trained: from scratch."""
+"""The bundled model's two rounds of training. The first starts from scratch."""
 
 import io
 import json
@@ -26,7 +26,7 @@ from edgecrack_runtime.store import CARD_FILE, open_model
 from scenes.chance import Array
 from scenes.lots import CROP, SCENES_IN_A_LOT, lot
 
-LOTS_IN_AN_EPOCH = 200
+LOTS_IN_AN_EPOCH = 20
 LOTS_TO_BEGIN_WITH = 16
 
 
@@ -48,14 +48,13 @@ _SETTINGS = Settings(
     encoder_weights="none",
     size=672,
     crop=CROP.width,
-    batch_size=64,
+    batch_size=16,
     optimizer="muon",
     bce_weight=6.0,
     cldice_weight=0.7,
 )
-_WIDE = {"widths": [48, 96, 192, 256], "depths": [1, 2, 3, 2]}
-TEACHER = Course(replace(_SETTINGS, epochs=20, network=_WIDE), steps_per_lot=4)
-PUPIL = Course(replace(_SETTINGS, epochs=60, batch_size=128, seed=1), steps_per_lot=5)
+FIRST = Course(replace(_SETTINGS, epochs=175), steps_per_lot=4)
+SECOND = Course(replace(_SETTINGS, epochs=60, learning_rate=0.0015, seed=1), steps_per_lot=8)
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def lots(
     return iter(loader)
 
 
-def train(course: Course, library: Path, folder: Path) -> Network:
+def train(course: Course, library: Path, folder: Path, start: Network | None = None) -> Network:
     """With the last weights. It goes on from where an earlier run in `folder` stopped."""
     record, settings = folder / "course.json", course.settings
     if record.exists() and json.loads(record.read_bytes()) != asdict(course):
@@ -91,20 +90,22 @@ def train(course: Course, library: Path, folder: Path) -> Network:
     if not (folder / CARD_FILE).exists():
         folder.mkdir(exist_ok=True)
         write_json(record, asdict(course))
-        network = _fit(course, library, folder / "checkpoint.pt")
+        network = _fit(course, library, folder / "checkpoint.pt", start)
         save_model(
             folder, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5)
         )
     return load_network(open_model(folder))
 
 
-def _fit(course: Course, library: Path, checkpoint: Path) -> Network:
+def _fit(course: Course, library: Path, checkpoint: Path, start: Network | None) -> Network:
     torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     settings, shelf = course.settings, Shelf(choose_device("auto"))
     learner, done = Learner(settings, shelf), 0
     if checkpoint.exists():
         done, state = torch.load(checkpoint, shelf.device)
         learner.restore(state)
+    elif start:
+        learner.network.load_state_dict(start.state_dict())
     first, last = (epochs * LOTS_IN_AN_EPOCH for epochs in (done, settings.epochs))
     supply = lots(library, settings.seed, range(first, last + LOTS_TO_BEGIN_WITH), shelf.device)
     for _ in range(LOTS_TO_BEGIN_WITH):

@@ -23,7 +23,7 @@ from PIL import Image
 import edgecrack
 from bundled_scores import choose_threshold, report
 from bundled_teacher import opinion
-from bundled_training import PUPIL, TEACHER, Course, train
+from bundled_training import FIRST, SECOND, Course, train
 from edgecrack.folders import BUNDLED
 from edgecrack.models import Network
 from edgecrack.models.weights import save_model
@@ -41,11 +41,11 @@ UNUSED = ("augmentation", "rendered_share", "choose_by")
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def _taught(roads: Path, walls: Path, work: Path, teacher: Course, pupil: Course) -> Network:
+def _taught(roads: Path, walls: Path, work: Path, first: Course, second: Course) -> Network:
     gather(roads, walls, work / "cleaned")
-    wide = train(teacher, work / "cleaned", work / "teacher").to(choose_device("auto"))
-    gather(roads, walls, work / "agreed", partial(opinion, wide))
-    return train(pupil, work / "agreed", work / "pupil")
+    teacher = train(first, work / "cleaned", work / "first").to(choose_device("auto"))
+    gather(roads, walls, work / "agreed", partial(opinion, teacher))
+    return train(second, work / "agreed", work / "second", teacher)
 
 
 def _credits(work: Path, scenes: int) -> tuple[TrainingData, ...]:
@@ -91,23 +91,23 @@ def _calibration(roads: Path, walls: Path, out: Path) -> Path:
     "--share",
     type=click.FloatRange(0, min_open=True),
     default=1.0,
-    help="Of the full training. Without a GPU, try 0.02.",
+    help="Of the full training. 0.02 tries the command out.",
 )
 @click.option("--install/--no-install", default=True, help="Replace the bundled files, or not.")
 def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install: bool) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
-    teacher, pupil = TEACHER.shortened(share), PUPIL.shortened(share)
-    network, model = _taught(roads, walls, work, teacher, pupil), work / "model"
-    sizing = preprocessing_of(pupil.settings)
+    first, second = FIRST.shortened(share), SECOND.shortened(share)
+    network, model = _taught(roads, walls, work, first, second), work / "model"
+    sizing = preprocessing_of(second.settings)
 
     threshold, validation = choose_threshold(network, sizing, walls, data)
     card = Card(
-        architecture_of(pupil.settings),
+        architecture_of(second.settings),
         sizing,
         threshold,
-        training_data=_credits(work, pupil.scenes),
-        training=_described(pupil) | {"teacher": _described(teacher)},
+        training_data=_credits(work, first.scenes + second.scenes),
+        training=_described(second) | {"first_round": _described(first)},
         metrics={"val": validation},
     )
     model.mkdir(exist_ok=True)
