@@ -54,7 +54,7 @@ _SETTINGS = Settings(
     cldice_weight=0.7,
 )
 FIRST = Course(replace(_SETTINGS, epochs=175), steps_per_lot=4)
-SECOND = Course(replace(_SETTINGS, epochs=60, learning_rate=0.0015, seed=1), steps_per_lot=8)
+SECOND = Course(replace(_SETTINGS, epochs=48, learning_rate=0.0015, seed=1), steps_per_lot=8)
 
 
 @dataclass(frozen=True)
