@@ -1,5 +1,6 @@
 """The tool that rebuilds the bundled model."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import click
@@ -53,6 +54,19 @@ def test_a_rerun_goes_on_from_the_last_epoch_unless_its_settings_differ(training
     assert network.body.top[1].num_batches_tracked == 4
     with pytest.raises(click.ClickException, match="other settings"):
         training.train(course.shortened(0.5), None, tmp_path)
+
+
+def test_a_restored_learner_keeps_its_momentum_and_follows_the_schedule(tool, training):
+    learning, settings = tool("bundled_learner"), replace(training.SECOND.settings, batch_size=2)
+    shelf = learning.Shelf(torch.device("cpu"))
+    shelf.put(*next(training.lots(None, 0, range(1), shelf.device)))
+    first, second = (learning.Learner(settings, shelf) for _ in range(2))
+    first.step(1e-3)
+    second.restore(deepcopy(first.state()))
+    for learner in first, second:
+        torch.manual_seed(0)
+        learner.step(1e-4)
+    torch.testing.assert_close(second.network.state_dict(), first.network.state_dict())
 
 
 def test_a_round_starts_from_the_network_that_it_is_given(training, tmp_path):

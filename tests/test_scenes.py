@@ -1,8 +1,11 @@
 """The bundled model's training data."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from edgecrack_runtime.arrays import Size
 
@@ -46,6 +49,25 @@ def test_no_held_out_section_and_no_copy_is_trained_on(tool, public_sets):
     sources.gather(*public_sets)
     library = sources.open_library(public_sets[2])
     assert (len(library.roads), len(library.walls)) == (1, 1)
+    assert [frame.name for frame in sources.road_frames(public_sets[0], "train")] == [
+        "1_RS_386_386RS289112_1"
+    ]
+
+
+def test_a_teacher_that_sees_nothing_leaves_no_crack_in_the_library(tool, public_sets):
+    tool("scenes.sources").gather(*public_sets, lambda image, _: np.zeros(image.shape[:2]))
+    for name in ("roads", "walls"):
+        (label,) = np.load(public_sets[2] / f"{name}.npy")[..., 3]
+        assert (label[WAVE[:, 1], WAVE[:, 0]] == UNKNOWN).all()
+
+
+def test_workers_render_lots_after_the_library_has_been_gathered(tool, public_sets, monkeypatch):
+    training = tool("bundled_training")
+    tool("scenes.sources").gather(*public_sets)
+    monkeypatch.setattr(training, "cores", lambda: 8)
+    monkeypatch.setattr(training, "DataLoader", partial(training.DataLoader, timeout=120))
+    ((pictures, _),) = training.lots(public_sets[2], 0, range(1), torch.device("cpu"))
+    assert pictures.shape == (64, 320, 320, 3)
 
 
 def test_a_lot_depends_on_its_seed_and_number_alone(tool, public_sets, monkeypatch):
@@ -150,3 +172,16 @@ def test_no_marking_or_shadow_is_labelled_as_crack(tool):
         for seed in range(4):
             add(each, tool("scenes.chance").Chance(seed))
         assert np.abs(each.planes - 140).max() > 25 and each.label.max() < UNKNOWN, add.__name__
+
+
+def test_an_overlay_hides_the_label_of_a_crack_that_it_covers(tool):
+    canvases, crack = tool("scenes.canvas"), drawn(WAVE, 5)
+    view, covered = canvases.View.of(Size(640, 640), 1, np.inf, 0, 0), 0
+    for seed in range(4):
+        picture = np.where(crack[..., None], 0, pavement())
+        canvas = canvases.Canvas.of(picture, CRACK * crack.astype(np.uint8), view)
+        tool("scenes.blemishes").step(canvas, tool("scenes.chance").Chance(seed))
+        hidden = crack & (canvas.picture().mean(axis=2) > 130)
+        assert not (canvas.label[hidden] == CRACK).any()
+        covered += hidden.sum()
+    assert covered > 100

@@ -1,15 +1,14 @@
 """A network that learns from a shelf of recent pictures.
 
-A GPU learns from pictures several times as fast as its cores can render them, so each is drawn
-from the shelf more than once. A step is hundreds of tiny kernels, so it is one CUDA graph.
+Rendering is slow, and a shelf lets a picture be drawn more than once, far apart. A step is hundreds
+of tiny kernels, so on a GPU it is one CUDA graph.
 """
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from edgecrack.models.renorm import BatchRenorm
 from edgecrack.training.hardware import compute_type
 from edgecrack.training.losses import UNKNOWN, Loss
 from edgecrack.training.muon import Muon
@@ -19,7 +18,6 @@ from edgecrack.training.team import Team
 from scenes.lots import CROP, LOT, TARGET_STRIDE
 
 LOTS_ON_A_SHELF = 96
-LARGE_BATCH = 64
 STEPS_BEFORE_THE_GRAPH = 3
 """They let cuDNN choose its kernels, and the optimiser make its state."""
 
@@ -60,8 +58,6 @@ class Learner:
     def __init__(self, settings: Settings, shelf: Shelf) -> None:
         self._settings, self._shelf, self._loss = settings, shelf, Loss(settings)
         self.network = initial_state(settings, Team(shelf.device), resuming=False).network
-        if settings.batch_size >= LARGE_BATCH:
-            _use_plain_norms(self.network)
         self._on_gpu = shelf.device.type == "cuda"
         self._mixed = compute_type(shelf.device, settings.mixed_precision) == torch.bfloat16
         self._rate, self.loss_sum = (torch.zeros((), device=shelf.device) for _ in range(2))
@@ -106,13 +102,3 @@ class Learner:
         self._optimizer.step()
         self._optimizer.zero_grad()
         self.loss_sum += loss.detach()
-
-
-def _use_plain_norms(module: nn.Module) -> None:
-    """A large batch needs no renormalisation, which costs a second pass. The weights are alike."""
-    for name, child in module.named_children():
-        if isinstance(child, BatchRenorm):
-            plain = nn.BatchNorm2d(child.num_features, momentum=0.01, device=child.weight.device)
-            plain.load_state_dict(child.state_dict())
-            module.add_module(name, plain)
-        _use_plain_norms(child)

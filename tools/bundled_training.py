@@ -70,11 +70,14 @@ def lots(
     library: Path, seed: int, numbers: range, device: torch.device
 ) -> Iterator[tuple[Tensor, Tensor]]:
     on_gpu = device.type == "cuda"
+    workers = cores() - 1 if on_gpu else cores() // 8
     loader = DataLoader(
         _Lots(library, seed),
         batch_size=None,
         sampler=numbers,
-        num_workers=cores() - 1 if on_gpu else cores() // 8,
+        num_workers=workers,
+        # A forked worker would wait for ever on the threads that OpenCV has started.
+        multiprocessing_context="spawn" if workers else None,
         pin_memory=on_gpu,
     )
     return iter(loader)

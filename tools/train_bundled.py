@@ -7,7 +7,7 @@
 DeepCrack, CrackForest, CrackMap and `video/`. No weight learns from those: DeepCrack's training
 half helps to choose the threshold, and the rest is only scored.
 
-`--work` needs 10 GB. Run the command again to resume.
+It needs 10 GB in `--work`, and 2 GB of memory for pictures alone. Run the command again to resume.
 """
 
 import json
@@ -91,7 +91,7 @@ def _calibration(roads: Path, walls: Path, out: Path) -> Path:
     "--share",
     type=click.FloatRange(0, min_open=True),
     default=1.0,
-    help="Of the full training. 0.02 tries the command out.",
+    help="Of the full training. 0.02 tries the command out. Under 1, nothing is installed.",
 )
 @click.option("--install/--no-install", default=True, help="Replace the bundled files, or not.")
 def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install: bool) -> None:
@@ -115,7 +115,7 @@ def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install
     frames = _calibration(roads, walls, work / "calibration")
     if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
         raise click.ClickException("A file missed its parity budget.")
-    if install:
+    if install and share >= 1:
         for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
             shutil.copyfile(file, BUNDLED / file.name)
     click.echo(json.dumps(report(model, roads, data, work), indent=2))

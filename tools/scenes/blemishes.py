@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from .canvas import Canvas, across, line, ribbon, stroke
+from .canvas import Canvas, Is, across, line, ribbon, stroke
 from .chance import Array, Chance, blur, ramp, shifted
 from .markings import ALONG, LONG, Marking
 from .surfaces import surface
@@ -94,7 +94,7 @@ def step(canvas: Canvas, chance: Chance) -> None:
     top = blur(ramp(side + rag, 0.49, 0.51), 0.6)
     other = surface(chance, view)
     gain = chance.uniform(1.25, 1.7) ** chance.choice([-1, 1])
-    canvas.paint(top, other * (gain * canvas.brightness / float(other.mean())))
+    canvas.paint(top, other * (gain * canvas.brightness / float(other.mean())), hides=Is.PAVEMENT)
     shadow = (top - shifted(top, chance.heading() * chance.scale(1.5, 6))).clip(-0.2, 1)
     canvas.darken(chance.uniform(0.2, 0.7) * shadow)
 

@@ -1,4 +1,4 @@
-"""Labels where the public ones and a teacher agree. Where they differ, nothing is taught.
+"""Labels of crack where the public ones and a teacher agree.
 
 A teacher's `opinion` is each pixel's probability of crack. These labels are model-labelled.
 """
@@ -19,7 +19,8 @@ def agreed_on_a_road(opinion: Array, dashes: Mask, lane: Mask, potholes: Mask) -
     """The teacher joins the dashes, and finds the cracks outside the lane that have none.
 
     What it draws in a lane that people called sound is a look-alike. In a cracked lane, what they
-    passed over is mostly fainter cracks.
+    passed over is mostly fainter cracks. Dashes that it cannot see teach nothing, except right
+    beside a crack that it can, where they are too wide.
     """
     possible, cracked = opinion > POSSIBLE, grown(dashes, 30)
     crack = longer_than(_touching(opinion > LIKELY, grown(dashes, 3)) & cracked, 16)

@@ -91,4 +91,5 @@ def _stack(file: Path, sources: Sequence[Path], read: Callable[[Path], Array]) -
         for index in track(range(len(sources)), f"Gathering {file.stem}"):
             stacked[index] = next(each)
     stacked.flush()
+    del stacked  # Windows renames no file that is mapped.
     unfinished.rename(file)
