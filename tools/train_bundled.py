@@ -21,9 +21,10 @@ import click
 from PIL import Image
 
 import edgecrack
+from bundled_blend import LOTS, SECOND_SHARE, blend
 from bundled_scores import choose_threshold, report
 from bundled_teacher import opinion
-from bundled_training import FIRST, SECOND, Course, train
+from bundled_training import FIRST, SECOND, Course, lots, train
 from edgecrack.folders import BUNDLED
 from edgecrack.models import Network
 from edgecrack.models.weights import save_model
@@ -35,6 +36,7 @@ from edgecrack_runtime.store import WEIGHTS_FILE
 from scenes.exam import question
 from scenes.sources import gather, open_library, road_frames, wall_photographs
 
+BLEND_SEED = 5
 UNUSED = ("augmentation", "rendered_share", "choose_by")
 """Scenes take the place of the first two, and the last epoch is kept."""
 
@@ -43,9 +45,11 @@ folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 def _taught(roads: Path, walls: Path, work: Path, first: Course, second: Course) -> Network:
     gather(roads, walls, work / "cleaned")
-    teacher = train(first, work / "cleaned", work / "first").to(choose_device("auto"))
+    device = choose_device("auto")
+    teacher = train(first, work / "cleaned", work / "first").to(device)
     gather(roads, walls, work / "agreed", partial(opinion, teacher))
-    return train(second, work / "agreed", work / "second", teacher)
+    pupil = train(second, work / "agreed", work / "second", teacher)
+    return blend(teacher, pupil, lots(work / "agreed", BLEND_SEED, range(LOTS), device))
 
 
 def _credits(work: Path, scenes: int) -> tuple[TrainingData, ...]:
@@ -107,7 +111,7 @@ def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install
         sizing,
         threshold,
         training_data=_credits(work, first.scenes + second.scenes),
-        training=_described(second) | {"first_round": _described(first)},
+        training=_described(second) | {"share": SECOND_SHARE, "first_round": _described(first)},
         metrics={"val": validation},
     )
     model.mkdir(exist_ok=True)
