@@ -24,7 +24,7 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_exam").score(segment, range(60))
-    assert match.f1 > 0.765 and float(match.precision) > 0.79
+    assert match.f1 > 0.795 and float(match.precision) > 0.82
 
 
 def test_it_leaves_the_trees_and_traffic_of_rendered_motorways_alone(tool, segment):
@@ -35,7 +35,7 @@ def test_it_leaves_the_trees_and_traffic_of_rendered_motorways_alone(tool, segme
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "split", "least"),
-    [("DeepCrack", "test", 0.89), ("CrackForest", "all", 0.915), ("CrackMap", "all", 0.68)],
+    [("DeepCrack", "test", 0.895), ("CrackForest", "all", 0.92), ("CrackMap", "all", 0.70)],
 )
 def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
     assert (
