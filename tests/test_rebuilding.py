@@ -94,3 +94,15 @@ def test_no_threshold_keeps_a_hairline_whole_by_missing_it(tool, monkeypatch):
     scores = tool("bundled_scores")
     monkeypatch.setattr(scores, "predict", sure_to_three_quarters)
     assert scores._keeping_a_hairline_whole(None) == [0.3, 0.4, 0.5, 0.6, 0.7]
+
+
+def test_a_blend_lies_between_its_rounds_and_has_statistics_of_its_own(tool, training, monkeypatch):
+    blending = tool("bundled_blend")
+    monkeypatch.setattr(blending, "BATCHES", 1)
+    first, second = (load_network(find_model("bundled")) for _ in range(2))
+    with torch.no_grad():
+        second.classifier.weight += 1
+    network = blending.blend(first, second, training.lots(None, 0, range(1), torch.device("cpu")))
+    torch.testing.assert_close(network.classifier.weight, first.classifier.weight + 0.75)
+    assert not torch.equal(network.body.top[1].running_mean, first.body.top[1].running_mean)
+    assert not network.training
