@@ -12,7 +12,7 @@ from edgecrack_runtime.errors import EdgecrackError
 if TYPE_CHECKING:
     from torch import Tensor
 
-FINE_TUNING: dict[str, Any] = {"optimizer": "muon", "bce_weight": 3.0}
+FINE_TUNING: dict[str, Any] = {"optimizer": "muon", "learning_rate": 5e-4, "bce_weight": 3.0}
 """For a RIFT-E, in place of the defaults. Chosen on CrackMap, outside its test list."""
 
 
