@@ -44,7 +44,7 @@ def test_a_browser_shows_changing_frames_and_says_when_they_stop(previewed, webc
         picture, frames = page.locator("#overlay"), int(page.inner_text("#frames"))
         first = picture.screenshot()
         previewed.wait_until(lambda: picture.screenshot() != first)
-        assert picture.evaluate("image => image.naturalWidth") == 320
+        expect(picture).to_have_js_property("naturalWidth", 320)  # It is 0 while a frame loads.
         expect(page.locator("#frames")).not_to_have_text(str(frames))
         assert MARKUP in page.inner_text("#source") and webcam.password not in page.content()
 
