@@ -297,3 +297,15 @@ def test_real_images_are_read_as_a_viewer_shows_them(real_data):
     red, green, blue = read["Channel_digital_image_CMYK_color_no_profile.jpg"].mean(axis=(0, 1))
     assert green > blue and 60 < red < 200, "leaves and flowers, not their negative"
     assert len(np.unique(read["tbgn2c16.png"])) > 50
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.avi"])
+def test_tags_that_are_not_utf_8_do_not_keep_a_video_from_opening(name):
+    def titled(stream):
+        stream.container.metadata["title"] = stream.metadata["title"] = "Stra?e"
+
+    path = encode(name, [PICTURE] * 2, set_up=titled)
+    path.write_bytes(path.read_bytes().replace(b"Stra?e", "Straße".encode("latin-1")))
+    with VideoSource(path) as source:
+        assert type(source.rate) is Fraction
+        assert [type(frame.time_s) for frame in source] == [Fraction] * 2

@@ -1,6 +1,7 @@
 """From what FFmpeg decodes to the picture that the network was trained on."""
 
 from fractions import Fraction
+from typing import Any
 
 import av
 import cv2
@@ -15,6 +16,21 @@ from edgecrack_runtime.sources import hdr
 
 # By the counter-clockwise angle that PyAV reports.
 _TURNS = {90: cv2.ROTATE_90_COUNTERCLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_CLOCKWISE}
+
+
+def open_container(name: str, **settings: Any) -> av.container.InputContainer:
+    """For reading, whatever the encoding of its tags. Raises av.FFmpegError."""
+    try:
+        return av.open(name, "r", **settings)
+    except UnicodeDecodeError:
+        # Only a PyAV that has this argument is strict about tags.
+        settings["metadata_errors"] = "replace"
+        return av.open(name, "r", **settings)
+
+
+def as_fraction(rational: Any) -> Fraction:
+    """One of PyAV's rates, time bases or aspect ratios. It is 0 where the file states none."""
+    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
 def main_stream(container: av.container.InputContainer, label: str) -> av.VideoStream:
@@ -37,7 +53,7 @@ class Upright:
 
     def __init__(self, stream: av.VideoStream, label: str) -> None:
         self._label = label
-        self._pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+        self._pixel_aspect = as_fraction(stream.sample_aspect_ratio) or 1
         self._transfer = stream.codec_context.color_trc
         self._reformatter = VideoReformatter()
 

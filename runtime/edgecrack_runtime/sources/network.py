@@ -9,7 +9,7 @@ import av
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import connections
 from edgecrack_runtime.sources.connections import LostError
-from edgecrack_runtime.sources.decoded import Upright, main_stream
+from edgecrack_runtime.sources.decoded import Upright, main_stream, open_container
 
 _OPTIONS = {
     # Over UDP a lost packet smears the picture until the next key frame, and smears look cracked.
@@ -23,9 +23,7 @@ class NetworkConnection:
     def __init__(self, address: str, label: str) -> None:
         limits = connections.OPEN_S, connections.STALL_S
         try:
-            self._container = av.open(
-                address, container_options=_OPTIONS, timeout=limits, metadata_errors="replace"
-            )
+            self._container = open_container(address, container_options=_OPTIONS, timeout=limits)
         except av.FFmpegError as error:
             raise LostError(_cause(error)) from None
         try:

@@ -12,7 +12,7 @@ import cv2
 from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
-from edgecrack_runtime.sources.decoded import Upright, main_stream
+from edgecrack_runtime.sources.decoded import Upright, as_fraction, main_stream, open_container
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class VideoSource:
             raise EdgecrackError(f"{path} is empty.")
         with self._open() as container:
             stream = main_stream(container, self.label)
-            self._file_rate = stream.average_rate or stream.guessed_rate or Fraction(25)
+            self._file_rate = as_fraction(stream.average_rate or stream.guessed_rate or 25)
             self.rate = self._file_rate / every
             frames = min(stream.frames, round((duration_s or 0) * self._file_rate) or stream.frames)
             self.expected_frames = -(-frames // every) or None
@@ -61,6 +61,7 @@ class VideoSource:
         stream.thread_type = "AUTO"
         # Each thread holds frames, and four of them outrun any network.
         stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs())
+        time_base = as_fraction(stream.time_base)
         index, time_s, start_s = 0, Fraction(0), None
         packets, end_ticks, ends_damaged, first_damage_s = 0, 0, False, None
         try:
@@ -77,10 +78,10 @@ class VideoSource:
                     continue
                 for picture in pictures:
                     assert isinstance(picture, av.VideoFrame)
-                    if picture.pts is None or picture.time_base is None:
+                    if picture.pts is None or not time_base:
                         time_s = index / self._file_rate
                     else:
-                        stamp_s = picture.pts * picture.time_base
+                        stamp_s = picture.pts * time_base
                         start_s = stamp_s if start_s is None else start_s
                         if stamp_s - start_s < time_s - 1:  # As where two recordings are joined.
                             log.warning(
@@ -114,19 +115,20 @@ class VideoSource:
 
     def _ends_early(self, stream: av.VideoStream, packets: int, end_ticks: int) -> bool:
         """Against what the header promises. A trimmed file holds more than it shows."""
-        if stream.time_base is None or 0 < stream.frames <= packets:
+        time_base = as_fraction(stream.time_base)
+        if not time_base or 0 < stream.frames <= packets:
             return False
-        promised_s = float((stream.duration or 0) * stream.time_base)
+        promised_s = float((stream.duration or 0) * time_base)
         if clock := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):
             promised_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
         # Where frames are not counted, the duration may be an estimate.
         slack_s = 1 / self._file_rate if stream.frames else 1
-        return end_ticks * stream.time_base + slack_s < promised_s
+        return end_ticks * time_base + slack_s < promised_s
 
     def _open(self) -> av.container.InputContainer:
         try:
             # Absolute, or FFmpeg would take the `12:` of `12:30.mp4` for a protocol.
-            return av.open(str(self.path.absolute()), metadata_errors="replace")
+            return open_container(str(self.path.absolute()))
         except av.FFmpegError as error:
             raise EdgecrackError(
                 f"{self.path} cannot be read as a video ({error.strerror}). It is another kind "
