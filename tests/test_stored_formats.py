@@ -12,7 +12,6 @@ import pytest
 from PIL import Image
 
 import edgecrack
-from edgecrack import models
 from edgecrack_runtime.store import open_model
 
 VERSIONS = sorted((Path(__file__).parent / "fixtures").glob("format-*"))
@@ -46,6 +45,8 @@ def test_a_stored_card_is_read_whole(stored):
 
 @each_version
 def test_a_stored_unfinished_run_resumes(stored, monkeypatch):
+    from edgecrack import models
+
     narrow = open_model(stored / "model").card.architecture.settings
     monkeypatch.setitem(models.ARCHITECTURES, "rift-t", (models.Rift, narrow))
     shutil.copytree(stored / "unfinished", "run")
