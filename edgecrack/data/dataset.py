@@ -10,6 +10,7 @@ from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.description import Description, read_description
 from edgecrack.data.findings import Findings, Purpose, listing
 from edgecrack.data.folders import FilePair
+from edgecrack.data.image_index import ImageIndex
 from edgecrack.data.layouts import LAYOUTS
 from edgecrack.data.lookalikes import lookalikes
 from edgecrack.data.samples import FileSample, Photo, read_photos
@@ -202,6 +203,8 @@ def _recognise(
     found = f"holds {content}, but no labelled images in a known layout"
     if any(root.glob("*_pre.*")):
         found += " (saved predictions go to `eval --predictions`)"
+    if not any(ImageIndex(root)):
+        found += " (it has no image at all: if they were not exported, copy them into images/)"
     if entries := description.paths.get("train"):
         found += f" ({description.file_name} gives {entries[0].removeprefix('./')} for train)"
     raise _not_a_dataset(root, found)

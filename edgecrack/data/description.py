@@ -17,13 +17,13 @@ LICENCE_NAMES = [stem + end for stem in ("license", "licence") for end in ("", "
 class Description:
     file_name: str = YAML_NAMES[0]
     paths: dict[str, list[str]] = field(default_factory=dict)
-    """The image folders of each part, as written."""
+    """The folders, list files and images of each part, as written."""
     class_names: dict[int, str] = field(default_factory=dict)
     licence: str | None = None
 
 
 def read_description(root: Path) -> Description:
-    path = _first_file(root, YAML_NAMES)
+    path = first_file(root, YAML_NAMES)
     if path is None:
         return Description(licence=_licence_title(root))
     content = _read_keys(path)
@@ -45,13 +45,13 @@ def read_description(root: Path) -> Description:
     )
 
 
-def _first_file(root: Path, names: list[str]) -> Path | None:
+def first_file(root: Path, names: list[str]) -> Path | None:
     files = {path.name.lower(): path for path in root.iterdir() if path.is_file()}
     return next((files[name] for name in names if name in files), None)
 
 
 def _licence_title(root: Path) -> str | None:
-    path = _first_file(root, LICENCE_NAMES)
+    path = first_file(root, LICENCE_NAMES)
     lines = read_text(path, DESCRIPTION).splitlines() if path else []
     return next(filter(None, (line.strip("#= \t") for line in lines)), None)
 
@@ -60,7 +60,8 @@ def _read_keys(path: Path) -> dict[Any, Any]:
     content = read_yaml(path)
     if not isinstance(content, dict | None):
         raise EdgecrackError(f"{path} holds no keys. Write lines such as `names: [crack]`.")
-    return content or {}
+    # CVAT writes each subset under its own name, such as `Train`.
+    return {str(key).lower(): value for key, value in (content or {}).items()} | (content or {})
 
 
 def _class_names(names: object, path: Path) -> dict[int, str]:

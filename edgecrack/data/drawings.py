@@ -64,12 +64,25 @@ def read_drawings(
         )
         for caveat in {shape.caveat for shape in shapes if shape.caveat and not shape.erases}:
             caveats[caveat].append(findings.name(image))
+        if drawing.tags:
+            caveats["tags mark no area, and are passed over"].append(findings.name(image))
+            _check_tags(drawing, crack_values or frozenset(), findings)
         has_cracks = any(not erases for _, erases in layers)
         labelled[image] = Labelled(Painting(layers, orientation), has_cracks)
     alignment.warn()
     for caveat in sorted(caveats):
         findings.warn(caveat, caveats[caveat])
     return labelled
+
+
+def _check_tags(drawing: Drawing, crack_values: CrackValues, findings: Findings) -> None:
+    """Such an image would pass for uncracked road."""
+    for tag in () if drawing.shapes else drawing.tags:
+        if sounds_like_crack(tag) or any(_is((None, tag), value) for value in crack_values):
+            findings.problem(
+                f"{drawing.place} has the tag {tag!r:.60}, but no shape says where the crack runs.",
+                "Draw the cracks of these images, or take the images out of the export.",
+            )
 
 
 def _sound_regions(shape: Shape, size: Size, findings: Findings) -> tuple[Region, ...]:
@@ -126,4 +139,5 @@ def _as_typed(each: Class) -> str:
 
 def _listing(classes: set[Class]) -> str:
     ordered = sorted(classes, key=lambda each: (each[0] or 0, each[1]))
-    return listing((f"{n!r:.60}" + f" ({i})" * (i is not None) for i, n in ordered), limit=30)
+    shown = (n if n == str(i) else f"{n!r:.60}" + f" ({i})" * (i is not None) for i, n in ordered)
+    return listing(shown, limit=30)

@@ -33,6 +33,11 @@ class Findings:
         """Problems with the same remedy are shown together, so no kind crowds out another."""
         self.problems[remedy].append(what)
 
+    def add(self, other: "Findings") -> None:
+        self.warnings += other.warnings
+        for remedy, found in other.problems.items():
+            self.problems[remedy] += found
+
     def training_problem(self, what: str, remedy: str) -> None:
         """No obstacle to scoring a model."""
         if self.purpose != "eval":

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.shapes import Drawing
+from edgecrack.data.uploads import as_uploaded, is_hashed, without_upload_hash
 from edgecrack_runtime.sources.images import list_images
 
 PART_OF = {
@@ -173,6 +174,11 @@ def _without_prefix(path: Path) -> str:
     return _ROLE_BEFORE.sub("", _folded(path))
 
 
+def _without_hash(path: Path) -> str:
+    """No image's stem, unless Label Studio named the file."""
+    return without_upload_hash(path.stem) if is_hashed(path.stem) else "/"
+
+
 _SPELLINGS: tuple[tuple[Callable[[Path], str], Callable[[Path], str]], ...] = (
     (attrgetter("name"), attrgetter("stem")),  # a.jpg, a.jpg.png
     (attrgetter("stem"), attrgetter("stem")),
@@ -181,4 +187,6 @@ _SPELLINGS: tuple[tuple[Callable[[Path], str], Callable[[Path], str]], ...] = (
     (_folded, _without_prefix),  # a.jpg, mask_a.png
     (_without_suffix, _without_suffix),  # a_img.jpg, a_gt.png
     (_without_prefix, _without_prefix),  # image-1.jpg, target-1.png
+    # road 1.jpg, 1a2b3c4d-road_1.txt
+    (lambda image: as_uploaded(image.stem), _without_hash),
 )

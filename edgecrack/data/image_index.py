@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import takewhile
 from operator import eq
 from pathlib import Path
@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from edgecrack.data.crack_values import plain_name
 from edgecrack.data.findings import Findings
-from edgecrack_runtime.sources.images import list_images
+from edgecrack.data.uploads import as_uploaded, path_in_address, without_upload_hash
+from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
 
 def folders_below(root: Path, levels: int) -> list[Path]:
@@ -44,31 +45,38 @@ class ImageIndex:
     def __init__(self, root: Path) -> None:
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
+        self._by_upload: dict[str, list[Path]] = defaultdict(list)
         for folder in folders_below(root, self.LEVELS):
             for image in list_images(folder):
                 self._by_name[plain_name(image.name)].append(image)
                 self._by_stem[plain_name(image.stem)].append(image)
+                self._by_upload[as_uploaded(image.name)].append(image)
+
+    def __iter__(self) -> Iterator[Path]:
+        return (image for images in self._by_name.values() for image in images)
 
     def with_stem(self, stem: str) -> list[Path]:
         return self._by_stem.get(plain_name(stem), [])
 
     def named(self, written: str) -> list[Path]:
-        """Label Studio writes the address from which it served an image."""
-        for spelling in written, unquote(written).rpartition("?d=")[2]:
-            if (steps := steps_of(spelling)) and (
-                found := self._by_name.get(plain_name(steps[-1]))
-            ):
-                return found
-        return []
+        """Label Studio writes the address of an upload, and CVAT a video frame's bare stem."""
+        # The address may be escaped as a whole.
+        paths = written, unquote(written).rpartition("?d=")[2], path_in_address(written)
+        name, served, address = ("".join(steps_of(path)[-1:]) for path in paths)
+        return (
+            self._by_name.get(plain_name(name))
+            or self._by_name.get(plain_name(served))
+            or self._by_name.get(plain_name(address))
+            or self._by_upload.get(as_uploaded(address))
+            or self._by_upload.get(without_upload_hash(address))
+            or ([] if Path(name).suffix.lower() in IMAGE_SUFFIXES else self.with_stem(name))
+        )
 
     def warn_of_others(self, used: Collection[Path], why: str, findings: Findings) -> None:
         """Of images beside the used ones."""
         folders = {image.parent for image in used}
         others = sorted(
-            findings.name(image)
-            for images in self._by_name.values()
-            for image in images
-            if image.parent in folders and image not in used
+            findings.name(image) for image in self if image.parent in folders and image not in used
         )
         findings.warn(f"{why} are left out ({len(others)})", others)
 

@@ -22,12 +22,14 @@ class Limit(NamedTuple):
         )
 
 
-COCO = Limit(2000, "a COCO file")
+COCO = LABEL_STUDIO = Limit(2000, "a COCO or Label Studio file")
 MATLAB = Limit(1000, "a MATLAB file")
 LABELME = Limit(500, "a LabelMe file")
+CVAT = Limit(500, "a CVAT file")
 SPLIT_FILE = Limit(100, "a split file")
+IMAGE_LIST = Limit(100, "a list of images")
 YOLO = Limit(20, "a YOLO label file")
-DESCRIPTION = Limit(1, "data.yaml or a licence")
+DESCRIPTION = Limit(1, "data.yaml, a file of class names or a licence")
 RECIPE = Limit(0.1, "a recipe")
 
 MAX_DEPTH = 64

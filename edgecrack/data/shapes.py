@@ -1,5 +1,6 @@
 """What people draw in a labelling tool, in pixels from the image's top left corner."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
@@ -17,6 +18,13 @@ DRAW_AGAIN = "Draw these again, or export the labels again."
 BOXES = "Export the labels for segmentation, as polygons."
 IS_A_BOX = "is a box, which does not say where in it the crack runs"
 
+LINE_WIDTH_PX = 10
+"""As in the masks that LabelMe itself exports."""
+LINES = f"lines and points have no width of their own, and are drawn {LINE_WIDTH_PX} px wide"
+
+_OUTSIDE = "has a mask that lies outside the image"
+_ELLIPSE_CORNERS = 360
+
 
 class ShapeError(Exception):
     """The text goes on from the shape's place: `shape 3 has no points`."""
@@ -25,6 +33,11 @@ class ShapeError(Exception):
 class Fault(NamedTuple):
     what: str
     remedy: str = DRAW_AGAIN
+
+
+DRAWN_BOX = Fault(
+    IS_A_BOX, "Draw these cracks as polygons or with the brush, and delete the boxes."
+)
 
 
 class Region(Protocol):
@@ -55,9 +68,11 @@ class Drawing:
     place: str
     size: Size | None
     shapes: tuple[Shape, ...]
-    classes: tuple[tuple[int, str], ...] = ()
+    classes: tuple[tuple[int | None, str], ...] = ()
     """Those that the file declares, whether or not they are drawn."""
     licence: str | None = None
+    tags: tuple[str, ...] = ()
+    """Labels of the image as a whole."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +114,64 @@ class Stroke(Outline):
             along = ((x * dx + y * dy) / max(dx * dx + dy * dy, 1e-12)).clip(0, 1)
             near = np.hypot(x - along * dx, y - along * dy) < self.radius_px
             mask[top:bottom, left:right] |= near
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A small mask, and where in the image it lies."""
+
+    left: int
+    top: int
+    size: Size
+    packed: bytes
+
+    def pixels(self) -> Mask:
+        """Row by row."""
+        count = self.size.width * self.size.height
+        return np.unpackbits(np.frombuffer(self.packed, np.uint8), count=count).view(bool)
+
+    def misfit(self, size: Size) -> str | None:
+        across = -self.size.width < self.left < size.width
+        return None if across and -self.size.height < self.top < size.height else _OUTSIDE
+
+    def paint(self, mask: Mask) -> None:
+        width, height = self.size
+        patch = self.pixels().reshape(height, width)[max(0, -self.top) :, max(0, -self.left) :]
+        below = mask[max(0, self.top) : self.top + height, max(0, self.left) : self.left + width]
+        below |= patch[: below.shape[0], : below.shape[1]]
+
+
+def ellipse(centre: NDArray[np.float64], radii: NDArray[np.float64], degrees: float) -> Outline:
+    """Turned clockwise about its centre."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    upright = np.column_stack([np.cos(angles), np.sin(angles)]) * radii
+    return Outline((upright @ np.array([[cos, sin], [-sin, cos]]) + centre).tobytes())
+
+
+def dots(points: NDArray[np.float64]) -> tuple[Stroke, ...]:
+    return tuple(Stroke(point.tobytes(), LINE_WIDTH_PX / 2) for point in points)
+
+
+def read_numbers(values: Mapping[str, Any], *keys: str) -> NDArray[np.float64]:
+    """A missing `rotation` is 0."""
+    numbers = []
+    for key in keys:
+        try:
+            numbers.append(float(values.get(key, 0 if key == "rotation" else "")))
+        except (ValueError, TypeError, OverflowError):
+            numbers.append(np.nan)
+        if not abs(numbers[-1]) < 1e9:
+            raise ShapeError(f"has no usable number for `{key}`")
+    return np.array(numbers)
+
+
+def read_regions(read: Callable[[], tuple[Region, ...] | Fault]) -> tuple[Region, ...] | Fault:
+    """What is wrong with a shape is kept until it is known whether its class is crack."""
+    try:
+        return read()
+    except (ShapeError, EdgecrackError) as error:
+        return Fault(str(error))
 
 
 def read_points(value: Any) -> NDArray[np.float64]:

@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from edgecrack.data.limits import (
     DESCRIPTION,
+    MAX_DEPTH,
     MAX_YAML_VALUES,
     Limit,
     check_nesting,
@@ -29,6 +32,12 @@ def read_text(path: Path, limit: Limit) -> str:
     return text
 
 
+def read_lines(path: Path, limit: Limit) -> list[str]:
+    """A name a line, without blank lines, comments, or the quotes of Windows' "Copy as path"."""
+    lines = (line.strip().strip('"') for line in read_text(path, limit).split("\n"))
+    return [line for line in lines if line and not line.startswith("# ")]
+
+
 def read_json(path: Path, limit: Limit, **hooks: Any) -> Any:
     try:
         content = json.loads(read_text(path, limit), **hooks)
@@ -43,6 +52,39 @@ def read_json(path: Path, limit: Limit, **hooks: Any) -> Any:
         raise EdgecrackError(f"{path} holds a number with thousands of digits.") from error
     check_nesting(content, path)
     return content
+
+
+def read_xml(path: Path, limit: Limit) -> Element:
+    """A DOCTYPE is refused before it is read, so no entity is ever expanded or fetched."""
+    parser, tree, depth = expat.ParserCreate(), TreeBuilder(), 0
+
+    def refuse_doctype(*_: object) -> None:
+        raise EdgecrackError(
+            f"{path} has a DOCTYPE, whose entities could expand without limit. Remove it."
+        )
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        if (depth := depth + 1) > MAX_DEPTH:
+            raise too_deep(path)
+        tree.start(tag, attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        tree.end(tag)
+
+    parser.StartDoctypeDeclHandler, parser.CharacterDataHandler = refuse_doctype, tree.data
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    text = read_text(path, limit)
+    try:
+        parser.Parse(text.lstrip(), True)
+    except expat.ExpatError as error:
+        line = error.lineno + text.count("\n", 0, len(text) - len(text.lstrip()))
+        raise EdgecrackError(
+            f"{path}, line {line}, is not valid XML: {expat.ErrorString(error.code)}."
+        ) from error
+    return tree.close()
 
 
 def read_yaml(path: Path) -> Any:

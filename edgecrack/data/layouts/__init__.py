@@ -12,10 +12,13 @@ from edgecrack.data.layouts import (
     coco,
     crack500,
     crackforest,
+    cvat,
     images_masks,
     img_lab,
+    label_studio,
     labelme,
     side_by_side,
+    voc,
     yolo,
 )
 from edgecrack.data.samples import Labelled, Photo
@@ -51,5 +54,8 @@ LAYOUTS: dict[str, Layout] = {
     "labelme": labelme,
     "side-by-side": side_by_side,
     "coco": coco,
+    "voc": voc,
+    "cvat": cvat,
+    "label-studio": label_studio,
 }
 """The first that finds images is taken. One that finds only problems ends the search."""

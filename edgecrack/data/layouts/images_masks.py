@@ -10,11 +10,13 @@ from edgecrack.data.folders import (
     MASK_FOLDERS,
     PART_OF,
     FilePair,
+    FolderPair,
     nested_pairs,
     pair_files,
     subfolders,
 )
 from edgecrack.data.masks import read_masks
+from edgecrack.data.uploads import is_brush_png
 from edgecrack_runtime.sources.images import list_images
 
 LOOKS_FOR = "images/ and masks/, also as train/images/ or images/train/"
@@ -27,6 +29,13 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
     names = {*top, *(name for part in top.keys() & PART_OF for name in subfolders(top[part]))}
     for images, masks in product(IMAGE_FOLDERS, MASK_FOLDERS):
         folders = nested_pairs(root, masks, images) if {images, masks} <= names else []
-        if any(pair.labels.is_dir() and list_images(pair.labels) for pair in folders):
+        if any(map(_has_masks, folders)):
             return pair_files(folders, list_images, findings)
     return []
+
+
+def _has_masks(folders: FolderPair) -> bool:
+    """Label Studio's own are left to its layout, unless the images were renamed to fit them."""
+    masks = list_images(folders.labels) if folders.labels.is_dir() else []
+    stems = {image.stem for image in list_images(folders.images)}
+    return any(mask.stem in stems or not is_brush_png(mask) for mask in masks)

@@ -19,60 +19,38 @@ from edgecrack.data.image_index import ImageIndex, best_of, folders_below, share
 from edgecrack.data.limits import LABELME
 from edgecrack.data.samples import read_each
 from edgecrack.data.shapes import (
+    LINE_WIDTH_PX,
+    LINES,
     Drawing,
-    Fault,
     Outline,
+    Patch,
     Region,
     Shape,
     ShapeError,
     Stroke,
     read_points,
+    read_regions,
     read_size,
 )
 from edgecrack.data.text import read_json
-from edgecrack_runtime.arrays import Mask, Size
+from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images, open_image
 
 LOOKS_FOR = "images with a LabelMe file each, such as a.jpg and a.json"
 
-LINE_WIDTH_PX = 10
-"""As in the masks that LabelMe itself exports."""
 BACKGROUND = "_background_"
 
 _OWN_KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
 _HEAD_BYTES = 16_384
-_OUTSIDE = "has a mask that lies outside the image"
-_LINES = f"lines and points have no width of their own, and are drawn {LINE_WIDTH_PX} px wide"
 _CAVEATS = {
-    "line": _LINES,
-    "linestrip": _LINES,
-    "point": _LINES,
+    "line": LINES,
+    "linestrip": LINES,
+    "point": LINES,
     "rectangle": "rectangles are filled, so all the road in them counts as crack",
 }
 
 read_labels = read_drawings
-
-
-@dataclass(frozen=True)
-class Patch:
-    """A small mask, and where in the image it lies."""
-
-    left: int
-    top: int
-    size: Size
-    bits: bytes
-
-    def misfit(self, size: Size) -> str | None:
-        across = -self.size.width < self.left < size.width
-        return None if across and -self.size.height < self.top < size.height else _OUTSIDE
-
-    def paint(self, mask: Mask) -> None:
-        width, height = self.size
-        bits = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=width * height)
-        patch = bits.view(bool).reshape(height, width)[max(0, -self.top) :, max(0, -self.left) :]
-        below = mask[max(0, self.top) : self.top + height, max(0, self.left) : self.left + width]
-        below |= patch[: below.shape[0], : below.shape[1]]
 
 
 @dataclass(frozen=True)
@@ -171,11 +149,7 @@ def _read(path: Path, name: str) -> _File | None:
 
 def _shape(entry: dict[str, Any], place: str) -> Shape:
     kind, label = str(entry.get("shape_type") or "polygon"), str(entry.get("label", ""))
-    regions: tuple[Region, ...] | Fault
-    try:
-        regions = (_region(kind, entry),)
-    except (ShapeError, EdgecrackError) as error:
-        regions = Fault(str(error))
+    regions = read_regions(lambda: (_region(kind, entry),))
     return Shape(place, None, label, regions, label == BACKGROUND, _CAVEATS.get(kind))
 
 

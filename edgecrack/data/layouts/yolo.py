@@ -1,35 +1,46 @@
 """YOLO polygons: `images/` beside `labels/`, with a line `class x y x y x y ...` a polygon."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgecrack.data.alignment import Alignment
+from edgecrack.data.class_names import read_yolo_names
 from edgecrack.data.crack_values import CrackValues, plain_name, sounds_like_crack
 from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import (
+    PART_OF,
     FilePair,
     FolderPair,
     list_files,
     nested_pairs,
     pair_files,
-    subfolders,
 )
 from edgecrack.data.image_index import steps_of
+from edgecrack.data.image_lists import (
+    ImageList,
+    PathFinder,
+    descend,
+    is_folder,
+    keep_listed,
+    parts_of,
+    tails,
+)
 from edgecrack.data.limits import MAX_POINTS, YOLO
 from edgecrack.data.polygons import rasterise
 from edgecrack.data.samples import Labelled, Photo, read_each
 from edgecrack.data.shapes import BOXES, IS_A_BOX
 from edgecrack.data.text import read_text
 from edgecrack_runtime.arrays import Mask, Size
-from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
-LOOKS_FOR = "images/ and labels/ with YOLO polygons, in the same places or where data.yaml says"
+LOOKS_FOR = "images/ and labels/ with YOLO polygons, likewise or where data.yaml or train.txt says"
 
 OVERHANG = 0.1
 """How far outside the image a point may lie. Editors allow some; pixel coordinates lie beyond."""
@@ -52,64 +63,111 @@ class _Shape:
 
 
 def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
-    usual = nested_pairs(root, "labels")
-    named: dict[Path, FolderPair] = {}
-    notes = []
-    for part, entries in description.paths.items():
-        for entry in entries:
-            says = f"{description.file_name} gives {entry.removeprefix('./')} for {part}"
-            if (folder := _resolve(root, part, entry)) is None:
-                notes.append(f"{says}, but no such folder of images lies beside it")
-            elif (first := named.setdefault(folder.images, folder).part) != part:
-                notes.append(f"{says}, which is used for {first} only")
-    named_parts = {folder.part for folder in named.values()}
-    folders = [*named.values()]
-    folders += [f for f in usual if f.images not in named and f.part not in named_parts]
-    present = [folder.labels for folder in folders if folder.labels.is_dir()]
+    # Until the labels are seen to be YOLO's, a train.txt may be another layout's affair.
+    usual, notes = nested_pairs(root, "labels"), Findings(root)
+    named, listed = _follow(_with_lists(root, description, usual), notes)
+    parts = {folder.part for folder in named.values()} | set(listed.values())
+    whole = named | {f.images: f for f in usual if f.images not in named and f.part not in parts}
+    folders = dict(whole)
+    for images in sorted({image.parent for image in listed}):
+        folders.setdefault(images, FolderPair(None, images, _labels_of(images, root)))
+        if images not in named and "train" in parts:
+            whole.pop(images, None)
+    present = [folder.labels for folder in folders.values() if folder.labels.is_dir()]
     foreign = any(list_files(folder, suffix) for folder in present for suffix in (".json", ".xml"))
+    foreign |= any(list_images(folder) for folder in present if folder not in folders)
     if not present or (foreign and not any(map(_list_labels, present))):
         return []
-    for note in notes:
-        findings.warn(note)
-    for folder in folders:
+    findings.add(notes)
+    for folder in folders.values():
         if not folder.labels.is_dir():
             findings.problem(
                 f"{findings.name(folder.images)} has no {findings.name(folder.labels)}.",
                 "Add the folder of labels; an empty one if no image there shows a crack.",
             )
-    pairs = pair_files(folders, _list_labels, findings)
+    pairs = pair_files([*folders.values()], _list_labels, findings)
+    others = {p.image: p.part for p in pairs if p.image.parent in whole}
+    pairs = keep_listed(pairs, others | listed, findings)
     bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
     findings.warn(f"images without a label file count as free of cracks ({len(bare)})", bare)
     return pairs
 
 
+def _with_lists(root: Path, description: Description, usual: list[FolderPair]) -> Description:
+    """Where nothing else gives the parts, Darknet's `train.txt` and `valid.txt` do."""
+    if description.paths or any(folder.part for folder in usual):
+        return description
+    files = list_files(root, ".txt")
+    lists = {part: [path.name] for path in files if (part := PART_OF.get(path.stem.lower()))}
+    if usual and not ("train" in lists and len(lists) > 1):
+        return description
+    return Description(paths=lists)
+
+
+def _follow(
+    description: Description, findings: Findings
+) -> tuple[dict[Path, FolderPair], dict[Path, str | None]]:
+    """The folders that it names, by their images; and the part of each image that it lists."""
+    named: dict[Path, FolderPair] = {}
+    lists: list[ImageList] = []
+    root, finder = findings.root, PathFinder(findings)
+    for part, entries in description.paths.items():
+        images = list(filter(_is_image, entries))
+        lists.append(ImageList(description.file_name, part, finder.images(images, root)))
+        for entry in filterfalse(_is_image, entries):
+            says = f"{description.file_name} gives {entry.removeprefix('./')} for {part}"
+            if entry.lower().endswith(".txt"):
+                if path := finder.file(entry):
+                    lists.append(ImageList(findings.name(path), part, finder.listed_in(path)))
+                else:
+                    findings.warn(f"{says}, but no such file lies beside it")
+            elif (folder := _resolve(root, part, entry)) is None:
+                findings.warn(f"{says}, but no such folder of images lies beside it")
+            elif (first := named.setdefault(folder.images, folder).part) != part:
+                findings.warn(f"{says}, which is used for {first} only")
+    listed = parts_of(lists, findings)
+    # A list for `val` takes its images out of the folder for `train`, but never all of them.
+    for folder in named.values():
+        own = list_images(folder.images) if listed else []
+        if folder.part == "train" and own and all(listed.get(i, "train") != "train" for i in own):
+            findings.warn(f"all of {findings.name(folder.images)} is used for train only")
+            listed |= dict.fromkeys(own, "train")
+    return named, listed
+
+
+def _is_image(entry: str) -> bool:
+    return Path(entry).suffix.lower() in IMAGE_SUFFIXES
+
+
 def _resolve(root: Path, part: str, entry: str) -> FolderPair | None:
     """The longest end of the path that lies in `root`: the rest may be another computer's."""
-    steps = [step for step in steps_of(entry) if ":" not in step]
-    for start in range(len(steps)):
-        for tail in steps[start:], [*steps[start:], "images"]:
-            images, names = _descend(root, tail), [plain_name(step) for step in tail]
-            if "images" in names and images.is_dir() and list_images(images):
-                at = len(names) - 1 - names[::-1].index("images")
-                labels = _descend(root, [*tail[:at], "labels", *tail[at + 1 :]])
-                return FolderPair(part, images, labels)
-    return None
+    found = [
+        images
+        for tail in tails(steps_of(entry))
+        for images in (descend(root, tail), descend(root, [*tail, "images"]))
+        if tail and is_folder(images) and list_images(images)
+    ]
+    usual = [f for f in found if "images" in map(plain_name, f.relative_to(root).parts)]
+    images = next(iter(usual or filter(_holds_own_labels, found)), None)
+    return FolderPair(part, images, _labels_of(images, root)) if images else None
 
 
-def _descend(folder: Path, steps: Sequence[str]) -> Path:
-    """As on Windows and macOS, where neither capitals nor the form of an accent matter."""
-    for at, step in enumerate(steps):
-        if not (folder / step).is_dir():
-            alike = (f for f in subfolders(folder).values() if _same_name(f.name, step))
-            if (found := next(alike, None)) is None:
-                return folder.joinpath(*steps[at:])
-            step = found.name
-        folder /= step
-    return folder
+def _labels_of(images: Path, root: Path) -> Path:
+    """With `labels` for the last `images` in the path, or else beside them, as Darknet has it."""
+    steps = images.relative_to(root).parts
+    places = [at for at, step in enumerate(steps) if plain_name(step) == "images"]
+    at = places[-1] if places else max(len(steps) - 1, 0)
+    labels = descend(root, [*steps[:at], "labels", *steps[at + 1 :]])
+    if places and labels.is_dir():
+        return labels
+    if _holds_own_labels(images):
+        return images
+    return labels if places else images / "labels"
 
 
-def _same_name(first: str, second: str) -> bool:
-    return plain_name(first) == plain_name(second)
+def _holds_own_labels(folder: Path) -> bool:
+    stems = {image.stem for image in list_images(folder)}
+    return any(label.stem in stems for label in _list_labels(folder))
 
 
 def _list_labels(folder: Path) -> list[Path]:
@@ -131,6 +189,11 @@ def read_labels(
         )
     }
     everything = [shape for some in shapes.values() for shape in some]
+    if not description.class_names:
+        folders = [findings.root, *sorted({path.parent for path in image_of})]
+        description = read_yolo_names(folders, findings)
+        if crack_values is None:
+            description = _without_idle_names(description, everything)
     if crack_values is None:
         classes = _crack_classes(everything, description, findings)
     else:
@@ -146,6 +209,15 @@ def read_labels(
         labelled[image] = Labelled(Polygons(outlines), bool(cracks))
     alignment.warn()
     return labelled
+
+
+def _without_idle_names(description: Description, shapes: Sequence[_Shape]) -> Description:
+    """An editor's file of names outlives its project, so one drawn class needs no option."""
+    names, used = description.class_names, {shape.class_id for shape in shapes}
+    telling = used <= names.keys() and any(map(sounds_like_crack, names.values()))
+    if not names or len(used) != 1 or telling:
+        return description
+    return replace(description, class_names={i: names.get(i, "without a name") for i in used})
 
 
 def _parse(text: str, file_name: str, findings: Findings) -> list[_Shape]:
@@ -190,7 +262,9 @@ def _given_classes(
         value: [
             number
             for number, name in known.items()
-            if (_same_name(name, value) if isinstance(value, str) else number == value)
+            if (
+                plain_name(name) == plain_name(value) if isinstance(value, str) else number == value
+            )
         ]
         for value in given
     }
@@ -211,7 +285,7 @@ def _crack_classes(
             findings.problem(
                 f"{shape.place} has class {shape.class_id}, "
                 f"which {description.file_name} does not name.",
-                "Add the class to `names`, or pass --crack-values with the classes that are crack.",
+                "Give the class a name, or pass --crack-values with the classes that are crack.",
             )
     classes = sorted(names or used)
     if len(classes) < 2:

@@ -109,6 +109,69 @@ class Labels:
         }
         return self.json(name, content | keys)
 
+    def cvat(self, images, name="annotations.xml", meta="", classes=("crack",)):
+        """`images` holds the XML of the shapes by the image's name, or by all its attributes."""
+        declared = "".join(f"<label><name>{each}</name></label>" for each in classes)
+        lines = [
+            '<?xml version="1.0" encoding="utf-8"?>',
+            f"<annotations><meta><task>{meta}<labels>{declared}</labels></task></meta>",
+        ]
+        for image, shapes in images.items():
+            attributes = image if "=" in image else f'name="{image}"'
+            lines += [f'<image {attributes} width="64" height="48">', shapes, "</image>"]
+        return self.build.text(name, "\n".join([*lines, "</annotations>"]))
+
+    def cvat_shape(self, kind="polygon", points=CRACK, label="crack", z_order=0):
+        written = ";".join(f"{x},{y}" for x, y in points)
+        return f'<{kind} label="{label}" points="{written}" z_order="{z_order}"/>'
+
+    @staticmethod
+    def cvat_mask(mask):
+        (top, left), (bottom, right) = (f(np.argwhere(mask), 0).tolist() for f in (np.min, np.max))
+        patch = mask[top : bottom + 1, left : right + 1]
+        counts = ", ".join(map(str, Labels.runs(patch.T)["counts"]))
+        box = f'left="{left}" top="{top}" width="{patch.shape[1]}" height="{patch.shape[0]}"'
+        return f'<mask label="crack" rle="{counts}" {box}/>'
+
+    @staticmethod
+    def result(kind="polygonlabels", label="crack", **value):
+        """One of Label Studio's. Without a value, the outline of `Builder.crack`."""
+        value = value or {"points": (np.array(Labels.CRACK) / (0.64, 0.48)).tolist()}
+        return {
+            "type": kind,
+            "from_name": kind,
+            "to_name": "image",
+            "original_width": 64,
+            "original_height": 48,
+            "value": value | ({kind: [label]} if label else {}),
+        }
+
+    @staticmethod
+    def task(image, *annotations):
+        """Each annotation is a list of results, or has them under `result`."""
+        listed = [a if isinstance(a, dict) else {"result": a} for a in annotations]
+        return {"id": 1, "data": {"image": image}, "annotations": listed, "predictions": []}
+
+    @staticmethod
+    def json_min(tasks):
+        rows = []
+        for task in tasks:
+            for annotation in task["annotations"] or [{}]:
+                row = task["data"] | {"annotator": 1, "annotation_id": 7 if annotation else None}
+                row["updated_at"] = annotation.get("updated_at")
+                for result in annotation.get("result", ()):
+                    sizes = {key: result[key] for key in result if key.startswith("original")}
+                    row.setdefault(result["from_name"], []).append(result["value"] | sizes)
+                rows += [] if annotation.get("was_cancelled") else [row]
+        return rows
+
+    @staticmethod
+    def brush(alpha):
+        bits = f"{4 * alpha.size:032b}{7:05b}" + "".join(f"{n - 1:04b}" for n in (3, 4, 8, 16))
+        for value, run in groupby(alpha.ravel().tolist()):
+            bits += f"111{4 * len(list(run)) - 1:016b}{value:08b}"
+        return [int(bits[at : at + 8].ljust(8, "0"), 2) for at in range(0, len(bits), 8)]
+
     @staticmethod
     def encoded(pixels, **options):
         Image.fromarray(pixels).save(stream := io.BytesIO(), "PNG", **options)

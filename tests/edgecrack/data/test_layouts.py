@@ -28,8 +28,13 @@ MASK_FILES = {
     "crack500, whole": ("traindata/traindata/{}.JPG", "traindata/traindata/{}_mask.png"),
     "side-by-side": ("{}.jpg", "{}.png"),
     "side-by-side, CamCrack789": ("train/image-{}.png", "train/target-{}.png"),
+    "voc": ("JPEGImages/{}.jpg", "SegmentationClass/{}.png"),
 }
-TEXT_FORMS = ["yolo", "coco", "coco, runs", "coco, compressed", "labelme", "labelme, mask"]
+JSON_FORMS = [
+    *("coco", "coco, runs", "coco, compressed", "labelme", "labelme, mask"),
+    *("label-studio", "label-studio, brush", "label-studio, min", "label-studio, min brush"),
+]
+TEXT_FORMS = ["yolo", "cvat", "cvat, mask", *JSON_FORMS]
 FORMS = [*MASK_FILES, "crackforest", "crackforest, compressed", *TEXT_FORMS]
 
 
@@ -57,6 +62,15 @@ def write(form, labels, outline=None, mask=None):
         )
         labels.coco("coco.json", [f"{STEM}.jpg"], drawn)
         return build.path("coco.json")
+    if form.startswith("cvat"):
+        drawn = labels.cvat_mask(mask) if "," in form else labels.cvat_shape(points=outline)
+        return labels.cvat({f"{STEM}.jpg": drawn})
+    if form.startswith("label-studio"):
+        result = labels.result(points=(outline / (0.64, 0.48)).tolist())
+        if "brush" in form:
+            result = labels.result("brushlabels", format="rle", rle=labels.brush(mask * 255))
+        tasks = [labels.task(f"/data/upload/1/0a1b2c3d-{STEM.replace(' ', '_')}.jpg", [result])]
+        return labels.json("project-1.json", labels.json_min(tasks) if "min" in form else tasks)
     shape = labels.shape(points=outline.tolist())
     if "mask" in form:
         (top, left), (bottom, right) = (f(np.argwhere(mask), 0).tolist() for f in (np.min, np.max))
@@ -140,7 +154,7 @@ def test_settings_as_windows_saves_them_are_the_same(build, labels):
     assert read_recipe(recipe) == {"epochs": 3, "network": {"width": 8}}
 
 
-@pytest.mark.parametrize("form", ["yolo", "coco", "labelme"])
+@pytest.mark.parametrize("form", ["yolo", "coco", "labelme", "cvat", "label-studio"])
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_labels_that_are_not_utf8_are_told_so(build, labels, form, encoding):
     file = write(form, labels)
@@ -155,7 +169,9 @@ def test_a_recipe_that_is_not_utf8_is_told_so(build, encoding):
         read_recipe(build.text("mine.toml", text.encode(encoding)))
 
 
-@pytest.mark.parametrize("form", ["coco", "coco, runs", "labelme", "crackforest"])
+@pytest.mark.parametrize(
+    "form", ["coco", "coco, runs", "labelme", "crackforest", "cvat, mask", "label-studio", "voc"]
+)
 def test_labels_that_fit_only_the_stored_pixels_turn_with_the_photograph(
     build, labels, caplog, form
 ):
@@ -164,7 +180,7 @@ def test_labels_that_fit_only_the_stored_pixels_turn_with_the_photograph(
     exif[ExifTags.Base.Orientation] = 6
     build.image(next(build.root.glob("*/*.jpg")).relative_to(build.root).as_posix(), exif=exif)
     assert (only_mask(build) == np.rot90(build.crack, -1)).all()
-    assert "turned with them: image" in caplog.text
+    assert "turned with them: " in caplog.text
 
 
 @pytest.mark.parametrize("mode", ["L", "RGBA", "CMYK", "I;16", "turned"])
@@ -211,7 +227,7 @@ def places_in(value):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("form", TEXT_FORMS[1:])
+@pytest.mark.parametrize("form", JSON_FORMS)
 def test_a_wrong_value_anywhere_in_a_label_file_never_crashes(build, labels, form):
     wrong = [None, True, -1, 0.5, 1e308, 10**400, "", "x\0\ud800", "7", [], [[]], [1], {}, {"a": 1}]
     file, rng = write(form, labels), random.Random(0)
@@ -226,7 +242,16 @@ def test_a_wrong_value_anywhere_in_a_label_file_never_crashes(build, labels, for
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
-    "form", ["crackforest", "crackforest, compressed", "yolo", "coco, compressed"]
+    "form",
+    [
+        "crackforest",
+        "crackforest, compressed",
+        "yolo",
+        "coco, compressed",
+        "cvat",
+        "cvat, mask",
+        "voc",
+    ],
 )
 def test_damaged_bytes_never_crash(build, labels, form):
     file, rng = write(form, labels), random.Random(0)

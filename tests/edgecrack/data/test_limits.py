@@ -34,6 +34,7 @@ def refusal(build, file):
         ("images/a.jpg", "coco.json", 2000),
         ("image/a.jpg", "groundTruth/a.mat", 1000),
         ("a.jpg", "a.json", 500),
+        ("images/a.jpg", "annotations.xml", 500),
         ("train_img/a.jpg", "split.json", 100),
         ("images/a.jpg", "labels/a.txt", 20),
         ("images/a.jpg", "data.yaml", 1),
@@ -55,6 +56,40 @@ def test_nesting_past_the_limit_is_refused(build, name, depth):
     nested = "[" * (depth - 1) + "]" * (depth - 1)
     text = f"a = {nested}" if name == "mine.toml" else f'{{"shapes": {nested}}}'
     assert DEEP in refusal(build, build.text(name, text))
+
+
+def test_xml_is_held_to_the_limits(build, labels):
+    build.image("a.jpg")
+    entities = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+    for doctype in f'[<!ENTITY e0 "crack">{entities}]', 'SYSTEM "other.dtd"':
+        text = f"<!DOCTYPE annotations {doctype}><annotations>&e12;</annotations>"
+        assert "has a DOCTYPE" in refusal(build, build.text("annotations.xml", text))
+    assert DEEP in refusal(build, labels.cvat({"a.jpg": ""}, meta="<a>" * 62 + "</a>" * 62))
+    labels.cvat({"a.jpg": labels.cvat_shape()}, meta="<a>" * 61 + "</a>" * 61)
+    assert (build.masks()["a.jpg"] == build.crack).all()
+    mask = '<mask label="crack" rle="0, 1" left="0" top="0" width="100000" height="100000"/>'
+    assert PIXELS in refusal(build, labels.cvat({"a.jpg": mask}))
+    line = labels.cvat_shape("polyline", [(1, 1)] * (limits.MAX_POINTS + 1))
+    assert "200,001 points, over the limit" in refusal(build, labels.cvat({"a.jpg": line}))
+
+
+def test_label_studios_regions_are_held_to_the_limits(build, labels):
+    build.image("a.jpg")
+    for result, message in [
+        (labels.result() | {"original_width": 10**9}, PIXELS),
+        (labels.result(points=[[1, 1]] * (limits.MAX_POINTS + 1)), "200,001 points, over the"),
+        (labels.result("brushlabels", rle=[255] * 20), "does not fit its `original_width`"),
+    ]:
+        assert message in refusal(build, labels.json("p.json", [labels.task("a.jpg", [result])]))
+
+
+@pytest.mark.parametrize(
+    ("name", "megabytes"), [("labelmap.txt", 1), ("ImageSets/Segmentation/train.txt", 100)]
+)
+def test_vocs_text_files_are_refused_past_their_size(build, name, megabytes):
+    build.pairs("ab", "JPEGImages", "SegmentationClass")
+    os.truncate(file := build.text(name, ""), megabytes * 10**6 + 1)
+    assert f"over the limit of {megabytes} MB" in refusal(build, file)
 
 
 def test_nesting_at_the_limit_is_read(build, labels):

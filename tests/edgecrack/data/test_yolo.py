@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import numpy as np
@@ -142,3 +143,136 @@ def test_a_data_yaml_that_cannot_be_followed_is_named(build, yaml, message):
     build.text("data.yaml", yaml)
     with pytest.raises(EdgecrackError, match=f"data.yaml,? {message}"):
         open_dataset(build.root, seed=0)
+
+
+def notes(*categories):
+    return json.dumps({"categories": [{"id": i, "name": name} for i, name in categories]})
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"classes.txt": "pothole\nRiss\n"},
+        {"Classes.TXT": "\ufeff\r\npothole \r\n\r\nRiss"},
+        {"labels/classes.txt": "0 pothole\n1 Riss"},
+        {"obj.names": "pothole\nRiss"},
+        {"roads.names": "pothole\nRiss", "data.yaml": "nc: 2"},
+        {"notes.json": notes((0, "pothole"), (1, "Riss"))},
+        {"classes.txt": "Riss\npothole", "notes.json": notes((1, "Riss"), (0, "pothole"))},
+        {"classes.txt": "pothole\nRiss", "notes.json": "[1]"},
+        {"classes.txt": "Riss\npothole", "data.yaml": "names: [pothole, Riss]"},
+    ],
+)
+def test_class_names_come_from_the_files_that_editors_write(build, files):
+    write(build, f"{LEFT}\n{RIGHT}")
+    for name, text in files.items():
+        build.text(name, text)
+    assert "0 (pothole) and 1 (Riss)" in build.error()
+    assert crack_columns(build.open("riss")) == list(range(32, 64))
+
+
+def test_potholes_alone_are_not_the_cracks_that_classes_txt_names(build):
+    write(build, RIGHT)
+    build.text("classes.txt", "crack\npothole")
+    assert not any(mask.any() for mask in build.masks().values())
+
+
+@pytest.mark.parametrize("names", [b"crack", b"D00\nD10\nD20", "Straße\nRiss".encode("cp1252")])
+def test_one_drawn_class_needs_no_option_whatever_an_editor_left_behind(build, names):
+    write(build, RIGHT)
+    build.text("classes.txt", names)
+    assert crack_columns(build.open()) == list(range(32, 64))
+
+
+def stems_by_part(build):
+    names = split_names(build.open()).values()
+    return ["".join(name[-5] for name in part) for part in names]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "./images/{}.jpg",
+        "data/images/{}.jpg",
+        "/content/drive/My Drive/roads/images/{}.jpg ",
+        '"C:\\Users\\me\\Images\\{}.JPG"\r',
+        "/old/photos/{}.jpg",
+        "{}",
+    ],
+)
+@pytest.mark.parametrize(
+    "yaml",
+    [
+        "train: {0}train.txt\nval: {0}val.txt\ntest: {0}test.txt",
+        "path: D:/set\nTrain: [{0}train.txt]\nValidation: {0}VAL.txt\nTest: {0}test.txt",
+        None,
+    ],
+)
+def test_list_files_give_the_parts(build, caplog, yaml, line):
+    write(build, LEFT, stems="abcdef")
+    folder = "lists/" if yaml and "path" in yaml else ""
+    for part, stems in ("train", "ad"), ("val", "be"), ("test", "c"):
+        build.text(f"{folder}{part}.txt", "\ufeff" + "\n\n".join(map(line.format, stems)))
+    if yaml:
+        build.text("data.yaml", yaml.format(folder))
+    assert stems_by_part(build) == ["ad", "be", "c"]
+    assert caplog.messages == [
+        f"{build.root}: images that no list names are left out (1): images/f.jpg."
+    ]
+
+
+def test_data_yaml_may_list_folders_list_files_and_images(build):
+    for folder, stems in ("one", "ab"), ("two", "c"), ("three", "def"):
+        write(build, LEFT, f"{folder}/images", f"{folder}/labels", stems)
+    build.text("three/held.txt", "./images/e.jpg\n../one/images/b.jpg")
+    yaml = "train: [one, two/images, /x/three/images/d.jpg]\nval: three/held.txt\ntest:\n"
+    build.text("data.yaml", yaml + "- C:\\set\\three\\images\\f.jpg")
+    assert stems_by_part(build) == ["adc", "be", "f"]
+
+
+def test_a_list_keeps_namesakes_apart_and_names_what_it_cannot_use(build, caplog):
+    write(build, LEFT, "one/images", "one/labels", "abc")
+    write(build, LEFT, "two/images", "two/labels", "a")
+    build.text("train.txt", "one/images/a.jpg\none/images/b.jpg")
+    build.text("val.txt", f"two/images/a.jpg\ntwo/images/c.jpg\none/images/b.jpg\n{'x' * 999}/y")
+    assert split_names(build.open())["val"] == ["two/images/a.jpg"]
+    assert "val.txt lists images that are not in the folder (2): 'two/images/c.jpg'" in caplog.text
+    assert "used for an earlier part only (1): one/images/b.jpg" in caplog.text
+    build.text("val.txt", "a.jpg")
+    assert "'a.jpg' fits one/images/a.jpg and two/images/a.jpg" in build.error()
+    build.text("val.txt", "a.jpg".encode("utf-16"))
+    assert "val.txt is not UTF-8" in build.error()
+
+
+def test_darknets_layout_as_cvat_exports_it(build):
+    for part, stems in ("train", "ab"), ("valid", "c"):
+        write(build, f"{LEFT}\n{RIGHT}", *[f"obj_{part}_data"] * 2, stems)
+        build.text(f"{part}.txt", "".join(f"data/obj_{part}_data/{s}.jpg\n" for s in stems))
+    build.text("obj.data", "classes = 2\ntrain = data/train.txt\nnames = data/obj.names\n")
+    build.text("obj.names", "pothole\ncrack\n")
+    assert stems_by_part(build) == ["ab", "c", ""]
+    assert crack_columns(build.open()) == list(range(32, 64))
+    build.text("obj_train_data/a.txt", "1 0.5 0.5 0.2 0.1")
+    assert "obj_train_data/a.txt, line 1, is a box" in build.error()
+
+
+def test_another_layouts_train_txt_does_not_make_it_yolo(build, labels):
+    build.image("photos/a.jpg")
+    labels.coco("coco.json", ["a.jpg"])
+    for text in b"photos/a.jpg", b"\xff":
+        build.text("train.txt", text)
+        assert build.open().layout == "coco"
+
+
+@pytest.mark.parametrize(
+    "label", ["0a1b2c3d-road_1", "0a1b2c3d__road%20(1)", "12345678__0a1b2c3d-road_1"]
+)
+def test_label_studios_hashed_labels_fit_the_original_photographs(build, label):
+    build.image("images/road (1).jpg")
+    build.text(f"labels/{label}.txt", LEFT)
+    assert crack_columns(build.open()) == list(range(16))
+
+
+def test_an_export_without_its_images_is_told_so(build):
+    build.text("labels/a.txt", LEFT)
+    assert "no image at all" in build.error()
