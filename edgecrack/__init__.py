@@ -3,6 +3,7 @@
 Only the names in `__all__` are public. Importing this package loads no torch.
 """
 
+from edgecrack import openmp
 from edgecrack.segmenter import Segmentation, Segmenter
 from edgecrack.workflows.archive import run_archive
 from edgecrack.workflows.bench import bench
@@ -39,3 +40,5 @@ __all__ = [
     "survey",
     "train",
 ]
+
+openmp.wait_passively_by_default()

@@ -8,6 +8,7 @@ from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
 from edgecrack.training.settings import CHOICES, Settings
+from edgecrack.workflows.train import TrainResult
 
 Command: TypeAlias = Callable[..., None]
 
@@ -62,13 +63,22 @@ def train(as_json: bool, **arguments: Any) -> None:
         result = edgecrack.train(**arguments)
     except KeyboardInterrupt:
         raise click.ClickException("Stopped. The same command with --resume goes on.") from None
-    if as_json:
-        print_json(result)
-        return
-    click.echo(
-        f"{result.model}: {result.arch}, epoch {result.best_epoch} of {result.epochs} and "
-        f"threshold {result.threshold}, both chosen on the validation images.\n"
-    )
+    (print_json if as_json else _print_training)(result)
+
+
+def _print_training(result: TrainResult) -> None:
+    if result.best_epoch == 0:
+        click.echo(
+            f"{result.model}: {result.arch} with the unchanged weights of {result.started_from}, "
+            "since no epoch did as well on the validation images. They chose the threshold "
+            f"{result.threshold}.\n"
+        )
+    else:
+        tuned = f" fine-tuned from {result.started_from}" if result.started_from else ""
+        click.echo(
+            f"{result.model}: {result.arch}{tuned}, epoch {result.best_epoch} of {result.epochs} "
+            f"and threshold {result.threshold}, both chosen on the validation images.\n"
+        )
     keys = ("f1", "iou", "precision", "recall")
     rows = [
         [part, str(scores["images"]), *(figure(scores[key]) for key in keys)]
@@ -76,4 +86,10 @@ def train(as_json: bool, **arguments: Any) -> None:
     ]
     print_table([["Fixed threshold", "Images", "F1", "IoU", "Precision", "Recall"], *rows])
     click.echo(f"\nLook at curves.png and predictions.png in {result.model}.")
+    if result.rendered_only:
+        click.echo(
+            "This model has seen rendered roads only. `run` and `survey` will keep using the "
+            "bundled model, or your newest that has seen real roads, unless you pass "
+            f"--model {result.model}."
+        )
     click.echo("Next: edgecrack export --int8")

@@ -14,13 +14,15 @@ from edgecrack.models.weights import copy_weights
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""In version 1, a history never began with epoch 0."""
 
 
 @dataclass(frozen=True)
 class Epoch:
     epoch: int
-    train_loss: float
+    """0 stands for the weights that fine-tuning starts from, which have no training loss."""
+    train_loss: float | None
     val_loss: float
     val_f1: float
     threshold: float
@@ -49,8 +51,13 @@ class State:
     def best_epoch(self) -> Epoch:
         return max(self.history, key=lambda epoch: (epoch.score, epoch.epoch))
 
+    @property
+    def epochs_done(self) -> int:
+        return self.history[-1].epoch if self.history else 0
+
     def add(self, epoch: Epoch) -> None:
-        self.history.append(epoch)
+        """The network holds that epoch's weights."""
+        self.history = sorted([*self.history, epoch], key=lambda each: each.epoch)
         if self.best_epoch is epoch:
             self.best_weights = copy_weights(self.network)
 

@@ -14,10 +14,12 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from edgecrack.models import has_encoder
+from edgecrack.models.weights import copy_weights
 from edgecrack.training.checkpoint import Epoch, State, restore_checkpoint, save_checkpoint
 from edgecrack.training.examples import Examples
 from edgecrack.training.hardware import compute_type, repeatable
 from edgecrack.training.losses import Loss
+from edgecrack.training.origin import Origin
 from edgecrack.training.plan import Plan
 from edgecrack.training.schedule import learning_rate
 from edgecrack.training.settings import Settings
@@ -45,12 +47,11 @@ def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path)
         if checkpoint.exists():
             restore_checkpoint(checkpoint, state)
             if team.leads:
-                log.info("Resuming after epoch %d.", len(state.history))
-        elif plan.origin and team.leads:
-            before = best_of(score(state.network, val, Loss(settings)))
-            log.info(f"Before training: validation F1 {before.f1:.3f}")
+                log.info("Resuming after epoch %d.", state.epochs_done)
+        if plan.origin and team.leads:
+            _enter_starting_weights(state, settings, plan.origin, val)
         network = _shared(state.network, settings, team)
-        for epoch in range(len(state.history) + 1, settings.epochs + 1):
+        for epoch in range(state.epochs_done + 1, settings.epochs + 1):
             started_s = time.perf_counter()
             loss = _train_epoch(network.train(), state, settings, train, epoch, team)
             if team.leads:
@@ -58,6 +59,29 @@ def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path)
                 save_checkpoint(checkpoint, state)
                 _report(state, settings)
     return state
+
+
+def _enter_starting_weights(
+    state: State, settings: Settings, origin: Origin, val: Examples
+) -> None:
+    """As epoch 0, which is chosen if no other does as well."""
+    if not state.history:
+        state.add(_validate(state, settings, val, 0, None, time.perf_counter()))
+    elif state.history[0].epoch != 0:  # A checkpoint of version 1.
+        try:
+            starting = origin.weights()
+        except EdgecrackError:
+            log.warning(
+                f"{origin.model} is gone or has changed since this run began from it, so the "
+                "result cannot be compared with it, and may be worse."
+            )
+            return
+        latest = copy_weights(state.network)
+        state.network.body.load_state_dict(starting)
+        state.add(_validate(state, settings, val, 0, None, time.perf_counter()))
+        state.network.body.load_state_dict(latest)
+    before = state.history[0]
+    log.info(f"Before training: validation {before.score_name} {before.score:.3f}")
 
 
 def _shared(network: nn.Module, settings: Settings, team: Team) -> nn.Module:
@@ -93,15 +117,28 @@ def _train_epoch(
             total += loss.detach()
             advance()
     mean = float(team.total(total)) / team.size / steps
-    if not math.isfinite(mean):
-        raise EdgecrackError(f"Training diverged in epoch {epoch}. Try another --seed.")
+    _check_finite(mean, epoch)
     return mean
 
 
+def _check_finite(loss: float, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise EdgecrackError(
+            f"Training diverged in epoch {epoch}. Try another --seed, or a recipe with a lower "
+            "learning_rate."
+        )
+
+
 def _validate(
-    state: State, settings: Settings, val: Examples, epoch: int, loss: float, started_s: float
+    state: State,
+    settings: Settings,
+    val: Examples,
+    epoch: int,
+    loss: float | None,
+    started_s: float,
 ) -> Epoch:
     scores = best_of(score(state.network, val, Loss(settings)))
+    _check_finite(scores.loss, epoch)
     miou = rift_miou(state.network, val) if settings.choose_by == "miou" else None
     seconds = time.perf_counter() - started_s
     return Epoch(epoch, loss, scores.loss, scores.f1, scores.threshold, seconds, miou)

@@ -23,12 +23,14 @@ def draw_curves(path: Path, history: Sequence[Epoch], chosen: Epoch) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     losses, scores = figure.subplots(1, 2)
     epochs = [epoch.epoch for epoch in history]
-    losses.plot(epochs, [epoch.train_loss for epoch in history], ".-", label="training")
+    training = np.array([epoch.train_loss for epoch in history], float)  # None is left out.
+    losses.plot(epochs, training, ".-", label="training")
     losses.plot(epochs, [epoch.val_loss for epoch in history], ".-", label="validation")
-    losses.set(xlabel="epoch", title="Loss")
+    xlabel = "epoch (0: the starting weights)" if epochs[0] == 0 else "epoch"
+    losses.set(xlabel=xlabel, title="Loss")
     scores.plot(epochs, [epoch.score for epoch in history], ".-C1")
     scores.plot(chosen.epoch, chosen.score, "k*", markersize=12, label="chosen")
-    scores.set(xlabel="epoch", title=f"Validation {chosen.score_name}")
+    scores.set(xlabel=xlabel, title=f"Validation {chosen.score_name}")
     for axes in (losses, scores):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)

@@ -9,7 +9,8 @@ from pathlib import Path
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset, open_dataset, split_names
 from edgecrack.data.rendered import rendered_dataset
-from edgecrack.folders import PLAN_FILE, SPLIT_FILE
+from edgecrack.folders import PLAN_FILE
+from edgecrack.model_folders import TRAINING_FOLDER, split_name
 from edgecrack.training.origin import Origin
 from edgecrack.training.settings import Settings
 from edgecrack_runtime.card import parse_card
@@ -62,7 +63,9 @@ def write_plan(
         {
             "format_version": FORMAT_VERSION,
             "settings": asdict(plan.settings),
-            "data": [_relative(r, folder) if movable else str(r.resolve()) for r in plan.data],
+            "data": [
+                _relative(r, _home(folder)) if movable else str(r.resolve()) for r in plan.data
+            ],
             "crack_values": plan.crack_values and sorted(plan.crack_values, key=str),
             "from": plan.origin
             and {"model": plan.origin.model, "card": json.loads(plan.origin.card.to_json())},
@@ -79,7 +82,7 @@ def read_plan(folder: Path) -> Plan:
         origin = fields.get("from")
         return Plan(
             Settings(**fields["settings"]),
-            data=tuple((folder / root).resolve() for root in fields["data"]),
+            data=tuple((_home(folder) / root).resolve() for root in fields["data"]),
             crack_values=frozenset(fields["crack_values"] or ()) or None,
             origin=origin and Origin(origin["model"], parse_card(json.dumps(origin["card"]), file)),
         )
@@ -88,7 +91,12 @@ def read_plan(folder: Path) -> Plan:
 
 
 def recorded_split(folder: Path, index: int) -> Path:
-    return folder / (SPLIT_FILE if index == 0 else f"split-{index + 1}.json")
+    return folder / split_name(index)
+
+
+def _home(folder: Path) -> Path:
+    """The model folder that a plan ends up in, from where it names its data."""
+    return folder.parent if folder.name == TRAINING_FOLDER else folder
 
 
 def _relative(root: Path, folder: Path) -> str:

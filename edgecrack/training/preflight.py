@@ -1,4 +1,4 @@
-"""All that can refuse a new run's settings, before a folder is made or an earlier model removed."""
+"""All that can refuse a new run's settings, before a folder is made."""
 
 import logging
 from collections.abc import Collection, Mapping
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from edgecrack.models import Network, architecture, has_encoder
+from edgecrack.training.memory import check_network
 from edgecrack.training.settings import Settings
 from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack_runtime.errors import EdgecrackError
@@ -23,6 +24,7 @@ def checked_settings(given: Mapping[str, Any], typed: Collection[str], trained: 
     elif "encoder" in settings.network and not has_encoder(architecture(settings.arch)):
         raise EdgecrackError(f"{settings.arch} has no encoder to exchange. Pass --arch unet too.")
     chosen, preprocessing = architecture_of(settings), preprocessing_of(settings)
+    check_network(settings)
     if preprocessing.fixed_size and settings.augmentation == "crops":
         if given.get("crop", settings.size) != settings.size:
             raise EdgecrackError(

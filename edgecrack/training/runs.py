@@ -1,25 +1,35 @@
 """From what the user asks for to a run: its folder, its plan and its data."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgecrack import folders
+from edgecrack import folders, model_folders
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset
+from edgecrack.locking import FolderLockedError
+from edgecrack.training.memory import check_memory
 from edgecrack.training.origin import Origin
 from edgecrack.training.plan import RENDERED_EPOCHS, Plan, has_same_split, read_plan, write_plan
 from edgecrack.training.preflight import check_shares, checked_settings
+from edgecrack.training.team import Team
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.store import CARD_FILE
 
 log = logging.getLogger(__name__)
 
 DEFAULT_DATA = Path("data")
 
-Run = tuple[Path, Plan, list[Dataset]]
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    workspace: Path
+    """Where it writes until it is done: `folder`, unless that holds a model already."""
+    plan: Plan
+    datasets: list[Dataset]
 
 
 @dataclass(frozen=True)
@@ -34,33 +44,44 @@ class Request:
     start_from: str | Path | None
 
 
-def new_run(out: Path | None, request: Request, processes: int, overwrite: bool) -> Run:
-    if out and _is_unfinished(out) and not overwrite:
-        raise EdgecrackError(
-            f"{out} holds an unfinished run. Pass --resume to go on with it, or "
-            "--overwrite to replace it."
-        )
+@contextmanager
+def new_run(out: Path | None, request: Request, team: Team, overwrite: bool) -> Iterator[Run]:
+    """Its folder is locked until the context is left."""
     origin = None if request.start_from is None else Origin.of(request.start_from)
     if origin and out and str(out.resolve()) == origin.model:
         raise EdgecrackError(f"{out} holds the model that --from names. Choose another --out.")
-    folders.check_output(out, folders.MODEL_FILES, overwrite)
+    model_folders.check_output(out, overwrite)
     plan = _new_plan(request, origin)
-    check_shares(plan.settings, processes)
+    folders.check_output(out, list(map(model_folders.split_name, range(len(plan.data)))), overwrite)
+    check_shares(plan.settings, team.size)
     if request.split_file and len(plan.data) != 1:
         raise EdgecrackError("--split-file goes with exactly one --data folder.")
     datasets = plan.open_data([request.split_file] * len(plan.data))
-    folder = folders.claim_output(out, folders.RUNS, folders.MODEL_FILES, overwrite)
-    write_plan(folder, plan, datasets)
-    return folder, plan, datasets
+    check_memory(plan.settings, datasets, team)
+    with model_folders.claimed(out, overwrite) as folder:
+        workspace = model_folders.prepare_training(folder)
+        write_plan(workspace, plan, datasets)
+        yield Run(folder, workspace, plan, datasets)
 
 
-def resumed_run(out: Path | None, request: Request, processes: int) -> Run:
-    folder = _unfinished_run(out)
-    plan = read_plan(folder)
-    _check_same_settings(folder, plan, request)
-    _check_same_sources(folder, plan, request)
-    check_shares(plan.settings, processes)
-    return folder, plan, plan.reopen_data(folder)
+@contextmanager
+def resumed_run(out: Path | None, request: Request, team: Team) -> Iterator[Run]:
+    """Its folder is locked until the context is left."""
+    with _unfinished_run(out) as (folder, workspace):
+        plan = read_plan(workspace)
+        _check_same_settings(folder, plan, request)
+        _check_same_sources(folder, workspace, plan, request)
+        check_shares(plan.settings, team.size)
+        datasets = plan.reopen_data(workspace)
+        check_memory(plan.settings, datasets, team)
+        yield Run(folder, workspace, plan, datasets)
+
+
+def finish(run: Run) -> None:
+    """Puts the model into use. The checkpoint goes last, so that --resume can do what is left."""
+    model_folders.finish_training(run.folder, run.workspace)
+    folders.point_latest_at(run.folder)
+    (run.folder / folders.CHECKPOINT_FILE).unlink()
 
 
 def _new_plan(request: Request, origin: Origin | None) -> Plan:
@@ -77,16 +98,28 @@ def _new_plan(request: Request, origin: Origin | None) -> Plan:
     return Plan(settings, roots, request.crack_values, origin)
 
 
-def _is_unfinished(folder: Path) -> bool:
-    return (folder / folders.PLAN_FILE).is_file() and (
-        (folder / folders.CHECKPOINT_FILE).is_file() or not (folder / CARD_FILE).is_file()
-    )
-
-
-def _unfinished_run(out: Path | None) -> Path:
+@contextmanager
+def _unfinished_run(out: Path | None) -> Iterator[tuple[Path, Path]]:
+    """The folder and the workspace of the run in `out`, or of the newest that has stopped."""
+    in_use = []
     for folder in [out] if out else reversed(folders.numbered_folders(folders.RUNS)):
-        if _is_unfinished(folder):
-            return folder
+        if model_folders.unfinished_run(folder) or (folder / model_folders.SWAP_FOLDER).exists():
+            with ExitStack() as lock:
+                try:
+                    lock.enter_context(model_folders.held(folder))
+                except FolderLockedError:
+                    if out:
+                        raise
+                    in_use.append(str(folder))
+                    continue
+                if workspace := model_folders.unfinished_run(folder):
+                    yield folder, workspace
+                    return
+    if in_use:
+        raise EdgecrackError(
+            f"Another command is writing to {' and '.join(in_use)}, and there is no stopped run "
+            f"in {folders.RUNS} to resume. Wait for it, or leave out --resume to start a new one."
+        )
     raise EdgecrackError(
         f"There is no unfinished run in {out or folders.RUNS} to resume. Name its folder with "
         "--out, or leave out --resume to start a new one."
@@ -107,10 +140,10 @@ def _check_same_settings(folder: Path, plan: Plan, request: Request) -> None:
             )
 
 
-def _check_same_sources(folder: Path, plan: Plan, request: Request) -> None:
+def _check_same_sources(folder: Path, workspace: Path, plan: Plan, request: Request) -> None:
     if request.crack_values not in (None, plan.crack_values):
         other = "other --crack-values"
-    elif request.split_file and not has_same_split(folder, plan, request.split_file):
+    elif request.split_file and not has_same_split(workspace, plan, request.split_file):
         other = f"another split than {request.split_file}"
     elif request.start_from is not None and (
         plan.origin is None or Origin.of(request.start_from).model != plan.origin.model

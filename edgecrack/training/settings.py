@@ -1,10 +1,10 @@
 """All that decides a training run. The defaults are edgecrack's own recipe."""
 
-import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.limits import MAX_INPUT_SIDE
 from edgecrack_runtime.preprocess import BOX_BILINEAR, SQUARE_CUBIC
 
 PAPERS_LOSSES = ("bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou")
@@ -19,11 +19,18 @@ CHOICES = {
     "choose_by": ("f1", "miou"),
 }
 _RANGES = {
-    "epochs": (1, math.inf),
-    "batch_size": (1, math.inf),
+    "epochs": (1, 1_000_000),
+    "size": (32, MAX_INPUT_SIDE),
+    "crop": (64, MAX_INPUT_SIDE),
+    "batch_size": (1, 65_536),
     "seed": (0, 2**32 - 1),
     "rendered_share": (0, 0.9),
     "learning_rate": (1e-6, 1),
+    "weight_decay": (0, 1000),
+    "bce_weight": (0, 1000),
+    "overlap_weight": (0, 1000),
+    "cldice_weight": (0, 1000),
+    "cldice_iterations": (0, 1000),
 }
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
@@ -64,10 +71,10 @@ class Settings:
     def __post_init__(self) -> None:
         for each in fields(self):
             _check(each.name, getattr(self, each.name), each.type)
-        if self.crop < 64 or self.crop % 32:
+        if self.crop % 32:
             raise EdgecrackError(
-                f"The crop must be a multiple of 32 from 64 up, and {self.crop} is not. "
-                f"{max(64, self.crop // 32 * 32)} would work."
+                f"The crop must be a multiple of 32, and {self.crop} is not. "
+                f"{self.crop // 32 * 32} would work."
             )
         if self.augmentation != "crops" and self.resize != SQUARE_CUBIC and self.batch_size > 1:
             raise EdgecrackError(
@@ -87,7 +94,6 @@ def _check(name: str, value: Any, kind: Any) -> None:
             f"The {name} {value!r} is not known. Choose from {', '.join(CHOICES[name])}."
         )
     elif kind in (int, float):
-        least, most = _RANGES.get(name, (0, math.inf))
-        if not (math.isfinite(value) and least <= value <= most):
-            limits = f"{least} or more" if most == math.inf else f"from {least} to {most}"
-            raise EdgecrackError(f"{name} must be {limits}, not {value}.")
+        least, most = _RANGES[name]
+        if not least <= value <= most:
+            raise EdgecrackError(f"{name} must be from {least} to {most}, not {value}.")

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
 
-from edgecrack.data.dataset import Dataset
 from edgecrack.data.rendered import rendered_dataset
 from edgecrack.folders import CHECKPOINT_FILE
 from edgecrack.models import has_encoder, licence_of
@@ -19,7 +18,7 @@ from edgecrack.training.hardware import compute_type
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import Loss
 from edgecrack.training.pictures import draw_curves, draw_predictions
-from edgecrack.training.plan import Plan
+from edgecrack.training.runs import Run
 from edgecrack.training.start import architecture_of, preprocessing_of
 from edgecrack.training.team import Team
 from edgecrack.training.validation import score
@@ -31,10 +30,9 @@ FEWEST_TO_VALIDATE = 2
 log = logging.getLogger(__name__)
 
 
-def train_to_the_end(
-    folder: Path, plan: Plan, datasets: Sequence[Dataset], team: Team
-) -> Card | None:
-    """Only the team's leader writes the model, and gets its card."""
+def train_to_the_end(run: Run, team: Team) -> Card | None:
+    """Only the team's leader writes the model, into the run's workspace, and gets its card."""
+    folder, plan, datasets = run.workspace, run.plan, run.datasets
     settings, origin = plan.settings, plan.origin
     chosen, preprocessing = architecture_of(settings), preprocessing_of(settings)
     train, val, test = (
@@ -43,7 +41,7 @@ def train_to_the_end(
     )
     precision = str(compute_type(team.device, settings.mixed_precision)).removeprefix("torch.")
     if team.leads:
-        _announce(folder, plan, datasets, team, precision)
+        _announce(run, team, precision)
     roads = rendered_dataset(settings.seed, images=400)
     batches = Batches(train, Examples(roads.train, preprocessing), settings)
 
@@ -55,6 +53,8 @@ def train_to_the_end(
     state.network.body.load_state_dict(state.best_weights)
     sources = [*datasets, roads] if settings.rendered_share else datasets
     own = [TrainingData(d.name, len(d.train), d.root is None, d.licence) for d in sources]
+    if best.epoch == 0:  # The starting weights have learnt nothing from this run's images.
+        own = []
     card = Card(
         chosen,
         preprocessing,
@@ -75,6 +75,12 @@ def train_to_the_end(
             if len(part)
         },
     )
+    if origin and best.epoch == 0:
+        trained = max(epoch.score for epoch in state.history[1:])
+        log.warning(
+            f"Fine-tuning did not improve {origin.model}: its validation {best.score_name} is "
+            f"{best.score:.3f}, and the best epoch's {trained:.3f}. The starting weights are kept."
+        )
     _write_history(folder / "history.csv", state.history)
     draw_curves(folder / "curves.png", state.history, best)
     draw_predictions(folder / "predictions.png", state.network, val, best.threshold)
@@ -82,12 +88,12 @@ def train_to_the_end(
     return card
 
 
-def _announce(
-    folder: Path, plan: Plan, datasets: Sequence[Dataset], team: Team, precision: str
-) -> None:
-    settings = plan.settings
+def _announce(run: Run, team: Team, precision: str) -> None:
+    folder, plan, datasets, settings = run.folder, run.plan, run.datasets, run.plan.settings
     where = f"{team.device}" + (f" ({team.size} processes)" if team.size > 1 else "")
     log.info(f"Training {settings.arch} into {folder}, with PyTorch on {where} in {precision}.")
+    if run.workspace != folder:
+        log.info(f"The model in {folder} stays in use until the new one is finished.")
     if plan.origin:
         log.info(f"It starts from the weights of {plan.origin.model}.")
     for each in datasets:

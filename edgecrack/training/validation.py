@@ -38,15 +38,15 @@ def predict(network: Network, image: RgbImage) -> Tensor:
 
 def score(network: Network, examples: Examples, loss_of: Loss) -> dict[float, Scores]:
     device = network.mean.device
-    cuts = torch.tensor(THRESHOLDS, device=device).logit()[:, None]
+    cuts = torch.tensor(THRESHOLDS, device=device).logit()
     hits = torch.zeros(len(THRESHOLDS), dtype=torch.int64, device=device)
     drawn, labelled, loss = torch.zeros_like(hits), 0, 0.0
     for index in range(len(examples)):
         image, label = examples[index]
         logits = predict(network, image)
         crack = torch.from_numpy(label).to(device)[None, None]
-        drawn += (logits[logits > cuts[0]] > cuts).sum(dim=1)
-        hits += (logits[crack] > cuts).sum(dim=1)
+        drawn += _counts_above(logits[logits > cuts[0]], cuts)
+        hits += _counts_above(logits[crack], cuts)
         labelled += int(label.sum())
         loss += float(loss_of(logits, crack.float()))
     return {
@@ -61,6 +61,11 @@ def score(network: Network, examples: Examples, loss_of: Loss) -> dict[float, Sc
         )
         for threshold, hit, draw in zip(THRESHOLDS, hits.tolist(), drawn.tolist(), strict=True)
     }
+
+
+def _counts_above(values: Tensor, cuts: Tensor) -> Tensor:
+    """One cut at a time: all at once would take 170 bytes a pixel."""
+    return torch.stack([(values > cut).sum() for cut in cuts])
 
 
 def rift_miou(network: Network, examples: Examples) -> float:

@@ -1,19 +1,19 @@
 """`edgecrack export`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgecrack import folders
+from edgecrack import folders, model_folders
 from edgecrack.engines.choosing import choose
 from edgecrack.engines.trials import Trial, Workload, remember
 from edgecrack.engines.try_out import FULL_HD
 from edgecrack.workflows.announce import announce
+from edgecrack.workflows.arguments import as_optional_path, as_path
 from edgecrack_runtime.errors import EdgecrackError, require_extra
-from edgecrack_runtime.files import write_atomically
 from edgecrack_runtime.parity import Parity
-from edgecrack_runtime.store import FILE_PRECISIONS, WEIGHTS_FILE, StoredModel, open_model
+from edgecrack_runtime.store import FILE_PRECISIONS, StoredModel, open_model
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,15 @@ class ExportedFile:
 @dataclass(frozen=True)
 class ExportResult:
     model: str
+    """The folder that holds the files."""
     files: dict[str, ExportedFile]
     engines: list[EngineResult]
     gate_frames: str
     timed_size: list[int]
     auto: str | None
     passed: bool
+    source: str
+    """The model that was exported."""
 
 
 def export(
@@ -61,28 +64,52 @@ def export(
     FP32 is always written. INT8 brings FP16 with it, since either may be the faster.
     """
     require_extra("export", "Exporting")
-    from edgecrack.exporting.checks import check_in_tensorrt, check_on_the_cpu
-    from edgecrack.exporting.graphs import make_graphs
-    from edgecrack.exporting.storing import records_of, store
-
+    as_path("model", model)  # It may also be a name, which a Path could change.
+    folder = as_optional_path("out", out)
+    footage = as_optional_path("calibration", calibration)
+    wanted = [p for p, yes in zip(FILE_PRECISIONS, (True, fp16 or int8, int8), strict=True) if yes]
     source = folders.find_model(model)
     if source.weights_file and "fp32" not in source.onnx_files:
         require_extra("train", "Exporting from weights")
-    folder = None if out is None else Path(out)
-    in_place = _is_in_place(source, folder)
-    if not in_place:
-        _check_new_folder(source, folder, overwrite)
-    wanted = [p for p, yes in zip(FILE_PRECISIONS, (True, fp16 or int8, int8), strict=True) if yes]
+    with ExitStack() as lock:
+        if _is_in_place(source, folder):
+            lock.enter_context(model_folders.held(source.path))
+            source = open_model(source.path)  # It may have been replaced before we had the lock.
+        else:
+            _check_new_folder(source, folder, overwrite)
+        return _export(source, wanted, footage, folder, overwrite, lock)
+
+
+def _export(
+    source: StoredModel,
+    wanted: Sequence[str],
+    calibration: Path | None,
+    out: Path | None,
+    overwrite: bool,
+    lock: ExitStack,
+) -> ExportResult:
+    """A new folder is made only once its files are, and `lock` then takes its lock."""
+    from edgecrack.exporting.checks import check_in_tensorrt, check_on_the_cpu
+    from edgecrack.exporting.graphs import make_graphs
+    from edgecrack.exporting.storing import records_of, store_in_place, store_new_model
+
+    in_place = _is_in_place(source, out)
     kept = _files_to_keep(source, wanted, calibration) if in_place and not overwrite else []
 
     announce("Exporting", source, f"to ONNX in {', '.join(wanted)}")
-    graphs = make_graphs(source, wanted, kept, None if calibration is None else Path(calibration))
+    graphs = make_graphs(source, wanted, kept, calibration)
     bare_card = replace(source.card, exports={})
     checks = check_on_the_cpu(bare_card, graphs)
     records = records_of(graphs, checks)
 
-    folder = source.path if in_place else _new_model_folder(source, folder, overwrite)
-    store(folder, source.card if in_place else bare_card, graphs, records, kept)
+    if in_place:
+        folder = source.path
+        store_in_place(folder, source.card, graphs, records, kept)
+    else:
+        origin = source.origin()
+        weights = origin.read_weights() if origin.weights_file else None
+        folder = lock.enter_context(model_folders.claimed(out, overwrite))
+        store_new_model(folder, bare_card, weights, graphs, records)
     exported = open_model(folder)
     checks |= check_in_tensorrt(exported, graphs)
     for choice, check in checks.items():
@@ -119,6 +146,7 @@ def export(
             for choice, check in checks.items()
             if choice.precision in wanted
         ),
+        source=folders.model_label(source),
     )
 
 
@@ -129,22 +157,13 @@ def _is_in_place(source: StoredModel, out: Path | None) -> bool:
 
 
 def _check_new_folder(source: StoredModel, out: Path | None, overwrite: bool) -> None:
-    if out and source.path.resolve() in [out.resolve() / name for name in folders.MODEL_FILES]:
+    if out and source.path.resolve() in [(out / name).resolve() for name in folders.MODEL_FILES]:
         raise EdgecrackError(f"The export would replace {source.path}. Choose another --out.")
-    folders.check_output(out, folders.MODEL_FILES, overwrite)
-
-
-def _new_model_folder(source: StoredModel, out: Path | None, overwrite: bool) -> Path:
-    origin = source.origin()
-    weights = origin.read_weights() if origin.weights_file else None
-    folder = folders.claim_output(out, folders.RUNS, folders.MODEL_FILES, overwrite)
-    if weights:
-        write_atomically(folder / WEIGHTS_FILE, weights)
-    return folder
+    model_folders.check_output(out, overwrite)
 
 
 def _files_to_keep(
-    model: StoredModel, wanted: Sequence[str], calibration: str | Path | None
+    model: StoredModel, wanted: Sequence[str], calibration: Path | None
 ) -> list[str]:
     """An earlier file stays, unless it missed its budget."""
     kept = [

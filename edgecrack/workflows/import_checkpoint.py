@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgecrack import folders
-from edgecrack_runtime.errors import require_extra
+from edgecrack import model_folders
+from edgecrack.workflows.arguments import as_optional_path, as_path
+from edgecrack_runtime.errors import EdgecrackError, require_extra
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,18 @@ def import_checkpoint(
     from edgecrack.models.authors import read_checkpoint
     from edgecrack.models.weights import save_model
 
-    network, card = read_checkpoint(Path(checkpoint))
-    folder = folders.claim_output(
-        None if out is None else Path(out), folders.RUNS, folders.MODEL_FILES, overwrite
-    )
-    save_model(folder, network, card)
+    file, target = as_path("checkpoint", checkpoint), as_optional_path("out", out)
+    try:
+        network, card = read_checkpoint(file)
+    except (TypeError, ValueError, ArithmeticError, IndexError) as error:
+        raise EdgecrackError(
+            f"{file} does not hold the published RIFT: its settings or shapes are not valid "
+            f"({error})."
+        ) from error
+    with (
+        model_folders.claimed(target, overwrite) as folder,
+        model_folders.replacing_model(folder) as staged,
+    ):
+        save_model(staged, network, card)
     parameters = sum(parameter.numel() for parameter in network.parameters())
     return ImportResult(str(folder), card.architecture.name, parameters, card.preprocessing.size)

@@ -1,11 +1,13 @@
 """`edgecrack train`."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgecrack import folders
+from edgecrack.openmp import short_spins
 from edgecrack.training.settings import Settings
+from edgecrack.workflows.arguments import as_crack_values, as_optional_path, as_paths
 from edgecrack_runtime.errors import require_extra
 
 
@@ -15,8 +17,12 @@ class TrainResult:
     arch: str
     epochs: int
     best_epoch: int
+    """0 if no epoch of fine-tuning did as well as the starting weights, which were kept."""
     threshold: float
     metrics: dict[str, dict[str, float]]
+    started_from: str | None
+    rendered_only: bool
+    """It has seen no photograph, so it is used on footage only where it is named."""
 
 
 def train(
@@ -53,12 +59,13 @@ def train(
     require_extra("train", "Training")
     from edgecrack.training.briefing import brief, follow, or_dismiss
     from edgecrack.training.hardware import choose_device
+    from edgecrack.training.memory import out_of_memory_explained
     from edgecrack.training.recipe import read_recipe
-    from edgecrack.training.runs import Request, new_run, resumed_run
+    from edgecrack.training.runs import Request, finish, new_run, resumed_run
     from edgecrack.training.team import joined_team
     from edgecrack.training.trainer import train_to_the_end
 
-    roots = tuple(map(Path, [data] if isinstance(data, str | Path) else data))
+    roots = as_paths("data", data)
     named = {
         "arch": arch,
         "encoder_weights": encoder_weights,
@@ -72,35 +79,45 @@ def train(
         "seed": seed,
         "rendered_share": rendered_share,
     }
+    # These may also be names, which a Path could change: `./bundled` is not `bundled`.
+    as_optional_path("recipe", recipe)
+    as_optional_path("start_from", start_from)
     given = {} if recipe is None else read_recipe(recipe)
     typed = {name: value for name, value in named.items() if value is not None}
     given |= typed
     if encoder is not None:
         given["network"] = {**Settings(**given).network, "encoder": encoder}
-    split = None if split_file is None else Path(split_file)
-    request = Request(roots, given, typed, split, frozenset(crack_values or ()) or None, start_from)
-    folder = None if out is None else Path(out)
+    split = as_optional_path("split_file", split_file)
+    request = Request(roots, given, typed, split, as_crack_values(crack_values), start_from)
+    folder = as_optional_path("out", out)
 
-    with joined_team(choose_device(device)) as team:
+    with (
+        joined_team(choose_device(device)) as team,
+        short_spins(),
+        out_of_memory_explained(),
+        ExitStack() as lock,
+    ):
         if not team.leads:
             follow(team)
             raise SystemExit(0)
         with or_dismiss(team):
-            if resume:
-                folder, plan, datasets = resumed_run(folder, request, team.size)
-            else:
-                folder, plan, datasets = new_run(folder, request, team.size, overwrite)
-        brief(team, folder, plan, datasets)
-        card = train_to_the_end(folder, plan, datasets, team)
+            run = lock.enter_context(
+                resumed_run(folder, request, team)
+                if resume
+                else new_run(folder, request, team, overwrite)
+            )
+        brief(team, run)
+        card = train_to_the_end(run, team)
+        finish(run)
 
     assert card is not None
-    folders.point_latest_at(folder)
-    (folder / folders.CHECKPOINT_FILE).unlink()
     return TrainResult(
-        model=str(folder),
-        arch=plan.settings.arch,
-        epochs=plan.settings.epochs,
+        model=str(run.folder),
+        arch=run.plan.settings.arch,
+        epochs=run.plan.settings.epochs,
         best_epoch=card.training["best_epoch"],
         threshold=card.threshold,
         metrics=card.metrics,
+        started_from=run.plan.origin.model if run.plan.origin else None,
+        rendered_only=card.rendered_only,
     )

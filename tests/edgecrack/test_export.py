@@ -110,7 +110,8 @@ def test_a_device_without_torch_quantizes_one_fp32_file_on_its_own_video(cli, cl
 
 def test_exporting_the_bundled_model_makes_a_new_whole_folder(cli, footage):
     before = contents(BUNDLED)
-    assert cli.json("export", "--calibration", footage)["model"] == "runs/001"
+    result = cli.json("export", "--calibration", footage)
+    assert (result["source"], result["model"]) == ("bundled", "runs/001")
     assert set(contents("runs/001")) == {"model.json", "weights.safetensors", "model.fp32.onnx"}
     assert not Path("runs/latest").exists()
     assert "earlier results" in cli.error("export", "--out", "runs/001")

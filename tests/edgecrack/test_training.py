@@ -12,6 +12,8 @@ import torch
 from PIL import Image
 
 from edgecrack.data.labels_at_size import label_at_size
+from edgecrack.data.rendered import rendered_dataset
+from edgecrack.training import plan
 from edgecrack.training.augment import augment
 from edgecrack.training.losses import Loss
 from edgecrack.training.settings import Settings
@@ -88,6 +90,16 @@ def test_without_data_it_uses_the_data_folder(cli, small_dataset):
     shutil.copytree(small_dataset, "data")
     assert "./data" in cli("train", "--epochs", 1, *QUICK).stderr
     assert json.loads(Path("runs/001/training.json").read_text())["data"] == ["../../data"]
+
+
+def test_only_a_run_on_rendered_roads_ends_by_saying_that_footage_keeps_its_model(
+    cli, small_dataset, monkeypatch
+):
+    monkeypatch.setattr(plan, "rendered_dataset", lambda s: rendered_dataset(s, 10, Size(128, 96)))
+    toy = cli("train", "--epochs", 1, *QUICK).stdout
+    assert "keep using the bundled model" in toy and "--model runs/001" in toy
+    real = cli("train", "--data", small_dataset, "--epochs", 1, *QUICK).stdout
+    assert real.startswith("runs/002") and "bundled" not in real
 
 
 @pytest.mark.parametrize(
