@@ -1,25 +1,109 @@
-"""A camera's address, as it may be shown. A mistyped one is shown too, in its error."""
+"""A camera's address, as it may be shown. A mistyped one is shown too, in its error.
+
+Cameras call their secrets anything, so all is masked but what is known to be harmless.
+"""
 
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
-_SECRET_SETTING = re.compile(
-    r"""(?i)((?:pass\w*|pwd?|pas|token|key|auth\w*|secret|jwt|(?<=[?&])p)\s*=\s*)"""
-    r"""("[^"]*"|'[^']*'|[^&\s]*)"""
+MASK = "***"
+
+_SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]*:/+")
+_HOST = re.compile(r"(\[[\w:.%]*\]|[\w.-]*)(:\d{1,5}$|:)?")
+_NAMED_VALUE = re.compile(r"[A-Za-z_][\w.-]{0,31}=(?=[^=])")
+_TOKEN_IN_PATH = re.compile(r"[^\w.-]|[^\W_]{16}|.{24}")
+"""A step of a path that is no ordinary name, as stream keys and signatures are not."""
+
+_PIPELINE = re.compile(r"\s*[\w-]+(\s+[\w-]+\s*=|\s*!)")
+_WORD = re.compile(r"""(?s)(?:\\.?|"(?:\\.?|[^"\\])*"?|'(?:\\.?|[^'\\])*'?|\s*=\s*|[^\s\\"'])+""")
+"""Of a pipeline. A quote that is never closed reaches to the end."""
+_ELEMENTS = re.compile(r"[\w.!-]+")
+_CAPS = re.compile(r"""["']?[a-z]+/[\w.+-]+(\(memory:\w+\))?""")
+_HARMLESS = (
+    "device|sensor[-_]id|sensor[-_]mode|io-mode|width|height|framerate|format|pixel-aspect-ratio|"
+    "flip-method|method|latency|protocols|port|is-live|do-timestamp|pattern|num-buffers|drop|"
+    "drop-on-latency|max-buffers|max-size-buffers|leaky|sync|media|encoding-name|payload|clock-rate"
 )
-_CREDENTIALS = re.compile(r"(?<=:/)(/?)\S*(?=@)|[^\s=/:]*:(?!/)\S*(?=@)")
+_HARMLESS_SETTINGS = re.compile(
+    rf"""(,?\s*({_HARMLESS})\s*=\s*(\(\w+\)\s*)?[\w/.+-]+)*["']?,?(![\w!-]*)?"""
+)
+_SETTING = re.compile(r"(?s)([\w:.-]+\s*=\s*)(.*)")
 
 
 def without_secrets(address: str) -> str:
-    # A password may hold `@`, or look like a setting. So each rule sees the whole address.
-    spans = [found.span(2) for found in _SECRET_SETTING.finditer(address)]
-    settings = _SECRET_SETTING.sub(lambda found: found[1] + "*" * len(found[2]), address)
-    if alone := re.match(r"(?s)\s*\w+://(.*)@", address):  # Its password may hold a space.
-        in_a_setting = "@" not in settings and re.match(r"\s*\w+://[^/:@]*(:\d+)?/", address)
-        spans += [] if in_a_setting else [alone.span(1)]
-    else:
-        spans += [(max(f.start(), f.end(1)), f.end()) for f in _CREDENTIALS.finditer(address)]
+    if _PIPELINE.match(address):
+        return _masked_pipeline(address)
+    if not _SCHEME.match(address) and not re.search(r"[:@?=#]", address):
+        return address  # An index or a path.
+    return _masked_url(address)
+
+
+def shown_path(path: Path) -> str:
+    """Of a file that is not there: it may be a camera's address, given to the wrong option."""
+    return without_secrets(str(path)) if "=" in str(path) else str(path)
+
+
+def _masked_url(url: str) -> str:
     shown, done = "", 0
-    for start, end in sorted(spans):
-        shown += address[done:start] + "***" if start >= done else ""
+    for start, end in sorted(_secret_spans(url)):
+        shown += url[done:start] + MASK if start > done or not shown else ""
         done = max(done, end)
-    return shown + address[done:]
+    return shown + url[done:]
+
+
+def _secret_spans(url: str) -> Iterator[tuple[int, int]]:
+    """A password may hold any of `@/?#=`. So each rule sees the whole address, and all apply."""
+    start = scheme.end() if (scheme := _SCHEME.match(url)) else 0
+    host = re.split("[/?#]", url[start:])[0]
+    at = url.rfind("@")
+    # After a bare host, an `@` that follows a `=` is part of that value.
+    if at >= start and (re.search("[:@]", host) or "=" not in url[start:at]):
+        yield start, at
+    path_start = start + len(host)
+    name_start = start + host.rfind("@") + 1
+    # Where the host was forgotten, the password stands in the place of the port.
+    name = _HOST.match(url, name_start, path_start)
+    if name and name.end() < path_start:
+        yield name.end(), path_start
+
+    query_start = path_start + len(re.split("[?#]", url[path_start:])[0])
+    for step in re.finditer("[^/]+", url[path_start:query_start]):
+        step_start = path_start + step.start()
+        if "=" in step[0]:
+            # Cameras part such settings by `&`, `_`, `;`, `/` or `?`, which a value may hold too.
+            named = _NAMED_VALUE.match(url, step_start)
+            yield named.end() if named else step_start, len(url)
+        elif _TOKEN_IN_PATH.search(step[0].rpartition("@")[2]):
+            yield step_start, path_start + step.end()
+
+    fragment_start = query_start + len(url[query_start:].partition("#")[0])
+    for field in re.compile("[^&]+").finditer(url, query_start + 1, fragment_start):
+        named = _NAMED_VALUE.match(url, field.start(), field.end())
+        yield named.end() if named else field.start(), field.end()
+    if fragment_start < len(url):
+        yield fragment_start + 1, len(url)
+
+
+def _masked_pipeline(pipeline: str) -> str:
+    shown, starts_element = [], True
+    for word in _WORD.findall(pipeline):
+        if word == "!" or (starts_element and _ELEMENTS.fullmatch(word)):
+            shown.append(word)
+        elif starts_element and (caps := _CAPS.match(word)):
+            is_harmless = _HARMLESS_SETTINGS.fullmatch(word, caps.end())
+            shown.append(word if is_harmless else f"{caps[0]},{MASK}")
+        else:
+            shown.append(_masked_setting(word))
+        starts_element = word == "!" or (word.endswith("!") and shown[-1] == word)
+    return " ".join(shown)
+
+
+def _masked_setting(word: str) -> str:
+    if _HARMLESS_SETTINGS.fullmatch(word):
+        return word
+    if not (setting := _SETTING.fullmatch(word)) or not setting[2].strip("="):
+        return MASK
+    value = setting[2].strip("\"'")
+    is_url = re.match(r"(location|uri)\b", word) and _SCHEME.match(value)
+    return setting[1] + (_masked_url(value) if is_url else MASK)

@@ -1,5 +1,7 @@
 """One connection to a camera, from its opening until it is lost."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator
 from typing import Any, Protocol
@@ -9,6 +11,8 @@ import numpy as np
 
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.errors import EdgecrackError
+
+log = logging.getLogger(__name__)
 
 OPEN_S = 15.0
 STALL_S = 5.0
@@ -37,13 +41,13 @@ class Connection(Protocol):
 
 def connect(address: str, label: str) -> Connection:
     """Raises LostError where another try may help."""
+    if re.search("[\0\ud800-\udfff]", address):  # Encoding it would fail, and quote it.
+        raise EdgecrackError("The camera's address is not valid text. Write other bytes as %XX.")
     if re.match(r"(rtsps?|https?)://", address):
         from edgecrack_runtime.sources.network import NetworkConnection
 
         return NetworkConnection(address, label)
-    # Its warnings repeat a pipeline, with any password.
-    opencv_logs: Any = getattr(cv2.utils, "logging", cv2)  # The latter in JetPack's 4.8.
-    opencv_logs.setLogLevel(0)
+    silence_opencv()  # Its warnings repeat a pipeline, with any password.
     if address.isdecimal() and len(address) < 5:
         return _Device(cv2.VideoCapture(int(address)))
     if address.startswith("/dev/"):
@@ -55,8 +59,18 @@ def connect(address: str, label: str) -> Connection:
         )
     if not cv2.videoio_registry.hasBackend(cv2.CAP_GSTREAMER):
         raise EdgecrackError("This OpenCV has no GStreamer. Use the system's, as on a Jetson.")
+    if label != address:
+        # GStreamer's log and its graphs hold every setting, and pass by Python.
+        for name in ("GST_DEBUG", "GST_DEBUG_DUMP_DOT_DIR"):
+            if os.environ.pop(name, None):
+                log.warning(f"{name} is ignored, since the pipeline may hold a secret.")
     limits = [cv2.CAP_PROP_READ_TIMEOUT_MSEC, round(1000 * STALL_S)]
     return _Device(cv2.VideoCapture(address, cv2.CAP_GSTREAMER, limits))
+
+
+def silence_opencv() -> None:
+    opencv_logs: Any = getattr(cv2.utils, "logging", cv2)  # The latter in JetPack's 4.8.
+    opencv_logs.setLogLevel(0)
 
 
 class _Device:

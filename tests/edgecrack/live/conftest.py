@@ -124,7 +124,7 @@ class RtspCamera:
         with suppress(av.FFmpegError), av.open(self.address, "w", "rtsp", options) as out:
             x264 = {"preset": "ultrafast", "tune": "zerolatency", "g": "15"}
             stream = out.add_stream("libx264", self.rate, x264)
-            stream.width, stream.height = size
+            stream.codec_context.width, stream.codec_context.height = size
             started_s = time.monotonic()
             for index in count():
                 road[:8, :256] = np.repeat(255 * (self.sent >> np.arange(16) & 1), 16)[:, None]

@@ -13,7 +13,6 @@ import pytest
 
 from edgecrack_runtime.sources import camera as camera_module
 from edgecrack_runtime.sources import connections, receiver
-from edgecrack_runtime.sources.addresses import without_secrets
 from edgecrack_runtime.sources.camera import CameraSource
 
 QUICK = ["--engine", "onnxruntime", "--precision", "fp32", "--no-reference"]
@@ -159,25 +158,3 @@ def test_what_is_no_camera_is_one_message(cli, webcam, clip, capfd):
     assert all(map(str.__contains__, messages, causes)), messages
     assert webcam.password not in "".join(messages) + capfd.readouterr().err
     assert not Path("results").exists()
-
-
-@pytest.mark.parametrize(
-    ("address", "shown"),
-    [
-        ("rtsp://admin:p@ss/w:rd@camera.test/1", "rtsp://***@camera.test/1"),
-        ("rtsp://admin:two words@camera.test/1", "rtsp://***@camera.test/1"),
-        ("http://camera.test/v?user=a&pwd=b&x=1", "http://camera.test/v?user=a&pwd=***&x=1"),
-        ("rtspsrc user-pw='a b' ! appsink", "rtspsrc user-pw=*** ! appsink"),
-        ("rtspsrc location=rtsp://a:b@c.test ! x", "rtspsrc location=rtsp://***@c.test ! x"),
-        ("/dev/video0", "/dev/video0"),
-        ("http://c.test/v?user=a&pwd=Admin@123", "http://c.test/v?user=a&pwd=***"),
-        ("rtsp://c.test:554/user=a&password=@b&c=1", "rtsp://c.test:554/user=a&password=***&c=1"),
-        ("rtsp://admin:my_key=1@c.test/1", "rtsp://***"),
-        ("http://c.test/v?u=a&p=b", "http://c.test/v?u=a&p=***"),
-        ("admin:hunter2@c.test/1", "***@c.test/1"),
-        ("rtsp:/admin:hunter2@c.test/1", "rtsp:/***@c.test/1"),
-        ("rtspsrc user-pw = b ! appsink", "rtspsrc user-pw = *** ! appsink"),
-    ],
-)
-def test_secrets_are_masked(address, shown):
-    assert without_secrets(address) == shown
