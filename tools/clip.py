@@ -22,8 +22,8 @@ def write_clip(path: Path, photos: Path | None, frames: int) -> None:
     drive = (image for image, _ in render_drive(0, FRAME, frames))
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "21"})
-        stream.width, stream.height = FRAME
-        stream.thread_type = "FRAME"
+        stream.codec_context.width, stream.codec_context.height = FRAME
+        stream.codec_context.thread_type = "FRAME"
         for image in scrolled(photos, frames) if photos else drive:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
@@ -32,7 +32,7 @@ def write_clip(path: Path, photos: Path | None, frames: int) -> None:
 def scrolled(photos: Path, frames: int) -> Iterator[RgbImage]:
     """A camera that looks straight down, moving over photographs laid end to end."""
     strip = np.empty((0, FRAME.width, 3), np.uint8)
-    files = cycle(list_images(photos))
+    files = cycle(sorted(list_images(photos)))
     for _ in range(frames):
         while len(strip) < FRAME.height:
             photo = read_image(next(files))

@@ -115,7 +115,7 @@ def decoding(clip: Path) -> Timing:
     """The limit of any run: the decoder's own planes, not even turned into RGB."""
     with av.open(str(clip)) as container:
         stream = container.streams.video[0]
-        stream.thread_type, stream.codec_context.thread_count = "AUTO", cores()
+        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", cores()
         started_s = time.perf_counter()
         frames = sum(1 for _ in container.decode(stream))
     return Timing(frames / (time.perf_counter() - started_s))

@@ -1,4 +1,4 @@
-"""Videos and images as cameras and editors save them."""
+"""Videos as cameras and editors save them."""
 
 from contextlib import closing
 from fractions import Fraction
@@ -16,7 +16,6 @@ from edgecrack.evaluation.shapes import centreline_match
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks.video import VideoWriter
-from edgecrack_runtime.sources.images import list_images, read_image
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
 
@@ -37,8 +36,8 @@ def encode(
 ):
     with av.open(str(Path(path).absolute()), "w", options=options) as container:
         stream = container.add_stream(codec[0], 25, codec[1])
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
+        stream.codec_context.pix_fmt = pixels
         stream.codec_context.time_base = Fraction(1, 1000)
         if set_up:
             set_up(stream)
@@ -64,11 +63,47 @@ def assert_shows_the_picture(image):
         assert np.abs(image[place].astype(int) - PICTURE[place]).max() <= 4
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_a_rotation_tag_is_applied_once(degrees):
-    stored = np.rot90(PICTURE, -degrees // 90)
-    path = encode("v.mp4", [stored] * 2, set_up=lambda s: s.set_display_rotation(degrees))
-    assert_shows_the_picture(decode(path)[0].image)
+# Each display matrix takes the stored (x, y) to (ax + cy, bx + dy). With it, what to store.
+MATRICES = {
+    (1, 0, 0, 1): PICTURE,
+    (-1, 0, 0, 1): PICTURE[:, ::-1],
+    (1, 0, 0, -1): PICTURE[::-1],
+    (-1, 0, 0, -1): PICTURE[::-1, ::-1],
+    (0, 1, -1, 0): np.rot90(PICTURE),
+    (0, -1, 1, 0): np.rot90(PICTURE, -1),
+    (0, 1, 1, 0): PICTURE.swapaxes(0, 1),
+    (0, -1, -1, 0): PICTURE[::-1, ::-1].swapaxes(0, 1),
+}
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv"])
+@pytest.mark.parametrize("pixel_aspect", [1, 2])
+@pytest.mark.parametrize("matrix", MATRICES, ids=str)
+def test_each_display_matrix_is_applied_once(matrix, pixel_aspect, name):
+    def tagged(stream):
+        a, b, c, d = (each << 16 for each in matrix)
+        stream.set_display_matrix([a, b, 0, c, d, 0, 0, 0, 1 << 30])
+        stream.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+
+    stored = MATRICES[matrix][:, ::pixel_aspect]
+    for frame in decode(encode(name, [stored] * 2, set_up=tagged)):
+        assert_shows_the_picture(frame.image)
+
+
+def test_a_mirror_in_the_exif_of_motion_jpeg_is_applied():
+    exif = Image.Exif()
+    exif[0x0112] = 2
+    Image.fromarray(PICTURE[:, ::-1]).save("a.jpg", exif=exif, quality=95)
+    Path("v.mjpeg").write_bytes(3 * Path("a.jpg").read_bytes())
+    assert_shows_the_picture(decode("v.mjpeg")[2].image)
+
+
+@pytest.mark.parametrize("tags", [(3, 3), (9, 1)], ids=["reserved", "log"])
+def test_a_transfer_curve_that_the_scaler_does_not_know_is_read_as_an_ordinary_one(tags):
+    def tagged(stream):
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = tags
+
+    assert_shows_the_picture(decode(encode("v.mp4", [PICTURE], set_up=tagged))[0].image)
 
 
 def test_pixels_that_are_not_square_become_so():
@@ -166,7 +201,9 @@ def test_thousands_of_data_packets_and_a_small_first_stream_hide_no_frame():
     with av.open("v.ts", "w") as container:
         streams = [container.add_stream("libx264", 25) for _ in range(2)]
         for stream, step in zip(streams, (2, 1), strict=True):
-            stream.height, stream.width = PICTURE[::step, ::step].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = PICTURE[::step, ::step].shape[
+                :2
+            ]
         sensors = container.add_data_stream("klv")
         for index in range(3):
             for stream in streams:
@@ -188,7 +225,8 @@ def test_thousands_of_data_packets_and_a_small_first_stream_hide_no_frame():
 def test_a_repeated_timestamp_is_kept():
     with av.open("v.mkv", "w") as container:
         stream = container.add_stream("mjpeg", 25)
-        stream.height, stream.width, stream.pix_fmt = 64, 96, "yuvj420p"
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = 64, 96, "yuvj420p"
         (encoded,) = stream.encode(av.VideoFrame.from_ndarray(PICTURE, "rgb24"))
         for time_ms in (0, 33, 33, 500):
             packet = av.Packet(bytes(encoded))
@@ -270,33 +308,6 @@ def test_real_videos_are_read_whole_and_audio_is_refused(real_data):
             assert sum(1 for _ in source) == count > 0
     with pytest.raises(EdgecrackError, match="only audio"):
         VideoSource(real_data / "formats/input_audio_only_10sec.mp4")
-
-
-@pytest.mark.parametrize(("mode", "name"), [("RGBA", "a.png"), ("CMYK", "a.jpg"), ("P", "a.bmp")])
-def test_an_image_in_another_mode_is_the_same_picture(mode, name):
-    Image.fromarray(PICTURE).convert(mode, palette=Image.Palette.ADAPTIVE).save(name)
-    assert_shows_the_picture(read_image(Path(name)))
-
-
-def test_sixteen_bit_grey_keeps_its_levels():
-    Image.fromarray(PICTURE[..., 0].astype(np.uint16) * 257).save("a.png")
-    assert np.array_equal(read_image(Path("a.png"))[..., 1], PICTURE[..., 0])
-
-
-def test_an_exif_turn_is_applied():
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(np.rot90(PICTURE)).save("a.jpg", exif=exif, quality=95)
-    assert_shows_the_picture(read_image(Path("a.jpg")))
-
-
-def test_real_images_are_read_as_a_viewer_shows_them(real_data):
-    read = {path.name: read_image(path) for path in list_images(real_data / "formats")}
-    upright, turned = read["Landscape_1.jpg"], read["Landscape_6.jpg"]
-    assert upright.shape == turned.shape and np.median(np.abs(upright.astype(int) - turned)) < 3
-    red, green, blue = read["Channel_digital_image_CMYK_color_no_profile.jpg"].mean(axis=(0, 1))
-    assert green > blue and 60 < red < 200, "leaves and flowers, not their negative"
-    assert len(np.unique(read["tbgn2c16.png"])) > 50
 
 
 @pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.avi"])

@@ -44,10 +44,10 @@ class VideoWriter:
         if recorded_at:
             self._container.metadata["creation_time"] = recorded_at.isoformat()
         self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), _X264)
-        self._stream.width, self._stream.height = self._size
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.time_base = self._stream.codec_context.time_base = Fraction(1, TICKS_PER_S)
-        self._stream.codec_context.colorspace = _BT601
+        encoder = self._stream.codec_context
+        encoder.width, encoder.height = self._size
+        encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
+        self._stream.time_base = encoder.time_base = Fraction(1, TICKS_PER_S)
 
     def write(self, image: RgbImage, time_s: Fraction) -> None:
         planes = np.asarray(cv2.cvtColor(self._fit(image), cv2.COLOR_RGB2YUV_I420), np.uint8)

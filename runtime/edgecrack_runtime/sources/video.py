@@ -8,13 +8,22 @@ from pathlib import Path
 
 import av
 import cv2
+from av.format import Flags
 
 from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
+from edgecrack_runtime.sources.addresses import shown_path
 from edgecrack_runtime.sources.decoded import Upright, as_fraction, main_stream, open_container
+from edgecrack_runtime.sources.truncation import Tail
 
 log = logging.getLogger(__name__)
+
+_USUAL_RATE = Fraction(25)
+_HEADER_BYTES = 32
+"""At most, between a packet's position in the file and its data."""
+_UNKNOWN_FRAMES = 1 << 30
+"""A file that was written to a pipe may state this many, or more."""
 
 
 class VideoSource:
@@ -28,16 +37,20 @@ class VideoSource:
         self._duration_s = duration_s
         if not path.is_file():
             problem = "is a folder, not a video" if path.is_dir() else "does not exist"
-            raise EdgecrackError(f"{path} {problem}.")
+            raise EdgecrackError(f"{shown_path(path)} {problem}.")
         if path.stat().st_size == 0:
             raise EdgecrackError(f"{path} is empty.")
         with self._open() as container:
             stream = main_stream(container, self.label)
-            self._file_rate = as_fraction(stream.average_rate or stream.guessed_rate or 25)
+            self._is_raw = _is_raw(container.format)
+            self._stated_rate = _stated_rate(stream, self._is_raw)
+            self._file_rate = self._stated_rate or _USUAL_RATE
             self.rate = self._file_rate / every
-            frames = min(stream.frames, round((duration_s or 0) * self._file_rate) or stream.frames)
+            stated = 0 if stream.frames >= _UNKNOWN_FRAMES else stream.frames
+            frames = min(stated, round((duration_s or 0) * self._file_rate) or stated)
             self.expected_frames = -(-frames // every) or None
-            self.duration_s = (container.duration or 0) / av.time_base
+            has_duration = not self._is_raw and stream.frames < _UNKNOWN_FRAMES
+            self.duration_s = (container.duration or 0) / av.time_base if has_duration else 0.0
             """Of the whole file, as its header has it."""
             self.recorded_at = (stream.metadata | container.metadata).get("creation_time")
             self._upright = Upright(stream, self.label)
@@ -58,18 +71,24 @@ class VideoSource:
 
     def __iter__(self) -> Iterator[Frame]:
         stream = main_stream(self._container, self.label)
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         # Each thread holds frames, and four of them outrun any network.
         stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs())
-        time_base = as_fraction(stream.time_base)
+        time_base = Fraction(0) if self._is_raw else as_fraction(stream.time_base)
         index, time_s, start_s = 0, Fraction(0), None
         packets, end_ticks, ends_damaged, first_damage_s = 0, 0, False, None
+        length = self.path.stat().st_size
+        tail = Tail(self.path, self._container.format.name, stream)
         try:
             for packet in self._container.demux(stream):
                 if packet.size:
                     packets += 1
-                    end_ticks = max(end_ticks, (packet.pts or 0) + (packet.duration or 0))
+                    ticks = max(packet.pts or 0, packet.dts or 0)
+                    end_ticks = max(end_ticks, ticks + (packet.duration or 0))
                     ends_damaged = packet.is_corrupt
+                    tail.add(packet)
+                    if ends_damaged and length - (packet.pos or 0) <= packet.size + _HEADER_BYTES:
+                        continue  # Its error would cost the sound frames that the decoder holds.
                 try:
                     pictures = packet.decode()
                 except av.InvalidDataError:
@@ -80,6 +99,11 @@ class VideoSource:
                     assert isinstance(picture, av.VideoFrame)
                     if picture.pts is None or not time_base:
                         time_s = index / self._file_rate
+                        if index == 1 and not self._stated_rate:
+                            log.warning(
+                                f"{self.path} states neither times nor a frame rate, so its times "
+                                f"are for {_USUAL_RATE} frames a second."
+                            )
                     else:
                         stamp_s = picture.pts * time_base
                         start_s = stamp_s if start_s is None else start_s
@@ -100,7 +124,7 @@ class VideoSource:
                     index += 1
         except av.FFmpegError:
             ends_damaged = True
-        if ends_damaged or self._ends_early(stream, packets, end_ticks):
+        if ends_damaged or self._ends_early(stream, packets, end_ticks) or tail.is_truncated():
             raise EdgecrackError(
                 f"{self.path} is cut off: it breaks at {float(time_s):.2f} s, after {index} frames."
             )
@@ -116,14 +140,15 @@ class VideoSource:
     def _ends_early(self, stream: av.VideoStream, packets: int, end_ticks: int) -> bool:
         """Against what the header promises. A trimmed file holds more than it shows."""
         time_base = as_fraction(stream.time_base)
-        if not time_base or 0 < stream.frames <= packets:
+        if self._is_raw or stream.frames >= _UNKNOWN_FRAMES or 0 < stream.frames <= packets:
             return False
-        promised_s = float((stream.duration or 0) * time_base)
-        if clock := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):
-            promised_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + float(clock[3])
+        promised_s = (stream.duration or 0) * time_base
+        if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+            promised_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + Fraction(clock[3])
         # Where frames are not counted, the duration may be an estimate.
-        slack_s = 1 / self._file_rate if stream.frames else 1
-        return end_ticks * time_base + slack_s < promised_s
+        # An AVI counts empty frames too, so its rate may be a multiple of the true one.
+        frame_s = max(1 / self._file_rate, end_ticks * time_base / max(1, packets - 1))
+        return end_ticks * time_base + (frame_s if stream.frames else 1) < promised_s
 
     def _open(self) -> av.container.InputContainer:
         try:
@@ -134,3 +159,17 @@ class VideoSource:
                 f"{self.path} cannot be read as a video ({error.strerror}). It is another kind "
                 "of file, or a recording that was never finished."
             ) from error
+
+
+def _is_raw(container: av.ContainerFormat) -> bool:
+    """Such a file holds no times, and FFmpeg makes some up. MPEG-4's frames carry their own."""
+    return Flags.no_timestamps in Flags(container.flags) and container.name != "m4v"
+
+
+def _stated_rate(stream: av.VideoStream, is_raw: bool) -> Fraction:
+    """0 if there is none. For a raw stream, only the codec's own headers know it."""
+    if is_raw:
+        return as_fraction(stream.codec_context.framerate)
+    if stream.container.format.name == "m4v":
+        return as_fraction(stream.guessed_rate)
+    return as_fraction(stream.average_rate or stream.guessed_rate)
