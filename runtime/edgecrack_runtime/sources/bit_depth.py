@@ -1,0 +1,96 @@
+"""16-bit image files. Industrial cameras fill only the lowest 10, 12 or 14 bits of them."""
+
+import re
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
+
+from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.sources.connections import silence_opencv
+
+_DEPTHS = 10, 12, 14, 16
+_EACH_VALUE = [1 << 16], [0, 1 << 16]
+"""A histogram's bins and range."""
+
+
+def is_deep(stored: Image.Image) -> bool:
+    """Of an image that is not yet loaded."""
+    if stored.mode.startswith("I;16") or (stored.mode == "I" and stored.format in ("PNG", "PPM")):
+        return True
+    if stored.mode not in ("RGB", "RGBA"):
+        return False
+    if isinstance(stored, TiffImagePlugin.TiffImageFile):
+        return bool(stored.tag_v2[ExifTags.Base.BitsPerSample][0] == 16)
+    if stored.format == "PPM":
+        return bool(re.match(rb"P6\s(\s|#.*)*(\d+(\s|#.*)+){2}65535\s", _bytes(stored, 1024)))
+    return stored.format == "PNG" and _bytes(stored, 25)[24] == 16
+
+
+def read_deep(stored: Image.Image) -> tuple[NDArray[np.uint16], int]:
+    """Its upright values, grey or RGB, and how many bits they use."""
+    stated = _stated_bits(stored)
+    if stored.mode.startswith("I"):
+        values = np.asarray(ImageOps.exif_transpose(stored)).astype(np.uint16)
+    else:
+        values = _colour_values(stored)
+    needed = int(values.max()).bit_length()
+    if 8 <= stated < 16 and needed <= stated:
+        return values, stated
+    # Values that were scaled up to fill 16 bits lie far apart, however dark the picture is.
+    levels = np.flatnonzero(
+        cv2.calcHist([values.reshape(len(values), -1)], [0], None, *_EACH_VALUE)
+    )
+    step = int(np.diff(levels).min()) if len(levels) > 1 else int(np.gcd(levels[0], 256 * 257))
+    needed = max(needed, 7 + step.bit_length())
+    return values, next((bits for bits in _DEPTHS if bits >= needed), 16)
+
+
+def to_8_bit_rgb(values: NDArray[np.uint16], bits: int) -> RgbImage:
+    levels = (values >> (bits - 8)).astype(np.uint8)
+    if levels.ndim == 2:
+        return np.asarray(cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB), np.uint8)
+    return np.ascontiguousarray(levels)
+
+
+def _stated_bits(stored: Image.Image) -> int:
+    """Writers state 16 without looking, so only fewer mean anything."""
+    if isinstance(stored, TiffImagePlugin.TiffImageFile):
+        largest = np.max(stored.tag_v2.get(ExifTags.Base.MaxSampleValue, 0))
+        # Some store the brightest pixel there, and not the brightest possible.
+        if int(largest) + 1 in (1 << bits for bits in range(8, 16)):
+            return int(largest).bit_length()
+        return int(stored.tag_v2[ExifTags.Base.BitsPerSample][0])
+    if stored.format == "PNG":
+        significant = _bytes(stored, 4096).partition(b"IDAT")[0].partition(b"sBIT")[2]
+        return significant[0] if significant else 16
+    return 16
+
+
+def _colour_values(stored: Image.Image) -> NDArray[np.uint16]:
+    """Pillow gives only the upper 8 bits of colour. It still finds the damage, and says what."""
+    content = np.frombuffer(_bytes(stored), np.uint8)
+    is_planar = getattr(stored, "tag_v2", {}).get(ExifTags.Base.PlanarConfiguration) == 2
+    is_raw = isinstance(stored, ImageFile.ImageFile) and stored.tile[0][0] == "raw"
+    if is_planar and is_raw:
+        raise ValueError("its 16-bit colours lie in separate planes. Save it interleaved.")
+    upper = np.asarray(ImageOps.exif_transpose(stored).convert("RGB"))
+    if upper.max() >= 64:  # All 16 bits are in use, and the lower 8 do not count.
+        return np.asarray(upper * np.uint16(257), np.uint16)
+    if is_planar:
+        raise ValueError("its 16-bit colours lie in separate planes. Save it interleaved.")
+    silence_opencv()
+    try:
+        bgr = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    except cv2.error:
+        bgr = None
+    if bgr is None or bgr.shape != upper.shape:
+        raise ValueError("its 16-bit colours cannot be decoded. Save it as PNG.")
+    return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint16)
+
+
+def _bytes(stored: Image.Image, count: int = -1) -> bytes:
+    assert isinstance(stored, ImageFile.ImageFile) and stored.fp
+    stored.fp.seek(0)
+    return stored.fp.read(count)
