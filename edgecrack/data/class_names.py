@@ -16,7 +16,7 @@ Colour: TypeAlias = tuple[int, int, int]
 
 NAME_FILES = ["classes.txt", "class_names.txt", "obj.names"]
 
-_COLOUR = r"\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*,\s*([0-9]{1,3})\s*"
+_COLOUR = r"\s*([0-9]{1,3})[\s,;]+([0-9]{1,3})[\s,;]+([0-9]{1,3})\s*"
 
 
 def read_names(path: Path) -> list[str]:
@@ -72,8 +72,8 @@ def _categories(path: Path) -> dict[int, str]:
     match read_json(path, DESCRIPTION):
         case {"categories": list(categories)}:
             return {
-                int(each["id"]): str(each.get("name"))
+                int(float(each["id"])): str(each.get("name"))
                 for each in categories
-                if isinstance(each, dict) and re.fullmatch("[0-9]{1,9}", str(each.get("id")))
+                if isinstance(each, dict) and re.fullmatch(r"[0-9]{1,9}(\.0)?", str(each.get("id")))
             }
     return {}

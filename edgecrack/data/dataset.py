@@ -10,7 +10,7 @@ from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.description import Description, read_description
 from edgecrack.data.findings import Findings, Purpose, listing
 from edgecrack.data.folders import FilePair
-from edgecrack.data.image_index import ImageIndex
+from edgecrack.data.image_index import folders_below
 from edgecrack.data.layouts import LAYOUTS
 from edgecrack.data.lookalikes import lookalikes
 from edgecrack.data.samples import FileSample, Photo, read_photos
@@ -18,6 +18,7 @@ from edgecrack.data.split_file import apply_split_file
 from edgecrack.data.splits import Entry, split
 from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sources.images import list_images
 
 log = logging.getLogger(__name__)
 
@@ -203,8 +204,8 @@ def _recognise(
     found = f"holds {content}, but no labelled images in a known layout"
     if any(root.glob("*_pre.*")):
         found += " (saved predictions go to `eval --predictions`)"
-    if not any(ImageIndex(root)):
-        found += " (it has no image at all: if they were not exported, copy them into images/)"
+    if (root / "labels").is_dir() and not any(map(list_images, folders_below(root, 3))):
+        found += " (if the labels were exported without their images, copy those into images/)"
     if entries := description.paths.get("train"):
         found += f" ({description.file_name} gives {entries[0].removeprefix('./')} for train)"
     raise _not_a_dataset(root, found)

@@ -19,7 +19,7 @@ from edgecrack.data.description import Description
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import FilePair
 from edgecrack.data.samples import Labelled, Photo
-from edgecrack.data.shapes import Drawing, Fault, Region, Shape
+from edgecrack.data.shapes import NO_LABEL, Drawing, Fault, Region, Shape
 from edgecrack_runtime.arrays import Mask, Size
 
 Class = tuple[int | None, str]
@@ -108,7 +108,10 @@ def _crack_classes(
                 f"no class is {listing(absent)} of --crack-values; "
                 f"the labels have {_listing(known) or 'none'}"
             )
-        return {each for each in drawn if any(_is(each, value) for value in crack_values)}
+        chosen = {each for each in drawn if any(_is(each, value) for value in crack_values)}
+        if rest := {c for c in drawn - chosen if sounds_like_crack(c[1]) or c[1] == NO_LABEL}:
+            findings.warn(f"--crack-values leaves {_listing(rest)} as background")
+        return chosen
     # A class of cracks counts even where none is drawn: the potholes beside it are not cracks.
     likely = {each for each in drawn if sounds_like_crack(each[1])}
     likely = likely or {each for each in known if sounds_like_crack(each[1])}

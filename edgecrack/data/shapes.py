@@ -18,6 +18,9 @@ DRAW_AGAIN = "Draw these again, or export the labels again."
 BOXES = "Export the labels for segmentation, as polygons."
 IS_A_BOX = "is a box, which does not say where in it the crack runs"
 
+NO_LABEL = "no label"
+"""The class of a shape that was given none."""
+
 LINE_WIDTH_PX = 10
 """As in the masks that LabelMe itself exports."""
 LINES = f"lines and points have no width of their own, and are drawn {LINE_WIDTH_PX} px wide"

@@ -10,6 +10,11 @@ _UPLOAD_HASH = re.compile(r"^[0-9a-f]{8}-")
 _DOWNLOAD_HASH = re.compile(r"^[0-9a-f]{8}__")
 _BRUSH_PNG = re.compile(r"task-\d+-annotation-\d+-by-.*-\d+\.png")
 
+NOTHING_DRAWN = (
+    "these images count as free of cracks, but Label Studio exports a task that nobody has "
+    "labelled in the same way; its JSON export tells them apart"
+)
+
 
 def path_in_address(address: str) -> str:
     """Without the host and the query, which may hold a password or a signature."""

@@ -28,6 +28,7 @@ from edgecrack.data.shapes import (
     read_size,
 )
 from edgecrack.data.text import read_json
+from edgecrack.data.uploads import NOTHING_DRAWN, path_in_address
 from edgecrack_runtime.errors import EdgecrackError
 
 LOOKS_FOR = "a COCO file, such as train/_annotations.coco.json or annotations/instances_train.json"
@@ -46,6 +47,11 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
             if isinstance(content, dict) and {"images", "annotations"} <= content.keys():
                 drawings = list(_drawings(content, findings.name(path), findings))
                 files.append(LabelFile(path, part_named_in(path.relative_to(root)), drawings))
+                if _is_label_studios(content):
+                    findings.warn(
+                        NOTHING_DRAWN,
+                        (Path(path_in_address(n)).name for n, each in drawings if not each.shapes),
+                    )
         except EdgecrackError as error:
             damaged[path] = str(error)
     for path, message in damaged.items():
@@ -54,6 +60,11 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
         else:
             findings.warn(f"a file that may hold labels is left out. {message.removesuffix('.')}")
     return pair_up(files, "COCO", findings)
+
+
+def _is_label_studios(content: dict[str, Any]) -> bool:
+    info = content.get("info")
+    return isinstance(info, dict) and info.get("contributor") == "Label Studio"
 
 
 def _compact(entry: dict[str, Any]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from edgecrack.data.shapes import (
     DRAWN_BOX,
     LINE_WIDTH_PX,
     LINES,
+    NO_LABEL,
     Drawing,
     Fault,
     Outline,
@@ -116,7 +117,7 @@ def _z_order(element: Element) -> int:
 
 
 def _shape(element: Element, place: str) -> Shape:
-    label, regions = element.get("label", ""), read_regions(lambda: _regions(element))
+    label, regions = element.get("label") or NO_LABEL, read_regions(lambda: _regions(element))
     erases = plain_name(label) == BACKGROUND and not isinstance(regions, Fault)
     caveat = LINES if element.tag in ("polyline", "points") else None
     return Shape(place, None, label, regions, erases, caveat)

@@ -14,7 +14,7 @@ from edgecrack.data.description import Description
 from edgecrack.data.drawings import read_drawings
 from edgecrack.data.findings import Findings
 from edgecrack.data.folders import FilePair, part_named_in
-from edgecrack.data.image_index import ImageIndex
+from edgecrack.data.image_index import folders_below
 from edgecrack.data.label_files import LabelFile, find_label_files, pair_up
 from edgecrack.data.limits import LABEL_STUDIO
 from edgecrack.data.polygons import paint_polygon
@@ -23,6 +23,7 @@ from edgecrack.data.shapes import (
     DRAW_AGAIN,
     DRAWN_BOX,
     LINES,
+    NO_LABEL,
     Drawing,
     Fault,
     Outline,
@@ -40,12 +41,9 @@ from edgecrack.data.text import read_json
 from edgecrack.data.uploads import is_brush_png, path_in_address
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES
+from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
 LOOKS_FOR = "images with Label Studio's JSON or JSON-MIN export"
-
-NO_LABEL = "no label"
-"""The class of a region that was given none."""
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -102,9 +100,10 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
             if any(_is_task(entry) or _is_row(entry) for entry in entries):
                 drawings = _drawings(entries, findings.name(path), findings)
                 files.append(LabelFile(path, part_named_in(path.relative_to(root)), drawings))
-    if not files and (masks := sorted(filter(is_brush_png, ImageIndex(root)))):
+    pictures = (path for folder in folders_below(root, 2) for path in list_images(folder))
+    if not files and (mask := next(filter(is_brush_png, pictures), None)):
         findings.problem(
-            f'{findings.name(masks[0])} is from Label Studio\'s "Brush labels to PNG", '
+            f'{findings.name(mask)} is from Label Studio\'s "Brush labels to PNG", '
             "which does not say which image a mask belongs to. The JSON export has both.",
             _EXPORT_AGAIN,
         )

@@ -37,6 +37,7 @@ from edgecrack.data.polygons import rasterise
 from edgecrack.data.samples import Labelled, Photo, read_each
 from edgecrack.data.shapes import BOXES, IS_A_BOX
 from edgecrack.data.text import read_text
+from edgecrack.data.uploads import NOTHING_DRAWN, is_hashed
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
@@ -89,6 +90,11 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
     others = {p.image: p.part for p in pairs if p.image.parent in whole}
     pairs = keep_listed(pairs, others | listed, findings)
     bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
+    hashed = [pair for pair in pairs if pair.labels and is_hashed(pair.labels[0].stem)]
+    # Label Studio writes a file for every task that it exports, so the user added the others.
+    if any(pair.labels[0].stem != pair.image.stem for pair in hashed):
+        findings.warn(f"images that Label Studio did not export are left out ({len(bare)})", bare)
+        return [pair for pair in pairs if pair.labels]
     findings.warn(f"images without a label file count as free of cracks ({len(bare)})", bare)
     return pairs
 
@@ -189,6 +195,8 @@ def read_labels(
         )
     }
     everything = [shape for some in shapes.values() for shape in some]
+    if (findings.root / "notes.json").is_file():
+        findings.warn(NOTHING_DRAWN, (findings.name(i) for i, some in shapes.items() if not some))
     if not description.class_names:
         folders = [findings.root, *sorted({path.parent for path in image_of})]
         description = read_yolo_names(folders, findings)

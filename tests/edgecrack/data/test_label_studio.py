@@ -78,6 +78,16 @@ def test_cocos_export_of_two_annotations_is_named(build, labels, caplog):
     assert "lists these images twice, so their shapes are joined: images/a.jpg" in caplog.text
 
 
+def test_cocos_export_of_an_unlabelled_task_is_named(build, labels, caplog):
+    build.image("images/a.jpg")
+    content = labels.coco("result.json", ["../../media/upload/1/0a1b2c3d-a.jpg"])
+    labels.json(
+        "result.json", content | {"annotations": [], "info": {"contributor": "Label Studio"}}
+    )
+    assert not build.masks()["images/a.jpg"].any()
+    assert "its JSON export tells them apart: 0a1b2c3d-a.jpg" in caplog.text
+
+
 def test_a_shape_and_its_label_from_two_controls_are_one_region(build, labels, export):
     build.image("a.jpg")
     box = labels.result("rectanglelabels", "pothole", x=1, y=1, width=9, height=9)
@@ -85,6 +95,14 @@ def test_a_shape_and_its_label_from_two_controls_are_one_region(build, labels, e
     assert "the classes 'crack' and 'pothole'" in build.error()
     assert (build.masks("crack")["a.jpg"] == build.crack).all()
     assert "Region 2 of 'a.jpg' in project-1.json is a box" in build.error("pothole")
+
+
+def test_cracks_that_crack_values_passes_over_are_named(build, labels, export, caplog):
+    build.image("a.jpg")
+    others = [labels.result(label=name, points=[[n, n]]) for n, name in enumerate(["", "Cracks"])]
+    export(labels.task("a.jpg", [labels.result(), *others]))
+    assert (build.masks("crack")["a.jpg"] == build.crack).all()
+    assert "--crack-values leaves 'Cracks' and 'no label' as background" in caplog.text
 
 
 def test_a_brushs_soft_edge_is_cut_halfway(build, labels, export):

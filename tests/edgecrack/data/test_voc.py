@@ -73,7 +73,7 @@ def test_labelmap_tells_colours_of_one_brightness_apart(build, numbers, form):
     numbers[40:, :9] = 2
     write(build, form(numbers, BLACK, (255, 0, 0), (0, 130, 0)))
     build.text(
-        "labelmap.txt", "\ufeff" + LABELMAP.format("255,0,0", " 0, 130, 0").replace("\n", "\r\n")
+        "labelmap.txt", "\ufeff" + LABELMAP.format("255,0,0", " 0; 130\t0").replace("\n", "\r\n")
     )
     assert "the classes 'crack' (1) and 'pothole' (2)" in build.error()
     assert (only_mask(build, "Crack") == build.crack).all()

@@ -157,7 +157,7 @@ def notes(*categories):
         {"labels/classes.txt": "0 pothole\n1 Riss"},
         {"obj.names": "pothole\nRiss"},
         {"roads.names": "pothole\nRiss", "data.yaml": "nc: 2"},
-        {"notes.json": notes((0, "pothole"), (1, "Riss"))},
+        {"notes.json": notes(("0", "pothole"), (1.0, "Riss"))},
         {"classes.txt": "Riss\npothole", "notes.json": notes((1, "Riss"), (0, "pothole"))},
         {"classes.txt": "pothole\nRiss", "notes.json": "[1]"},
         {"classes.txt": "Riss\npothole", "data.yaml": "names: [pothole, Riss]"},
@@ -273,6 +273,17 @@ def test_label_studios_hashed_labels_fit_the_original_photographs(build, label):
     assert crack_columns(build.open()) == list(range(16))
 
 
+def test_a_photograph_that_label_studio_skipped_is_not_sound_road(build, caplog):
+    for stem in "abc":
+        build.image(f"images/{stem}.jpg")
+    build.text("labels/0a1b2c3d-a.txt", LEFT)
+    build.text("labels/1a1b2c3d-b.txt", "")
+    build.text("notes.json", notes((0, "crack")))
+    assert sorted(build.masks()) == ["images/a.jpg", "images/b.jpg"]
+    assert "did not export are left out (1): images/c.jpg" in caplog.text
+    assert "its JSON export tells them apart: images/b.jpg" in caplog.text
+
+
 def test_an_export_without_its_images_is_told_so(build):
     build.text("labels/a.txt", LEFT)
-    assert "no image at all" in build.error()
+    assert "exported without their images" in build.error()
