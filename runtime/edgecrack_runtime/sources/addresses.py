@@ -15,7 +15,7 @@ _NAMED_VALUE = re.compile(r"[A-Za-z_][\w.-]{0,31}=(?=[^=])")
 _TOKEN_IN_PATH = re.compile(r"[^\w.-]|[^\W_]{16}|.{24}")
 """A step of a path that is no ordinary name, as stream keys and signatures are not."""
 
-_PIPELINE = re.compile(r"\s*[\w-]+(\s+[\w-]+\s*=|\s*!)")
+_PIPELINE = re.compile(r"(?s)\s*[\w-]+(!|\s.*[!=])")
 _WORD = re.compile(r"""(?s)(?:\\.?|"(?:\\.?|[^"\\])*"?|'(?:\\.?|[^'\\])*'?|\s*=\s*|[^\s\\"'])+""")
 """Of a pipeline. A quote that is never closed reaches to the end."""
 _ELEMENTS = re.compile(r"[\w.!-]+")
@@ -34,7 +34,7 @@ _SETTING = re.compile(r"(?s)([\w:.-]+\s*=\s*)(.*)")
 def without_secrets(address: str) -> str:
     if _PIPELINE.match(address):
         return _masked_pipeline(address)
-    if not _SCHEME.match(address) and not re.search(r"[:@?=#]", address):
+    if re.fullmatch(r"[^:@?=#]*|/dev/[\w/:.-]+", address):
         return address  # An index or a path.
     return _masked_url(address)
 

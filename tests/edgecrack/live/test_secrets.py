@@ -47,6 +47,7 @@ JETSON = (
         ('srtsrc uri="srt://c.test:1?k=a" ! x', "srtsrc uri=srt://c.test:1?k=*** ! x"),
         ("x ! application/x-srtp,srtp-key=(buffer)01 ! y", "x ! application/x-srtp,*** ! y"),
         (r'x extra-headers="h,A=\"Bearer a ! b\"" ! y', "x extra-headers=*** ! y"),
+        ("rtspsrc user-pw b ! appsink", "rtspsrc *** *** ! appsink"),
         ("x passphrase=two words ! y", "x passphrase=*** *** ! y"),
         ('x passphrase="never closed ! y', "x passphrase=***"),
     ],
@@ -57,7 +58,13 @@ def test_secrets_are_masked(address, shown):
 
 @pytest.mark.parametrize(
     "address",
-    ["0", "/dev/video0", "rtsp://[::1]:554/h264Preview_01_main", "http://c.test/v.cgi", JETSON],
+    [
+        "0",
+        "/dev/v4l/by-path/platform-usb-0:1.2:1.0-video-index0",
+        "rtsp://[::1]:554/h264Preview_01_main",
+        "http://c.test/v.cgi",
+        JETSON,
+    ],
 )
 def test_what_is_harmless_is_shown(address):
     assert without_secrets(address) == address
