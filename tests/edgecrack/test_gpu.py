@@ -102,6 +102,7 @@ def test_tensorrt_without_a_gpu_is_one_message_that_names_the_cause(cli, clip):
 
 
 @without_a_gpu
+@pytest.mark.slow
 def test_doctor_runs_what_works_and_gives_the_remedy_for_the_rest(cli):
     done = cli.without(("torch", "onnx"), "doctor", "--json")
     report = json.loads(done.stdout)

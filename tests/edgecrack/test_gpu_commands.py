@@ -74,6 +74,7 @@ def test_the_faster_engine_that_passed_wins(model, fp16, int8, chosen, warnings)
 @pytest.mark.parametrize(
     ("error", "lasts"), [("Could not find any implementation.", True), ("Out of memory.", False)]
 )
+@pytest.mark.slow
 def test_a_failed_build_is_told_and_is_tried_again_only_if_it_may_pass(
     model, monkeypatch, error, lasts
 ):
@@ -88,6 +89,7 @@ def test_a_failed_build_is_told_and_is_tried_again_only_if_it_may_pass(
     assert second.passed_over == (first.passed_over if lasts else ())
 
 
+@pytest.mark.slow
 def test_a_gpu_that_stays_idle_is_explained(model):
     with fake_gpu(tensorrt=None):
         (warning,) = choose(

@@ -45,6 +45,7 @@ def test_a_pretrained_encoder_has_the_weights_on_the_hub():
     assert all(torch.equal(tensor, weights[key]) for key, tensor in found.items())
 
 
+@pytest.mark.slow
 def test_offline_a_download_is_an_error_and_a_stored_model_still_loads(tmp_path):
     save_model(Path(), *build("segformer-b0", RESNET))
     program = f"""
@@ -135,6 +136,7 @@ def test_a_failed_download_leaves_the_earlier_model_whole(cli, small_dataset, mo
     assert {file: file.read_bytes() for file in Path("kept").iterdir()} == before
 
 
+@pytest.mark.slow
 def test_an_encoder_of_one_size_says_so_on_the_card_and_run_honours_it(cli, clip, small_dataset):
     encoder = "timm/swin_tiny_patch4_window7_224"
     with pytest.raises(EdgecrackError, match=r"224×224 pixels only.*512. 224 would work"):

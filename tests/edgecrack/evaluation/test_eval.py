@@ -64,6 +64,7 @@ def rows_of(result):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 def test_the_published_tut_predictions_get_their_published_figures(cli, real_data):
     found = cli.json("eval", "--predictions", real_data / "TUT-predictions", "--protocol", "rift")
     expected = {

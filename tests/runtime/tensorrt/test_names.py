@@ -17,6 +17,7 @@ WHEELS = {
     "10.13": "tensorrt-cu13-bindings==10.13.3.9",
     "11.4": "tensorrt-cu13-bindings==11.4.0.106",
 }
+NEWEST_PYTHON = {"10.3": (3, 12), "10.13": (3, 13)}
 ENTRY_POINTS = [
     "createInferBuilder_INTERNAL",
     "createInferRefitter_INTERNAL",
@@ -65,8 +66,8 @@ def install_bindings(version, folder):
     """Gives the environment in which they import, beside libraries that do nothing."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         pytest.skip("the placeholder libraries are made for Linux on x86-64")
-    if version == "10.3" and sys.version_info >= (3, 13):
-        pytest.skip("TensorRT 10.3 has no bindings for this Python")
+    if sys.version_info[:2] > NEWEST_PYTHON.get(version, sys.version_info[:2]):
+        pytest.skip(f"TensorRT {version} has no bindings for this Python")
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder, WHEELS[version])
     source = "".join(f"void *{name}(void) {{ return 0; }}\n" for name in ENTRY_POINTS)
     for name in ("nvinfer", "nvonnxparser", "nvinfer_plugin"):
@@ -75,7 +76,7 @@ def install_bindings(version, folder):
     return {**os.environ, "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(folder)}
 
 
-@pytest.fixture(scope="module", params=[*WHEELS, "RTX"])
+@pytest.fixture(scope="module", params=[*WHEELS, pytest.param("RTX", marks=pytest.mark.torch)])
 def findings(request, sources, tmp_path_factory):
     module, environment = "tensorrt_rtx", None
     if request.param in WHEELS:
