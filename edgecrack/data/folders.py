@@ -14,6 +14,7 @@ from edgecrack.data.findings import Findings, listing
 from edgecrack.data.shapes import Drawing
 from edgecrack.data.uploads import as_uploaded, is_hashed, without_upload_hash
 from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.listing import unread_pictures
 
 PART_OF = {
     **dict.fromkeys(("training", "train"), "train"),
@@ -121,6 +122,10 @@ def pair_files(
         findings.warn(
             "labels without an image are left out",
             (findings.name(label) for label in labels if label not in uses),
+        )
+        findings.warn(
+            "these pictures are left out, until they are converted to PNG or JPEG",
+            map(findings.name, unread_pictures(folder.images)),
         )
     read = {path for folder in folders for path in (folder.images, folder.labels)}
     near = {other for folder in folders for other in _neighbours(folder.images, findings.root)}

@@ -62,6 +62,15 @@ def passed_over(folder: Path) -> list[str]:
     return [f"Passed over in {folder}: {_listing(some)}. {why}" for why, some in names.items()]
 
 
+def unread_pictures(folder: Path) -> list[Path]:
+    """Those directly in a folder whose format `list_images` leaves out."""
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in RAW_SUFFIXES | _OTHER_SUFFIXES and not path.name.startswith(".")
+    )
+
+
 def _why_passed_over(path: Path) -> str | None:
     suffix, is_hidden = path.suffix.lower(), path.name.startswith(".")
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises where a link leads to a closed folder)

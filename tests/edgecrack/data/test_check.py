@@ -120,3 +120,9 @@ def test_deepcracks_official_split_has_one_photograph_on_both_sides(real_data, b
     result = edgecrack.check_data(build.root)
     assert result.passed and result.images > 20
     assert "(1): train_img/11158.jpg (train) is like test_img/11216.jpg" in result.warnings[0]
+
+
+def test_a_picture_in_a_format_that_is_not_read_is_named(cli, small_dataset):
+    shutil.copytree(small_dataset, "set")
+    Path("set/images/DSC_1.NEF").touch()
+    assert "images/DSC_1.NEF" in "".join(cli.json("data", "check", "set")["warnings"])
