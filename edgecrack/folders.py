@@ -1,8 +1,10 @@
 """Where commands read and write by default, and the rule that earlier results are kept."""
 
 import logging
-import shutil
+import os
+from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -47,11 +49,11 @@ def find_model(model: str | Path) -> StoredModel:
         return open_model(BUNDLED)
     path = Path(model)
     if path.name == LATEST.name and path.is_file():
-        target = path.parent / path.read_text(encoding="utf-8-sig").strip()
-        if not target.exists():
+        target = path.parent / os.fsdecode(path.read_bytes().removeprefix(BOM_UTF8).strip())
+        if not os.path.exists(target) or target == path.parent:  # noqa: PTH110  It never raises.
             raise EdgecrackError(
-                f"{path} names {target}, which is gone. Pass --model, or delete {path} to use "
-                "the bundled model."
+                f"{path} names {str(target)[:200]}, which is gone. Pass --model, or delete "
+                f"{path} to use the bundled model."
             )
         path = target
     if (path / PLAN_FILE).is_file() and not (path / CARD_FILE).exists():
@@ -66,6 +68,18 @@ def default_model() -> str:
     return str(LATEST) if LATEST.exists() else "bundled"
 
 
+def default_model_for_footage() -> str:
+    """A model that has seen rendered roads only draws cracks all over real ones."""
+    model = default_model()
+    if model != "bundled" and (latest := find_model(model)).card.rendered_only:
+        log.info(
+            f"Taking the bundled model, because {latest.path} has seen rendered roads only. "
+            f"--model {latest.path} takes that one."
+        )
+        return "bundled"
+    return model
+
+
 def model_label(model: StoredModel) -> str:
     return "bundled" if model.path == BUNDLED else str(model.path)
 
@@ -75,7 +89,7 @@ def point_latest_at(folder: Path) -> None:
     inside = folder.resolve().parent == RUNS.resolve()
     try:
         RUNS.mkdir(exist_ok=True)
-        write_atomically(LATEST, f"{folder.name if inside else folder.resolve()}\n".encode())
+        write_atomically(LATEST, os.fsencode(f"{folder.name if inside else folder.resolve()}\n"))
     except OSError as error:
         log.warning(f"{LATEST} cannot be written ({error.strerror}), so pass --model {folder}.")
 
@@ -103,13 +117,15 @@ def check_output(out: Path | None, names: Sequence[str], overwrite: bool) -> Non
     """Refuses a folder that holds any of `names`. Called before the work, and changes nothing."""
     if out is None:
         return
+    with suppress(FileNotFoundError):
+        out.stat()  # An OSError names a loop of links, which `resolve` takes for a bug.
     if out.resolve().is_relative_to(PACKAGE):
         raise EdgecrackError(f"{out} is inside the installed package. Choose another --out.")
     if out.resolve() == LATEST.resolve():
         raise EdgecrackError(f"{out} is the pointer to the newest model. Choose another --out.")
     if out.exists() and not out.is_dir():
         raise EdgecrackError(f"{out} is a file, and --out takes a folder.")
-    if (earlier := [name for name in names if (out / name).exists()]) and not overwrite:
+    if not overwrite and (earlier := [n for n in names if "/" not in n and (out / n).exists()]):
         raise EdgecrackError(
             f"{out} holds earlier results ({', '.join(earlier)}). "
             "Choose another --out, or pass --overwrite to replace them."
@@ -117,14 +133,20 @@ def check_output(out: Path | None, names: Sequence[str], overwrite: bool) -> Non
 
 
 def claim_output(out: Path | None, parent: Path, names: Sequence[str], overwrite: bool) -> Path:
-    """A folder without any of `names`. Called last, once the input is known to be good."""
+    """A folder cleared of `names`. Called last, once the input is known to be good."""
     if out is None:
         return new_numbered_folder(parent)
     check_output(out, names, overwrite)
     out.mkdir(parents=True, exist_ok=True)
-    for path in (out / name for name in names):
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
+    remove(out, names)
+    return out
+
+
+def remove(folder: Path, names: Sequence[str]) -> None:
+    """In their order. A subfolder goes only if that has left it empty: the rest is the user's."""
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            with suppress(OSError):
+                path.rmdir()
         else:
             path.unlink(missing_ok=True)
-    return out

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.engines import ENGINES, open_engine
-from edgecrack.engines.choosing import choose
-from edgecrack.engines.trials import Workload
+from edgecrack.engines.deployment import Deployment, Footage
 from edgecrack.folders import find_model
+from edgecrack.running.options import whole_number
 from edgecrack_runtime.arrays import Mask, RgbImage, size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.topology import Topology, measure
+from edgecrack_runtime.view import view_for
 
 log = logging.getLogger(__name__)
 
@@ -43,27 +43,24 @@ class Segmenter:
         size: int | None = None,
     ) -> None:
         stored = find_model(model)
-        stored.card.preprocessing.at_size(size)
-        decision = choose(stored, engine, precision, Workload(size))
-        if decision.missed_parity:
-            log.warning(f"{decision.choice} missed its parity budget for this model.")
-        self._choice = decision.choice
+        size = None if size is None else whole_number("--size", size)
+        view, footage = view_for(stored.card, size), Footage(streaming=False)
+        self._deployment = Deployment(stored, engine, precision, size, footage, view=view)
+        if self._deployment.decision.missed_parity:
+            log.warning(f"{self._deployment.choice} missed its parity budget for this model.")
         self._open = ExitStack()
-        self._engine = self._open.enter_context(
-            open_engine(stored, decision.choice, size=size, streaming=False)
-        )
+        self._open.enter_context(self._deployment)
         self._lock = threading.Lock()
-        # One array's size says too little about the next to be worth a build of minutes.
-        self._prepared = ENGINES[self.engine].builds_for_frame_size
-        self._closed = False
+        self._prepared = self._closed = False
 
     @property
     def engine(self) -> str:
-        return self._choice.engine
+        return self._deployment.choice.engine
 
     @property
     def precision(self) -> str:
-        return self._choice.precision
+        """Of the last result. Under `auto` it steps up if the images call for that."""
+        return self._deployment.choice.precision
 
     def __call__(self, image: RgbImage) -> Segmentation:
         """Takes H×W×3 uint8 in RGB order. (OpenCV reads files as BGR.)"""
@@ -78,10 +75,10 @@ class Segmenter:
             if self._closed:
                 raise EdgecrackError("This Segmenter is closed.")
             if not self._prepared:
-                self._engine.prepare(size)
+                self._deployment.prepare(size)
                 self._prepared = True
-            self._engine.submit(image)
-            mask = self._engine.collect().mask
+            self._deployment.submit(image)
+            mask = self._deployment.collect().mask
         return Segmentation(mask_at_size(mask, size), measure(mask, size))
 
     def close(self) -> None:

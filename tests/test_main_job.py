@@ -20,20 +20,21 @@ def test_train_then_export_then_run(cli, clip):
     trained = cli("train", "--epochs", 5, "--size", 256, "--crop", 128)
     assert "short run on rendered roads" in trained.stderr
 
-    before_export = cli.json("run", "--video", clip)
+    before_export = cli.json("run", "--video", clip, "--model", "runs/001")
     assert (before_export["model"], before_export["engine"]) == ("runs/001", "torch")
 
     exported = cli.json("export", "--int8")
     assert [file["parity"]["passed"] for file in exported["files"].values()] == [True] * 3
     assert exported["files"]["int8"]["parity"]["reference"] == "torch fp32"
 
-    ran = cli("run", "--video", clip)
-    first_line = ran.stderr.splitlines()[0]
+    assert "Running bundled" in cli("run", "--video", clip, "--no-reference", "--every", 10).stderr
+    ran = cli("run", "--video", clip, "--model", "runs/latest")
+    first_line, second_line, *_ = ran.stderr.splitlines()
     assert "runs/001" in first_line and exported["auto"] in first_line
-    assert "rendered roads only" in first_line
+    assert "rendered roads only" in second_line
     for word in ("FPS", "Latency", "Memory", "Parity", "Length", "torch fp32"):
         assert word in ran.stdout
-    assert Path("results/002/overlay.mp4").exists()
+    assert Path("results/003/overlay.mp4").exists()
 
 
 @pytest.mark.slow

@@ -186,7 +186,7 @@ def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any)
     with ExitStack() as patched:
         patched.enter_context(patch.object(Ledger, "add", noted))
         if oracle:
-            patched.enter_context(patch("edgecrack.workflows.survey.open_engine", Oracle))
+            patched.enter_context(patch("edgecrack.engines.deployment.open_engine", Oracle))
             options |= {"engine": "onnxruntime", "precision": "fp32"}
         result = edgecrack.survey(
             [video, *more], rig=rig, out=video.with_suffix(""), overwrite=True, **options

@@ -21,7 +21,11 @@ class TakesManyVideos(click.Command):
             if spelled_out[-2:-1] == ["--video"] and not argument.startswith("-"):
                 spelled_out.append("--video")
             spelled_out.append(argument)
-        return super().parse_args(ctx, spelled_out)
+        # Click would quote what is left over, and that may be the rest of a pipeline.
+        ctx.allow_extra_args = any(argument.startswith("--camera") for argument in args)
+        if (left_over := super().parse_args(ctx, spelled_out)) and not ctx.resilient_parsing:
+            ctx.fail("Unexpected arguments. Put the camera's address or pipeline in quotes.")
+        return left_over
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
+from edgecrack.running.logged_warnings import LOGGERS
 from edgecrack_runtime.progress import console
 
-LOGGERS = ("edgecrack", "edgecrack_export", "edgecrack_calibration", "edgecrack_runtime")
 PARITY_MISSED = 3
 VERDICTS = {True: "passed", False: "MISSED", None: "unproven"}
 

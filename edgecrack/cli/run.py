@@ -7,7 +7,7 @@ import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import VERDICTS, figure, print_json, print_table
-from edgecrack.folders import default_model
+from edgecrack.folders import default_model_for_footage
 from edgecrack.running.index import DONE, ArchiveResult
 from edgecrack.running.summary import RunResult
 from edgecrack_runtime.parity import BUDGETS
@@ -84,7 +84,9 @@ def run(
     if not video and (many["jobs"] > 1 or many["scheduler"] or many["resume"]):
         raise click.UsageError("--jobs, --scheduler and --resume go with --video.")
     arguments.update(
-        model=model or default_model(), overlay=not no_overlay, reference=not no_reference
+        model=model or default_model_for_footage(),
+        overlay=not no_overlay,
+        reference=not no_reference,
     )
     if len(video) > 1 or any(map(Path.is_dir, video)) or many["scheduler"] or many["resume"]:
         if single["preview"]:

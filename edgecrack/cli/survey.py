@@ -7,7 +7,7 @@ import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.folders import default_model
+from edgecrack.folders import default_model_for_footage
 from edgecrack.surveying.outputs.report import REPORT_FILE
 from edgecrack.surveying.summary import SurveyResult
 from edgecrack.workflows.check_rig import RigCheck
@@ -67,7 +67,7 @@ def survey(
     video: tuple[Path, ...], model: str | None, check_rig: bool, as_json: bool, **arguments: Any
 ) -> None:
     """Measure the cracking of each section of a road, and map it."""
-    model = model or default_model()
+    model = model or default_model_for_footage()
     if check_rig:
         check = edgecrack.check_rig(video, model=model, **{k: arguments[k] for k in _FOR_THE_CHECK})
         (print_json if as_json else _print_check)(check)

@@ -24,15 +24,34 @@ class Decision:
     passed_over: tuple[str, ...] = ()
 
 
-def choose(model: StoredModel, engine: str, precision: str, workload: Workload) -> Decision:
-    decision = _decide(model, engine, precision, workload)
+def choose(
+    model: StoredModel,
+    engine: str,
+    precision: str,
+    workload: Workload,
+    *,
+    after: Choice | None = None,
+) -> Decision:
+    """`after` has missed parity on the user's footage, so only a more exact precision will do."""
+    matching = more_exact(model, engine, after) if after else _matching(model, engine, precision)
+    decision = _decide(model, matching, precision, workload)
     if engine == "auto" and model.onnx_files and (reason := why_the_gpu_is_idle()):
         return replace(decision, passed_over=(f"TensorRT is not used. {reason}",))
     return decision
 
 
-def _decide(model: StoredModel, engine: str, precision: str, workload: Workload) -> Decision:
-    matching = _matching(model, engine, precision)
+def more_exact(model: StoredModel, engine: str, than: Choice) -> list[Choice]:
+    precisions = PRECISIONS[: PRECISIONS.index(than.precision)]
+    return [
+        choice
+        for choice in choices_for(model, engine)
+        if choice.precision in precisions and not _missed_at_export(model, choice)
+    ]
+
+
+def _decide(
+    model: StoredModel, matching: list[Choice], precision: str, workload: Workload
+) -> Decision:
     sound = [choice for choice in matching if not _missed_at_export(model, choice)]
     # Naming a precision, or the one file that holds it, overrules the gate.
     insisted = precision != "auto" or model.path.is_file()

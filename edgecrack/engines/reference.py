@@ -1,6 +1,6 @@
 """What deployed models are compared with. It always runs on the CPU."""
 
-from edgecrack.engines import card_at
+from edgecrack.engines import Choice, card_at, open_engine
 from edgecrack_runtime.engines import Engine
 from edgecrack_runtime.errors import has_extra
 from edgecrack_runtime.store import StoredModel
@@ -18,6 +18,14 @@ def open_reference(model: StoredModel, size: int | None = None) -> tuple[str, En
 
         return TORCH, TorchEngine(load_network(origin), card_at(model, size))
     return open_onnx_reference(model, size)
+
+
+def open_cheapest_reference(model: StoredModel, beside: Choice, size: int | None) -> Engine | None:
+    """FP32 from a library that is loaded anyway, if there is one. Export proved them all equal."""
+    if beside.engine in ("openvino", "onnxruntime") and "fp32" in model.onnx_files:
+        return open_engine(model, Choice(beside.engine, "fp32"), size=size, streaming=False)
+    opened = open_onnx_reference(model, size) or open_reference(model, size)
+    return opened[1] if opened else None
 
 
 def open_onnx_reference(model: StoredModel, size: int | None) -> tuple[str, Engine] | None:

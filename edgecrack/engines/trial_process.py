@@ -10,7 +10,7 @@ from pathlib import Path
 
 from edgecrack.engines import Choice, open_engine
 from edgecrack.engines.reference import open_onnx_reference, open_reference
-from edgecrack.engines.trials import Workload
+from edgecrack.engines.trials import WARNINGS_FILE, Workload
 from edgecrack.engines.try_out import reference_on, trial_frames, try_out
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import Engine
@@ -44,7 +44,10 @@ def _nearest_reference(
 
 if __name__ == "__main__":
     request = json.loads(sys.argv[1])
-    logging.basicConfig(format="%(message)s")
+    printed, passed_on = logging.StreamHandler(), logging.FileHandler(WARNINGS_FILE, "w", "utf-8")
+    printed.addFilter(lambda record: record.levelno < logging.WARNING)
+    passed_on.setLevel(logging.WARNING)
+    logging.basicConfig(format="%(message)s", handlers=[printed, passed_on])
     logging.getLogger("edgecrack_runtime").setLevel(request["log_level"])
     frame_size = request["frame_size"] and Size(*request["frame_size"])
     with suppress(KeyboardInterrupt):

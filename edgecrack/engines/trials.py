@@ -20,6 +20,11 @@ from edgecrack_runtime.jetson import offline_cores_warning
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.store import StoredModel
 
+log = logging.getLogger(__name__)
+
+WARNINGS_FILE = "warnings.txt"
+"""Where the other process leaves its warnings, for this one to log."""
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -78,6 +83,9 @@ def try_apart(
         command = [sys.executable, "-m", "edgecrack.engines.trial_process", json.dumps(request)]
         status = subprocess.run(command, cwd=empty, stdout=subprocess.DEVNULL, check=False)
         reports = {file.stem: json.loads(file.read_bytes()) for file in Path(empty).glob("*.json")}
+        for file in Path(empty).glob(WARNINGS_FILE):
+            for line in file.read_text(encoding="utf-8").splitlines():
+                log.warning(line)
     trials = {c: Trial(**reports[c.precision]) for c in choices if c.precision in reports}
     for choice, trial in trials.items():
         if trial.lasting:
@@ -92,8 +100,12 @@ def try_apart(
 
 def _recall(model: StoredModel, choice: Choice, workload: Workload) -> Trial | None:
     file = _cache_file(model, choice, workload)
-    with suppress(OSError, ValueError, TypeError):
-        return Trial(**json.loads(file.read_bytes()))
+    with suppress(OSError, ValueError, TypeError, RecursionError):
+        match trial := Trial(**json.loads(file.read_bytes())):
+            case Trial(int(ms) | float(ms), bool() | None, None) if 0 < ms < 1e9:
+                return trial
+            case Trial(None, False | None, str()):
+                return trial
     return None
 
 

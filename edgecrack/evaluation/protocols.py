@@ -48,6 +48,13 @@ class Protocol:
     def from_levels(self, levels: Levels, label: Mask) -> Drawing:
         return Drawing(label, (np.arange(256) / 255 > self.threshold)[levels], grades_of(levels))
 
+    def from_probabilities(self, probabilities: Floats, label: Mask, card: Card) -> Drawing:
+        """Of a large picture as it is deployed, at its finest scale."""
+        size, mask = size_of(label), probabilities > self.threshold_for(card)
+        with np.errstate(divide="ignore"):
+            grades = grades_of_logits(np.log(probabilities) - np.log1p(-probabilities))
+        return Drawing(label, mask_at_size(mask, size), grades_at_size(grades, size))
+
     def from_logits(self, logits: Floats, label: Mask, card: Card) -> Drawing:
         """Of the network's own output, and the label at the photograph's size."""
         size = size_of(label)

@@ -7,7 +7,7 @@ from edgecrack.engines import Choice
 from edgecrack.engines.reference import open_reference
 from edgecrack.running.summary import RunResult
 from edgecrack_runtime.engines import masks_of
-from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Parity, Reference
+from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Agreement, Parity, Traced
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.statistics import TopologyMeans
 from edgecrack_runtime.store import StoredModel
@@ -24,26 +24,32 @@ def with_parity(
     view: View,
     sample: SampleSink,
 ) -> RunResult:
+    """A miss is left to the caller, who may be able to mend it."""
     if (opened := open_reference(model, size)) is None:
         log.warning("Parity was not measured: that needs the weights or the FP32 file.")
         return replace(result, parity=Parity(None, None, None, None, None, 0, None))
+    agreement, means = Agreement(), {"deployed": TopologyMeans(), "reference": TopologyMeans()}
     with opened[1] as engine:
-        reference = Reference(opened[0], list(masks_of(view.through(engine), sample.images())))
-    masks = list(sample.masks())
-    budget = BUDGETS[deployed.precision]
-    parity = reference.compare(masks, budget)
-    if parity.passed is None:
+        expected = masks_of(view.through(engine), sample.images())
+        for *masks, frame_size in zip(sample.masks(), expected, sample.frame_sizes, strict=True):
+            agreement.add(*map(Traced, masks))
+            for mean, mask in zip(means.values(), masks, strict=True):
+                mean.add(view.measure(mask, frame_size))
+    parity = agreement.parity(opened[0], BUDGETS[deployed.precision])
+    sample_topology = {name: mean.per_frame() for name, mean in means.items()}
+    return replace(result, parity=parity, sample_topology=sample_topology)
+
+
+def warn_of(parity: Parity, deployed: Choice) -> None:
+    if parity.reference and parity.passed is None:
         log.warning(
-            f"Parity is unproven: the reference found under {MIN_CENTRELINE_PX} pixels of crack "
+            f"Parity is unproven: there are under {MIN_CENTRELINE_PX} pixels of crack "
             f"centreline in the {parity.frames} frames compared."
         )
-    elif not parity.passed:
-        advice = "Use --precision fp32"
-        if deployed.precision == "int8":
-            advice += ", or export with --int8 and this footage as --calibration"
+    elif parity.passed is False:
+        advice = {
+            "fp32": "Try another --engine",
+            "int8": "Use --precision auto, or export with --int8 and this footage as --calibration",
+        }.get(deployed.precision, "Use --precision auto")
+        budget = BUDGETS[deployed.precision]
         log.warning(f"On this footage {deployed} misses its parity budget ({budget}). {advice}.")
-    sample_topology = {
-        name: TopologyMeans(map(view.measure, each, sample.frame_sizes)).per_frame()
-        for name, each in (("deployed", masks), ("reference", reference.masks))
-    }
-    return replace(result, parity=parity, sample_topology=sample_topology)

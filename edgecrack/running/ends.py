@@ -14,10 +14,12 @@ from edgecrack_runtime.sources.camera import CameraSource
 from edgecrack_runtime.sources.images import ImageSource
 
 CAMERA_SEGMENT_S = 600.0
+_ADDRESS = re.compile(r"(?i)[a-z]{3,}:[/\\]|[^/\\]+:[^/\\]\S*@|.*[?&;\s][\w.-]+=")
+"""By its scheme, its credentials, or the settings of a query or a pipeline."""
 
 
 def file_path(name: str | Path) -> Path:
-    if re.match(r"(?i)[a-z]{3,}:[/\\]|[^/\\]+:[^/\\]\S*@", str(name)) and not Path(name).exists():
+    if _ADDRESS.match(str(name)) and not Path(name).exists():
         # Not quoted, for it may hold a password.
         raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
     return Path(name)

@@ -1,7 +1,7 @@
 """An archive's index: which video's results lie in which folder, and how each run went."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, fields, replace
+from dataclasses import asdict, astuple, dataclass, field, fields, replace
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -67,6 +67,7 @@ class ArchiveResult:
     frames: int
     skipped: int
     videos: list[Entry]
+    warnings: list[str] = field(default_factory=list)
 
 
 def write_index(result: ArchiveResult, archive: Path) -> None:

@@ -10,6 +10,7 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.region import WHOLE_FRAME, Region
 
 Roi = Sequence[float] | Sequence[Sequence[float]]
+LARGEST_COUNT = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,10 @@ def checked_options(
 
 
 def whole_number(option: str, value: Any) -> int:
-    if not isinstance(value, Integral) or value < 1:
-        raise EdgecrackError(f"{option} must be a whole number, 1 or more, not {value!r}.")
+    if not isinstance(value, Integral) or not 1 <= int(value) <= LARGEST_COUNT:
+        raise EdgecrackError(
+            f"{option} must be a whole number from 1 to {LARGEST_COUNT:,}, not {value!r}."
+        )
     return int(value)
 
 

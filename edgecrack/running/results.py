@@ -1,47 +1,130 @@
 """A run's results folder: which files are ours, and when they may be replaced."""
 
+import csv
 import json
 import os
 import re
-import sys
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from edgecrack import folders
+from edgecrack.locking import locked
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sinks.table import csv_bytes
 
 SUMMARY_FILE = "summary.json"
 TABLE_FILE = "frames.csv"
 INDEX_FILE = "index.csv"
 UNFINISHED_FILE = ".unfinished"
-_FIXED_NAMES = (SUMMARY_FILE, TABLE_FILE, "overlay.mp4", "overlays", "masks")
+_PICTURE_SUFFIXES = {"overlays": ".jpg", "masks": ".png"}
 OVERLAY_NAME = re.compile(r"overlay(-\d{6,})?\.mp4")
+_FRAME_NUMBER = re.compile(r"0\d{5}|[1-9]\d{5,6}")
+"""Up to four days of video. Eight digits are more likely a date."""
 _RESERVED_BYTES = 256 << 10
 
 
 def result_names(folder: Path | None) -> list[str]:
-    """All that a run may have written there, present or not."""
-    found = folder.glob("overlay-*.mp4") if folder else ()
-    segments = [path.name for path in found if OVERLAY_NAME.fullmatch(path.name)]
-    return [*_FIXED_NAMES, *sorted(segments, key=lambda name: (len(name), name))]
+    """The files and subfolders that a run may have written there, present or not."""
+    segments: list[str] = []
+    if folder and (found := {path.name for path in folder.glob("overlay-*.mp4")}):
+        # Each is named after a frame. Any other is the user's, such as a copy with a date.
+        named = (f"overlay-{row['frame']:0>6}.mp4" for row in _rows(folder))
+        segments = [name for name in named if name in found]
+    return [SUMMARY_FILE, TABLE_FILE, "overlay.mp4", *_PICTURE_SUFFIXES, *segments]
 
 
-def check_results_folder(out: Path | None, source: Path | None, overwrite: bool) -> None:
+def own_files(folder: Path) -> list[str]:
+    """All that `--overwrite` removes of a run. The table tells which are ours, so it goes last."""
+    return [*_own_pictures(folder), *reversed(result_names(folder))]
+
+
+def check_results_folder(
+    out: Path | None, source: Path | None, overwrite: bool, images: Sequence[Path] = ()
+) -> None:
+    """Changes nothing. `images` are the source's, if it is no video."""
     if out is None:
         return
-    earlier = read_summary(out)
-    if is_archive(earlier):
+    folders.check_output(out, (), overwrite)
+    if is_archive(read_summary(out)):
         raise EdgecrackError(f"{out} holds an archive. Pass --resume, or choose another --out.")
     for path in (out / name for name in result_names(out)):
         if source and source.resolve().is_relative_to(path.resolve()):
             raise EdgecrackError(f"The results would replace {source}. Choose another --out.")
         # A dataset's labels lie in `masks/` too, and are not ours to replace.
-        ours = path.name in earlier.get("files", ()) or (out / UNFINISHED_FILE).exists()
-        if path.is_dir() and not ours:
+        if path.is_dir() and not _was_written(path):
             raise EdgecrackError(f"{path} was not written by a run. Choose another --out.")
     folders.check_output(out, result_names(out), overwrite)
+    ours = set(_own_pictures(out))
+    stems = {name.casefold() for image in images for name in (image.stem, image.name)}
+    for subfolder, suffix in _PICTURE_SUFFIXES.items():
+        in_the_way = [
+            path
+            for path in (out / subfolder).glob(f"*{suffix}")
+            if f"{subfolder}/{path.name}" not in ours
+            and (path.stem.casefold() in stems if images else _FRAME_NUMBER.fullmatch(path.stem))
+        ]
+        refuse_to_replace(in_the_way, spare=was_cut_short(out))
+
+
+def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
+    """`spare` of them may be ours all the same."""
+    if len(paths) > spare:
+        raise EdgecrackError(
+            f"{min(paths)} is not among the earlier results, and the new ones could replace it. "
+            "Move it, or choose another --out."
+        )
+
+
+def was_cut_short(folder: Path) -> bool:
+    """The end can then have come between a picture and the row that would name it."""
+    return (folder / UNFINISHED_FILE).exists() or read_summary(folder).get("complete") is False
+
+
+def _was_written(subfolder: Path) -> bool:
+    listed = read_summary(subfolder.parent).get("files")
+    is_listed = isinstance(listed, list) and subfolder.name in listed
+    return is_listed or subfolder.with_name(UNFINISHED_FILE).exists()
+
+
+def _own_pictures(folder: Path) -> Iterator[str]:
+    """Those that a row of the table names."""
+    for subfolder, suffix in _PICTURE_SUFFIXES.items():
+        if not ((folder / subfolder).is_dir() and _was_written(folder / subfolder)):
+            continue
+        found = {_as_in_a_row(p.stem): p.name for p in (folder / subfolder).glob(f"*{suffix}")}
+        names = [r["name"] if not r["time_s"] else f"{r['frame']:0>6}" for r in _rows(folder)]
+        namesakes = Counter(Path(name).stem.casefold() for name in names)
+        for name in names:
+            stem = Path(name).stem
+            # Images that share a stem keep their extension, with `_` after it if that is taken.
+            stems = [stem] * (namesakes[stem.casefold()] == 1) + [name, f"{name}_"]
+            if own := next((each for each in stems if each in found), None):
+                yield f"{subfolder}/{found.pop(own)}"
+        unnamed = [name for stem, name in found.items() if _FRAME_NUMBER.fullmatch(stem)]
+        if len(unnamed) == 1 and was_cut_short(folder):
+            yield f"{subfolder}/{unnamed[0]}"
+
+
+def _as_in_a_row(name: str) -> str:
+    return next(csv.reader([csv_bytes([[name]]).decode()]))[0]
+
+
+def _rows(folder: Path) -> Iterator[dict[str, str]]:
+    return table_rows(folder / TABLE_FILE, "frame", "name", "time_s")
+
+
+def table_rows(table: Path, *columns: str) -> Iterator[dict[str, str]]:
+    """As many as can be read with all those columns."""
+    with (
+        suppress(OSError, ValueError, csv.Error),
+        table.open(encoding="utf-8-sig", newline="") as f,
+    ):
+        for row in csv.DictReader(f):
+            if all(row.get(column) is not None for column in columns):
+                yield row
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -57,42 +140,26 @@ def is_archive(summary: dict[str, Any]) -> bool:
 
 
 @contextmanager
-def claimed(out: Path | None, names: Sequence[str], overwrite: bool) -> Iterator[Path]:
-    """A folder without any of `names`, which no other command can claim meanwhile.
+def claimed(
+    out: Path | None, earlier: Callable[[Path], Sequence[str]], overwrite: bool
+) -> Iterator[Path]:
+    """A folder cleared of the `earlier` results in it, which no other command can claim meanwhile.
 
     A marker says that it is ours until its summary does, and holds room for that on a full disk.
     """
+    # Asked before the marker is made, which would pass for that of a run that was killed.
+    names = earlier(out) if out else ()
     folders.check_output(out, names, overwrite)
     folder = folders.claim_output(out, folders.RESULTS, (), overwrite)
     marker = folder / UNFINISHED_FILE
-    with marker.open("ab", buffering=0) as file:
-        _lock(file, folder)
-        try:
-            folders.claim_output(folder, folders.RESULTS, names, overwrite)
-            file.truncate(0)
-            file.write(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
-            yield folder
-        finally:
-            file.close()
-            if (folder / SUMMARY_FILE).exists():
-                marker.unlink(missing_ok=True)
+    with locked(marker, keep=lambda: not (folder / SUMMARY_FILE).exists()) as file:
+        folders.claim_output(folder, folders.RESULTS, names, overwrite)
+        file.truncate(0)
+        file.write(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
+        yield folder
 
 
 def make_room(folder: Path) -> None:
     """For the summary of a claimed folder."""
     with suppress(OSError):
         os.truncate(folder / UNFINISHED_FILE, 0)
-
-
-def _lock(marker: BinaryIO, folder: Path) -> None:
-    """Windows needs no lock: it deletes no file that is open. Some network disks have none."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with suppress(OSError):
-            try:
-                fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise EdgecrackError(
-                    f"Another command is writing to {folder}. Wait for it, or choose another --out."
-                ) from None

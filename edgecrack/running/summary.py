@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from edgecrack.engines.deployment import ParityMissedError
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.sources import Gap
@@ -36,12 +37,13 @@ class RunResult:
     duration_s: float | None = None
     cut_short_by: str | None = None
     gaps: list[Gap] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 def in_words(stopped_by: BaseException | None) -> str | None:
     if isinstance(stopped_by, KeyboardInterrupt):
         return "Ctrl-C or SIGTERM"
-    if isinstance(stopped_by, EdgecrackError):
+    if isinstance(stopped_by, EdgecrackError | ParityMissedError):
         return str(stopped_by)
     # Its text may quote a camera's address.
     return f"A fault in edgecrack ({type(stopped_by).__name__})" if stopped_by else None

@@ -15,10 +15,13 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from edgecrack.engines import Choice
 from edgecrack.folders import PACKAGE
-from edgecrack.workflows.run import run
+from edgecrack.running.options import RunOptions
+from edgecrack.running.single import Request, run_one
 from edgecrack_runtime.errors import EdgecrackError
 
 _lock = threading.Lock()
@@ -34,7 +37,7 @@ class Outcome:
 
 
 def run_apart(archive_run: str, arguments: dict[str, Any]) -> Outcome:
-    """`run(**arguments)`, whose paths are absolute."""
+    """`arguments` are `out` and the fields of a Request, as plain values with absolute paths."""
     watched, held = os.pipe()
     try:
         with _lock:
@@ -67,6 +70,11 @@ def stop(archive_run: str) -> None:
             os.write(held, b".")
 
 
+def _run(out: str, options: dict[str, Any], start_with: list[str], **others: Any) -> None:
+    request = Request(options=RunOptions(**options), start_with=Choice(*start_with), **others)
+    run_one(request, Path(out), overwrite=True)
+
+
 def main() -> None:
     def interrupt_once(*_: object) -> None:
         if not interrupted.is_set():
@@ -85,7 +93,7 @@ def main() -> None:
             signal.signal(number, interrupt_once)
         threading.Thread(target=watch_parent, daemon=True).start()
         try:
-            run(**json.loads(sys.argv[1]))
+            _run(**json.loads(sys.argv[1]))
         except EdgecrackError as error:
             problem = str(error)
         except OSError as error:

@@ -23,7 +23,7 @@ class Workers(Protocol):
         """Calls it where the videos will be run."""
 
     def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, Outcome]]:
-        """Takes the arguments of `edgecrack.run`, and gives outcomes by position as they come."""
+        """Takes the arguments of `run_apart`, and gives outcomes by position as they come."""
 
     def close(self) -> None:
         """Stops what is still running, in good order."""

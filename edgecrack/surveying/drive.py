@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edgecrack.surveying.outputs.public_names import public_names
 from edgecrack.surveying.tracks.times import seconds_of
 from edgecrack_runtime.arrays import RgbImage, size_of
 from edgecrack_runtime.errors import EdgecrackError
@@ -32,13 +33,14 @@ class Drive:
     def __init__(self, videos: Sequence[Path]) -> None:
         if not videos:
             raise EdgecrackError("A survey needs a video.")
+        self._sources = [VideoSource(video) for video in videos]
         for index, video in enumerate(videos):
             if video.resolve() in (each.resolve() for each in videos[:index]):
                 raise EdgecrackError(f"{video} is named twice, and would be counted twice.")
-        self._sources = [VideoSource(video) for video in videos]
         first = self._sources[0]
         self.frame_size, self.rate = first.frame_size, float(first.rate)
         self.labels = [each.label for each in self._sources]
+        self._names = public_names(videos)
         for each in self._sources:
             if each.frame_size != first.frame_size:
                 raise EdgecrackError(
@@ -61,6 +63,7 @@ class Drive:
 
     def shots(self) -> Generator[Shot, None, None]:
         """A file that breaks off is noted in `problems`, and the next one goes on."""
+        self.problems.clear()
         end_s, latest = (
             0.0,
             deque[tuple[float, NDArray[np.int16]]](maxlen=round(_REPEATED_S * self.rate) + 2),
@@ -82,7 +85,7 @@ class Drive:
                         if (time_s := start_s + within_s) >= new_from_s:
                             end_s = time_s + step_s
                             latest.append((time_s, glimpse))
-                            yield Shot(frame.image, time_s, source.label, within_s)
+                            yield Shot(frame.image, time_s, self._names[index], within_s)
             except EdgecrackError as error:
                 self.problems.append(str(error))
                 end_s = max(end_s, start_s + source.duration_s)

@@ -8,12 +8,11 @@ from edgecrack_runtime.store import StoredModel
 
 log = logging.getLogger(__name__)
 
-RENDERED_ONLY = "this model has seen rendered roads only, so do not trust it on real ones."
-
 
 def announce(verb: str, model: StoredModel, how: str) -> None:
-    warning = f" Warning: {RENDERED_ONLY}" if model.card.rendered_only else ""
-    log.info(f"{verb} {model_label(model)} ({model.card.architecture.name}) {how}.{warning}")
+    log.info(f"{verb} {model_label(model)} ({model.card.architecture.name}) {how}.")
+    if model.card.rendered_only:
+        log.warning("This model has seen rendered roads only, so do not trust it on real ones.")
 
 
 def announce_run(model: StoredModel, decision: Decision) -> None:

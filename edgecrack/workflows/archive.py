@@ -21,6 +21,7 @@ from edgecrack.running.index import (
     read_index,
     write_index,
 )
+from edgecrack.running.logged_warnings import logged_warnings
 from edgecrack.running.options import Roi, checked_options, whole_number
 from edgecrack.running.results import (
     INDEX_FILE,
@@ -28,7 +29,7 @@ from edgecrack.running.results import (
     check_results_folder,
     claimed,
     make_room,
-    result_names,
+    own_files,
 )
 from edgecrack.running.videos import Video, find_videos
 from edgecrack.running.workers import Cluster, OwnCores
@@ -82,6 +83,7 @@ def run_archive(
         "precision": precision,
         **asdict(options),
         "size": stored.card.preprocessing.at_size(options.size).size,
+        "multiscale": options.size is None and not options.tile,
     }
     folder = Path(out) if out is not None else _newest_archive() if resume else None
     earlier = _check_folder(folder, settings, resume, overwrite)
@@ -89,17 +91,18 @@ def run_archive(
         _check_replacing(folder, earlier, found)
 
     with (
+        logged_warnings() as warnings,
         ExitStack() as holding,
         closing(Cluster(scheduler) if scheduler else OwnCores(int(jobs))) as workers,
     ):
-        # Once, so that every video's numbers come from the same arithmetic.
+        # Once, so that every video's numbers come from the same arithmetic, if that passes on it.
         model_path, paths = (
             stored.path.absolute(),
             [each.path for each in found if each.fingerprint],
         )
         question = partial(_decide, model_path, engine, precision, options.size, paths[:1])
         announce_run(stored, decision := workers.ask(question))
-        replaced = [] if earlier else [*result_names(folder), INDEX_FILE]
+        replaced = (lambda _: []) if earlier else (lambda at: [*own_files(at), INDEX_FILE])
         folder = holding.enter_context(claimed(folder, replaced, overwrite))
         if not resume:
             _remove(folder, earlier)
@@ -121,15 +124,20 @@ def run_archive(
                 frames=sum(each.frames for each in entries.values()),
                 skipped=skipped,
                 videos=list(entries.values()),
+                warnings=list(warnings),
             )
             write_index(result, folder)
             return result
 
-        shared = {"model": str(model_path), **decision.choice._asdict(), **asdict(options)}
+        shared = {
+            "model": str(model_path),
+            "engine": engine,
+            "precision": precision,
+            "start_with": decision.choice,
+            "options": asdict(options),
+        }
         tasks = [
-            {"video": e.source, "out": str(folder.absolute() / e.folder), "overwrite": True}
-            | shared
-            for e in to_do
+            {"video": e.source, "out": str(folder.absolute() / e.folder)} | shared for e in to_do
         ]
         open_entries, stored_s = dict(enumerate(to_do)), time.monotonic()
         store()
@@ -188,7 +196,7 @@ def _check_folder(
     changes = [
         f"{key} was {earlier.settings.get(key)} and is {value}"
         for key, value in settings.items()
-        if earlier.settings.get(key) != value and key != "reference"
+        if earlier.settings.get(key, value) != value and key != "reference"
     ]
     if resume and changes:
         raise EdgecrackError(
@@ -220,7 +228,7 @@ def _check_replacing(folder: Path, earlier: Sequence[Entry], videos: Sequence[Vi
 def _remove(folder: Path, earlier: Sequence[Entry]) -> None:
     for own in (folder / entry.folder for entry in earlier):
         if own.is_dir():
-            with claimed(own, result_names(own), overwrite=True):
+            with claimed(own, own_files, overwrite=True):
                 pass
             (own / UNFINISHED_FILE).unlink()
             with suppress(OSError):  # The user's own files stay, and their folder with them.

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from edgecrack import folders
 from edgecrack.data.render import render_drive
-from edgecrack.running.results import check_results_folder, result_names
+from edgecrack.running.results import check_results_folder, claimed, own_files
 from edgecrack.running.summary import RunResult
 from edgecrack.workflows.run import run
 from edgecrack_runtime.arrays import Size
@@ -28,17 +27,15 @@ def demo(*, out: str | Path | None = None, overwrite: bool = False) -> RunResult
 
     folder = None if out is None else Path(out)
     check_results_folder(folder, None, overwrite)
-    names = (*result_names(folder), CLIP_FILE, PICTURE_FILE)
-    folder = folders.claim_output(folder, folders.RESULTS, names, overwrite)
-    clip = folder / CLIP_FILE
     with (
-        closing(VideoWriter(clip, SIZE, RATE)) as writer,
+        claimed(folder, lambda at: [*own_files(at), CLIP_FILE, PICTURE_FILE], overwrite) as folder,
+        closing(VideoWriter(clip := folder / CLIP_FILE, SIZE, RATE)) as writer,
         progress_bar("Rendering a road", FRAMES) as advance,
     ):
         for index, (image, _) in enumerate(render_drive(0, SIZE, FRAMES)):
             writer.write(image, index / RATE)
             advance()
-    result = run(clip, out=folder)
+    result = run(clip, out=folder, overwrite=True)
     _side_by_side(clip, folder / "overlay.mp4").save(folder / PICTURE_FILE, quality=85)
     return result
 

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack import folders
+from edgecrack.running.results import claimed
+from edgecrack.surveying.outputs.folder import check_survey_folder, own_files
 from edgecrack.surveying.rendered.filming import Mount, Pose, photograph, write_video
 from edgecrack.surveying.rendered.road import Road
 from edgecrack.surveying.summary import SurveyResult
-from edgecrack.workflows.survey import RESULT_FILES, survey
+from edgecrack.workflows.survey import survey
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import require_extra
 from edgecrack_runtime.progress import track
@@ -27,10 +28,22 @@ _ORIGIN_DEG, _M_PER_DEGREE = (-30.0, 10.0), 110_000
 def demo_survey(*, out: str | Path | None = None, overwrite: bool = False) -> SurveyResult:
     """Render a drive with its rig and its track, and survey it with the bundled model."""
     require_extra("survey", "A survey")
-    names = (*RESULT_FILES, VIDEO_FILE, RIG_FILE, TRACK_FILE)
-    folder = folders.claim_output(
-        None if out is None else Path(out), folders.RESULTS, names, overwrite
+    folder = None if out is None else Path(out)
+    check_survey_folder(folder, overwrite)
+    inputs = VIDEO_FILE, RIG_FILE, TRACK_FILE
+    with claimed(folder, lambda at: [*own_files(at), *inputs], overwrite) as folder:
+        _render(folder)
+    return survey(
+        folder / VIDEO_FILE,
+        rig=folder / RIG_FILE,
+        gps=folder / TRACK_FILE,
+        section_m=SECTION_M,
+        out=folder,
+        overwrite=True,
     )
+
+
+def _render(folder: Path) -> None:
     road, times_s = Road(0, LENGTH_M, WEAR), np.arange(0, 60, 1 / RATE)
     along_m = 10 * times_s + 6 * np.sin(times_s / 2.5) - 1
     poses = [
@@ -45,13 +58,6 @@ def demo_survey(*, out: str | Path | None = None, overwrite: bool = False) -> Su
     (folder / RIG_FILE).write_text(MOUNT.toml(), encoding="utf-8")
     (folder / TRACK_FILE).write_text(
         _gpx(along_m[: len(poses) + RATE : RATE].tolist()), encoding="utf-8"
-    )
-    return survey(
-        folder / VIDEO_FILE,
-        rig=folder / RIG_FILE,
-        gps=folder / TRACK_FILE,
-        section_m=SECTION_M,
-        out=folder,
     )
 
 

@@ -8,22 +8,25 @@ from typing import Any
 
 from edgecrack import folders
 from edgecrack.engines import card_at, open_engine
-from edgecrack.engines.choosing import choose
-from edgecrack.engines.trials import Workload
+from edgecrack.engines.deployment import Deployment, Footage
 from edgecrack.evaluation.cases import predict
 from edgecrack.evaluation.held_out import select
 from edgecrack.evaluation.protocols import find_protocol
 from edgecrack.evaluation.report import CURVE, SHEET, TABLE, report
 from edgecrack.evaluation.saved import open_pairs, read_pairs
 from edgecrack.evaluation.scoring import CrackFree
+from edgecrack.running.options import whole_number
 from edgecrack.workflows.announce import announce_run
+from edgecrack_runtime.engines import masks_of
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_atomically, write_json
+from edgecrack_runtime.view import WHOLE, view_for
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RESULT_FILES = ("summary.json", TABLE, CURVE, SHEET)
+_PARITY_IMAGES = 16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,20 +115,29 @@ def evaluate(
         subject = {"data": str(predictions)}
     elif data is not None and predictions is None:
         stored = folders.find_model(model)
+        size = None if size is None else whole_number("--size", size)
         card = card_at(stored, size)
         threshold = rules.threshold_for(card)
-        decision = choose(stored, engine, precision, Workload(size))
-        announce_run(stored, decision)
+        view = view_for(stored.card, size) if rules.as_deployed else WHOLE
+        deployment = Deployment(
+            stored, engine, precision, size, Footage(streaming=False), view=view
+        )
+        announce_run(stored, deployment.decision)
         chosen = select(Path(data), stored, split, Path(split_file) if split_file else None, values)
         log.info(f"Scoring {chosen.description}.")
-        with open_engine(stored, decision.choice, size=size, streaming=False) as running:
-            cases = predict(chosen.samples, running, card, rules)
+        if deployment.can_step_up:
+            spread = chosen.samples[:: -(-len(chosen.samples) // _PARITY_IMAGES)]
+            with deployment:
+                for _ in masks_of(deployment, (sample.read()[0] for sample in spread)):
+                    pass
+        with open_engine(stored, deployment.choice, size=size, streaming=False) as running:
+            cases = predict(chosen.samples, running, card, rules, view)
             tally, files = report(cases, len(chosen.samples), rules, threshold)
         subject = {
             "data": str(data),
             "model": folders.model_label(stored),
-            "engine": decision.choice.engine,
-            "engine_precision": decision.choice.precision,
+            "engine": deployment.choice.engine,
+            "engine_precision": deployment.choice.precision,
             "size": card.preprocessing.size,
             "split": split,
             "split_origin": chosen.origin,

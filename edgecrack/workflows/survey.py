@@ -3,22 +3,22 @@
 import logging
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from edgecrack import folders
-from edgecrack.engines import open_engine
-from edgecrack.engines.choosing import choose
-from edgecrack.engines.trials import Workload
+from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError
 from edgecrack.running.ending import Ending
+from edgecrack.running.logged_warnings import logged_warnings
 from edgecrack.running.options import whole_number
 from edgecrack.running.results import SUMMARY_FILE, claimed
 from edgecrack.running.summary import in_words
 from edgecrack.surveying.doubts import doubts_of
 from edgecrack.surveying.measuring import Measurer
 from edgecrack.surveying.odometer import Odometer
-from edgecrack.surveying.outputs.ledger import MAP_FILES, PICTURES, TABLE_FILE, Ledger
+from edgecrack.surveying.outputs.folder import RESULT_FILES, check_survey_folder, own_files
+from edgecrack.surveying.outputs.ledger import Ledger
 from edgecrack.surveying.outputs.report import REPORT_FILE, write_report
 from edgecrack.surveying.plan import Plan, Videos, checked_number
 from edgecrack.surveying.registration import Matcher
@@ -31,10 +31,10 @@ from edgecrack.surveying.tracks.times import seconds_of
 from edgecrack.workflows.announce import announce_run
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_json
+from edgecrack_runtime.store import StoredModel
 
 log = logging.getLogger(__name__)
 
-RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *MAP_FILES, PICTURES)
 _MOST_OFFSET_S = 4e9
 
 
@@ -65,53 +65,89 @@ def survey(
         frame_spacing_m = checked_number("--frame-spacing-m", frame_spacing_m, 0.001, 1000)
     size = None if size is None else whole_number("--size", size)
     folder = None if out is None else Path(out)
-    folders.check_output(folder, RESULT_FILES, overwrite)
-    limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
-    stored = folders.find_model(model)
-    plan = Plan.of(video, rig, stored.card.preprocessing.at_size(size))
-    track = _track(plan, gps, clock_offset_s, start)
-    grid, no_widths_because = plan.strips.grid, plan.no_widths_because(limits)
+    check_survey_folder(folder, overwrite)
+    with logged_warnings() as warnings:
+        limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
+        stored = folders.find_model(model)
+        plan = Plan.of(video, rig, stored.card.preprocessing.at_size(size))
+        job = _Job(
+            plan=plan,
+            model=stored,
+            limits=limits,
+            gps=None if gps is None else str(gps),
+            track=_track(plan, gps, clock_offset_s, start),
+            frame_spacing_m=frame_spacing_m,
+            section_m=section_m,
+            warnings=warnings,
+        )
+        footage = Footage(plan.strips.size, repeatable=True)
+        deployment = Deployment(stored, engine, precision, size, footage)
+        announce_run(stored, deployment.decision)
+        while True:
+            with deployment, claimed(folder, own_files, overwrite) as folder:
+                if result := _attempt(job, deployment, folder):
+                    return result
+            deployment.step_up()
+            overwrite = True
 
-    decision = choose(stored, engine, precision, Workload(size, plan.strips.size))
-    with open_engine(stored, decision.choice, size=size) as running, ExitStack() as holding:
-        announce_run(stored, decision)
-        running.prepare(plan.strips.size)
-        folder = holding.enter_context(claimed(folder, RESULT_FILES, overwrite))
-        odometer = Odometer(Matcher(plan.camera, plan.window), track, frame_spacing_m)
-        route = Route(track, grid.start_m)
-        ledger = Ledger(folder, route, grid, limits, section_m, not no_widths_because)
-        surveyor = Surveyor(plan, odometer, route, Measurer(grid, limits, section_m), ledger)
-        files = holding.enter_context(ExitStack())
+
+@dataclass(frozen=True, kw_only=True)
+class _Job:
+    plan: Plan
+    model: StoredModel
+    limits: Thresholds
+    gps: str | None
+    track: Track | None
+    frame_spacing_m: float | None
+    section_m: float
+    warnings: list[str]
+    """Those logged so far."""
+
+
+def _attempt(job: _Job, deployment: Deployment, folder: Path) -> SurveyResult | None:
+    """None if the precision misses parity on this drive, and a more exact one can take over."""
+    plan, limits, section_m = job.plan, job.limits, job.section_m
+    grid, no_widths_because = plan.strips.grid, plan.no_widths_because(limits)
+    odometer = Odometer(Matcher(plan.camera, plan.window), job.track, job.frame_spacing_m)
+    route = Route(job.track, grid.start_m)
+    ledger = Ledger(folder, route, grid, limits, section_m, not no_widths_because)
+    surveyor = Surveyor(plan, odometer, route, Measurer(grid, limits, section_m), ledger)
+    with ExitStack() as files:
         files.enter_context(ledger)
         started_s = time.perf_counter()
         ending = Ending(folder)
         with ending.noting():
-            surveyor.drive(running)
+            surveyor.drive(deployment)
             if problems := [*plan.drive.problems, *filter(None, [odometer.problem()])]:
                 raise EdgecrackError("\n".join(problems))
+        if isinstance(ending.cause, ParityMissedError) or (
+            isinstance(ending.cause, EdgecrackError | None) and deployment.missed()
+        ):
+            return None
 
         if isinstance(ending.cause, EdgecrackError | KeyboardInterrupt | None):
             files.callback(surveyor.finish)
         with ending.closing(files):
             rows = ledger.sections
+            doubts = list(doubts_of(plan, odometer))
             written = SUMMARY_FILE, REPORT_FILE
             result = SurveyResult(
                 format_version=FORMAT_VERSION,
                 videos=plan.drive.labels,
-                gps=None if gps is None else str(gps),
+                gps=job.gps,
                 out=str(folder),
                 files=[
                     name for name in RESULT_FILES if name in written or (folder / name).exists()
                 ],
                 complete=ending.cause is None,
                 cut_short_by=in_words(ending.cause),
-                model=folders.model_label(stored),
-                engine=decision.choice.engine,
-                precision=decision.choice.precision,
+                model=folders.model_label(job.model),
+                engine=deployment.choice.engine,
+                precision=deployment.choice.precision,
                 rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
                 thresholds=asdict(limits),
                 frame_size=list(plan.drive.frame_size),
-                frame_spacing_m=frame_spacing_m,
+                frame_spacing_m=job.frame_spacing_m,
                 section_m=section_m,
                 width_m=round(grid.width_m, 2),
                 mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
@@ -130,18 +166,18 @@ def survey(
                 video_s=round(odometer.time_s, 2),
                 seconds=round(time.perf_counter() - started_s, 2),
                 peak_rss_mb=round(surveyor.peak_rss_mb, 1),
-                warnings=list(doubts_of(plan, odometer)),
+                warnings=list(dict.fromkeys([*job.warnings, *doubts])),
                 sections=rows,
             )
             with ending.storing():
                 write_json(folder / SUMMARY_FILE, asdict(result))
-                write_report(folder, result, ledger.courses, stored.card)
+                write_report(folder, result, ledger.courses, job.model.card)
             if not (folder / REPORT_FILE).exists():
                 with ending.storing():
                     write_json(folder / SUMMARY_FILE, asdict(_without_report(result, ending)))
 
-    for warning in result.warnings:
-        log.warning(warning)
+    for doubt in doubts:
+        log.warning(doubt)
     ending.raise_cause(f"What was measured is kept in {folder}." if rows else None)
     return result
 
@@ -160,6 +196,9 @@ def _track(
             raise EdgecrackError("--start and --clock-offset-s go with --gps.")
         return None
     start_s = plan.drive.recorded_at_s if start is None else seconds_of(str(start))
-    if start is not None and start_s is None:
-        raise EdgecrackError(f"--start takes a time like 2026-05-31T14:03:00+02:00, not {start!r}.")
+    if start is not None and (start_s is None or not 0 <= start_s <= _MOST_OFFSET_S):
+        raise EdgecrackError(
+            f"--start takes a time like 2026-05-31T14:03:00+02:00, from 1970 to 2095, "
+            f"not {start!r}."
+        )
     return open_track(Path(gps), start_s, offset_s, plan.drive.duration_s)

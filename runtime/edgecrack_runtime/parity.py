@@ -1,5 +1,6 @@
 """How closely a deployed model's masks agree with the reference's."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from edgecrack_runtime.arrays import Mask
 from edgecrack_runtime.topology import centreline, measure
 
 MIN_CENTRELINE_PX = 500
-"""With less crack than this in the reference, agreement proves nothing."""
+"""With less crack than this on both sides, agreement proves nothing."""
 
 
 @dataclass(frozen=True)
@@ -52,44 +53,75 @@ BUDGETS = {
 }
 
 
+class Traced:
+    """A mask with its centreline and topology, which are slow to find."""
+
+    def __init__(self, mask: Mask) -> None:
+        self.mask, self.centreline, self.topology = mask, centreline(mask), measure(mask)
+
+
+class Agreement:
+    """The sums that parity is made of, gathered frame by frame."""
+
+    def __init__(self) -> None:
+        self.frames = 0
+        self._sums: defaultdict[str, float] = defaultdict(float)
+
+    @property
+    def centreline_px(self) -> float:
+        """The evidence so far. Cracks that only the deployed model draws are evidence too."""
+        return max(self._sums["line"], self._sums["reference line"])
+
+    def add(self, deployed: Traced, reference: Traced) -> None:
+        pixels = {
+            "intersection": deployed.mask & reference.mask,
+            "union": deployed.mask | reference.mask,
+            "line": deployed.centreline,
+            "line in reference": deployed.centreline & reference.mask,
+            "reference line": reference.centreline,
+            "reference line in mask": reference.centreline & deployed.mask,
+        }
+        for name, mask in pixels.items():
+            self._sums[name] += int(np.count_nonzero(mask))
+        for prefix, topology in (("", deployed.topology), ("reference ", reference.topology)):
+            self._sums[f"{prefix}length"] += topology.length_px
+            self._sums[f"{prefix}components"] += topology.components
+        self.frames += 1
+
+    def parity(self, reference: str | None, budget: Budget) -> Parity:
+        sums = self._sums
+        iou = _ratio(sums["intersection"], sums["union"])
+        precision = _ratio(sums["line in reference"], sums["line"]) or 0.0
+        recall = _ratio(sums["reference line in mask"], sums["reference line"]) or 0.0
+        cldice = _ratio(2 * precision * recall, precision + recall) or 0.0
+        length_ratio = _ratio(sums["length"], sums["reference length"])
+        passed = None
+        if self.centreline_px >= MIN_CENTRELINE_PX:
+            passed = budget.allows(iou or 0.0, cldice, length_ratio or 0.0)
+        return Parity(
+            reference=reference,
+            iou=iou,
+            cldice=None if iou is None else cldice,
+            length_ratio=length_ratio,
+            components_ratio=_ratio(sums["components"], sums["reference components"]),
+            frames=self.frames,
+            passed=passed,
+        )
+
+
 class Reference:
     """The reference's masks, measured once, against which many candidates can be judged."""
 
     def __init__(self, name: str, masks: Sequence[Mask]) -> None:
         self.name = name
         self.masks = masks
-        self._centrelines = [centreline(mask) for mask in masks]
-        self._topologies = [measure(mask) for mask in masks]
-        self.centreline_px = _count(self._centrelines)
+        self._traced = [Traced(mask) for mask in masks]
 
     def compare(self, masks: Sequence[Mask], budget: Budget) -> Parity:
-        centrelines = [centreline(mask) for mask in masks]
-        topologies = [measure(mask) for mask in masks]
-        shared_px = _overlap(masks, self.masks)
-        iou = _ratio(shared_px, _count(masks) + _count(self.masks) - shared_px)
-        precision = _ratio(_overlap(centrelines, self.masks), _count(centrelines)) or 0.0
-        recall = _ratio(_overlap(self._centrelines, masks), self.centreline_px) or 0.0
-        cldice = _ratio(2 * precision * recall, precision + recall) or 0.0
-        length_ratio = _ratio(
-            sum(each.length_px for each in topologies),
-            sum(each.length_px for each in self._topologies),
-        )
-        components_ratio = _ratio(
-            sum(each.components for each in topologies),
-            sum(each.components for each in self._topologies),
-        )
-        passed = None
-        if self.centreline_px >= MIN_CENTRELINE_PX:
-            passed = budget.allows(iou or 0.0, cldice, length_ratio or 0.0)
-        return Parity(
-            reference=self.name,
-            iou=iou,
-            cldice=None if iou is None else cldice,
-            length_ratio=length_ratio,
-            components_ratio=components_ratio,
-            frames=len(masks),
-            passed=passed,
-        )
+        agreement = Agreement()
+        for mask, reference in zip(masks, self._traced, strict=True):
+            agreement.add(Traced(mask), reference)
+        return agreement.parity(self.name, budget)
 
     def not_finite(self) -> Parity:
         """NaN misses every budget, with or without cracks in view."""

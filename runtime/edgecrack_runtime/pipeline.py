@@ -34,13 +34,16 @@ def stream(
     statistics: Statistics,
     view: View = WHOLE,
 ) -> None:
-    """Writes every frame that the source gives. `statistics` is right even after an error."""
+    """Writes every frame that the source gives. `statistics` is right even after an error.
+
+    The engine is one that looks through `view`.
+    """
     started_s = time.perf_counter()
     with (
         opencv_shared_among(stages=4),
         progress_bar("Finding cracks", source.expected_frames) as advance,
         Ahead(_decode(source), "decode") as frames,
-        Ahead(_infer(frames, view.through(engine)), "infer") as masks,
+        Ahead(_infer(frames, engine), "infer") as masks,
         Ahead(_measure(masks, view), "topology") as results,
         ExitStack() as leaving,
     ):

@@ -82,13 +82,18 @@ def shrink(image: NDArray[np.uint8], target: Size) -> Floats:
     Bilinear alone skips hairline cracks, and OpenCV's fractional area filter has no equal in
     TensorRT. The bilinear step is in floating point for the same reason.
     """
-    factor = box_factor(size_of(image), target)
-    boxed: cv2.typing.MatLike = image
-    if factor > 1:
-        height, width = image.shape[0] // factor, image.shape[1] // factor
-        whole_boxes = image[: height * factor, : width * factor]
-        boxed = cv2.resize(whole_boxes, (width, height), interpolation=cv2.INTER_AREA)
+    boxed = box_average(image, box_factor(size_of(image), target))
     return enlarge(boxed.astype(np.float32), target)
+
+
+def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
+    """Rows and columns that fill no whole box are left out, unless they are all there is."""
+    if factor == 1:
+        return image
+    height, width = (max(1, side // factor) for side in image.shape[:2])
+    whole_boxes = image[: height * factor, : width * factor]
+    boxed = cv2.resize(whole_boxes, (width, height), interpolation=cv2.INTER_AREA)
+    return np.asarray(boxed, np.uint8)
 
 
 def enlarge(values: Floats, target: Size) -> Floats:

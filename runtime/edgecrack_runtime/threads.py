@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from typing import Generic, TypeVar
 
 import cv2
@@ -34,7 +35,9 @@ class Ahead(Generic[T]):
         self._taken: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stop = threading.Event()
         self._early: list[tuple[T] | BaseException | None] = []
-        self._thread = threading.Thread(target=self._produce, name=name, daemon=True)
+        self._thread = threading.Thread(
+            target=copy_context().run, args=[self._produce], name=name, daemon=True
+        )
 
     def __enter__(self) -> "Ahead[T]":
         self._thread.start()

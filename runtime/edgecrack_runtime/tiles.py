@@ -31,14 +31,31 @@ def tile_size(picture: Size, side: int) -> Size:
     return Size(min(side, picture.width), min(side, picture.height))
 
 
-def tiles_of(picture: Size, side: int) -> list[Tile]:
-    """All of one size, so that one engine serves."""
-    size, overlap = tile_size(picture, side), min(OVERLAP_PX, side // 4)
+def smallest_tile_size(picture: Size, side: int, stride: int) -> Size:
+    """It covers the picture in as few tiles as `side` does, with no more overlap than is needed."""
+
+    def along(length: int) -> int:
+        if length <= side:
+            return length
+        count = math.ceil((length - overlap) / (side - overlap))
+        return math.ceil((overlap + (length - overlap) / count) / stride) * stride
+
+    overlap = _overlap(side)
+    return Size(*map(along, picture))
+
+
+def tiles_of(picture: Size, side: int, size: Size | None = None) -> list[Tile]:
+    """All of one size, so that one engine serves: `size`, or as large as `side` allows."""
+    size, overlap = size or tile_size(picture, side), _overlap(side)
     columns, rows = (_spans(*pair, overlap) for pair in zip(picture, size, strict=True))
     return [
         Tile(Box(x, y, *size), Box(left, top, right - left, bottom - top))
         for (y, top, bottom), (x, left, right) in product(rows, columns)
     ]
+
+
+def _overlap(side: int) -> int:
+    return min(OVERLAP_PX, side // 4)
 
 
 def _spans(length: int, side: int, overlap: int) -> list[tuple[int, int, int]]:

@@ -1,4 +1,4 @@
-"""How an engine looks at frames: whole or through a region, shrunk or in tiles."""
+"""How an engine looks at frames: whole or through a region, shrunk, in tiles or multiscale."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
-from edgecrack_runtime.engines import Prediction, Predictor, predictions_of
+from edgecrack_runtime.card import Card
+from edgecrack_runtime.engines import Engine, Prediction, Predictor, predictions_of
+from edgecrack_runtime.multiscale import Multiscale, MultiscalePredictor
 from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.region import WHOLE_FRAME, Region
 from edgecrack_runtime.tiles import tile_size, tiles_of
@@ -17,17 +19,34 @@ from edgecrack_runtime.topology import Topology, measure
 class View:
     region: Region = WHOLE_FRAME
     tile_side: int | None = None
+    multiscale: Multiscale | None = None
+    """For large frames. Without it, they are shrunk as far as the engine's size takes."""
 
     def submitted_size(self, frame: Size) -> Size:
-        """Of the pictures that the engine gets from a frame of this size."""
+        """Of the pictures that the engine gets from a frame of this size, or of most of them."""
         box = self.region.box(frame).size
+        if multiscale := self.multiscale_for(frame):
+            return multiscale.tile_size(multiscale.finest_size(box))
         return tile_size(box, self.tile_side) if self.tile_side else box
 
-    def through(self, engine: Predictor) -> Predictor:
+    def multiscale_for(self, frame: Size) -> Multiscale | None:
+        large = self.multiscale and self.multiscale.applies_to(self.region.box(frame).size)
+        return self.multiscale if large else None
+
+    def prepare(self, engine: Engine, frame: Size) -> None:
+        engine.prepare(self.submitted_size(frame))
+        if multiscale := self.multiscale_for(frame):
+            # Logits, and other sizes than the prepared one, take an engine of their own.
+            engine.logits(multiscale.card.preprocessing.apply(np.zeros((32, 32, 3), np.uint8)))
+
+    def through(self, engine: Engine) -> Predictor:
         """Takes whole frames, and gives masks that cover the region's box."""
+        predictor: Predictor = engine
         if self.tile_side:
-            engine = _Tiled(engine, self.tile_side)
-        return engine if self.region == WHOLE_FRAME else _Cropped(engine, self.region)
+            predictor = _Tiled(engine, self.tile_side)
+        elif self.multiscale:
+            predictor = MultiscalePredictor(engine, self.multiscale)
+        return predictor if self.region == WHOLE_FRAME else _Cropped(predictor, self.region)
 
     def measure(self, mask: Mask, frame: Size) -> Topology:
         topology = measure(mask, self.region.box(frame).size)
@@ -38,6 +57,16 @@ class View:
 
 
 WHOLE = View()
+
+
+def view_for(
+    card: Card, size: int | None, region: Region = WHOLE_FRAME, tile: bool = False
+) -> View:
+    """A size that is named is kept to, however far that shrinks a frame."""
+    side = card.preprocessing.at_size(size).size
+    if tile:
+        return View(region, tile_side=side)
+    return View(region, multiscale=Multiscale(card) if size is None else None)
 
 
 class _Cropped:

@@ -252,3 +252,10 @@ def test_a_recording_that_is_cut_off_keeps_its_results_and_exits_1(cli, clip):
 )
 def test_wrong_usage_exits_2(cli, arguments):
     assert "Usage:" in cli("run", *arguments, code=2).stderr
+
+
+def test_a_secret_that_is_given_in_the_wrong_way_is_not_repeated(cli, clip):
+    unquoted = cli("run", "--camera", "rtspsrc", "user-pw=sesame", "!", "appsink", code=2).stderr
+    in_an_archive = cli.error("run", "--video", "camera/live?psw=sesame", clip, *QUICK)
+    assert "in quotes" in unquoted and "--camera" in in_an_archive
+    assert "sesame" not in unquoted + in_an_archive and not Path("results").exists()

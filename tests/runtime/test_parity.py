@@ -55,5 +55,9 @@ def test_too_little_crack_proves_nothing(length):
     assert compare(bar(length), "fp32", reference=bar(length)).passed is None
 
 
+def test_a_crack_where_the_reference_has_none_is_a_miss():
+    assert compare(bar(), "int8", reference=bar(0)).passed is False
+
+
 def test_f1_is_pooled_over_pixels():
     assert pooled_f1([bar(400), bar(0)], [bar(400), bar(400)]) == pytest.approx(2 / 3)

@@ -110,7 +110,7 @@ def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(v
         go_on.release()
 
     with WhiteIsCrack() as engine, pytest.raises(OSError, match="disk full"):
-        stream(Live(4), engine, [Calls(write)], Statistics(), view)
+        stream(Live(4), view.through(engine), [Calls(write)], Statistics(), view)
     assert len(released) >= 3 and all(released)
 
 

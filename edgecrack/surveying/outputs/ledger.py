@@ -24,6 +24,10 @@ TABLE_FILE, PICTURES = "sections.csv", "top-views"
 MAP_FILES = ("sections.geojson", "cracks.geojson")
 
 
+def picture_name(section: int) -> str:
+    return f"{PICTURES}/{section:05}.jpg"
+
+
 def plain_name(picture: str) -> str:
     return picture.replace(".jpg", "-plain.jpg")
 
@@ -92,7 +96,7 @@ class Ledger:
             longitude, latitude = start[0].round(7).tolist()
             row = replace(row, latitude=latitude, longitude=longitude)
         if self._picture:
-            name, moment = f"{PICTURES}/{row.section:05}.jpg", self._route.moment_at(self._start_m)
+            name, moment = picture_name(row.section), self._route.moment_at(self._start_m)
             for file, jpeg in zip(
                 (name, plain_name(name)), self._picture.jpegs(end_m), strict=True
             ):

@@ -11,6 +11,7 @@ from edgecrack.surveying.kinds import Kind
 from edgecrack.surveying.outputs.charts import WIDTH, map_of, round_step
 from edgecrack.surveying.outputs.ledger import plain_name
 from edgecrack.surveying.outputs.pictures import COLOURS
+from edgecrack.surveying.outputs.public_names import without_folders
 from edgecrack.surveying.sections import Section
 from edgecrack.surveying.summary import SurveyResult
 from edgecrack_runtime.card import Card
@@ -35,6 +36,10 @@ def write_report(
     def embedded(name: str) -> str:
         return f"data:image/jpeg;base64,{base64.b64encode((folder / name).read_bytes()).decode()}"
 
+    def public(message: str) -> str:
+        named = *result.videos, result.gps, result.out, result.model
+        return without_folders(message, [Path(each) for each in named if each])
+
     breaks = result.thresholds["classes_m_per_100m2"]
     template = jinja2.Template(
         Path(__file__).with_name(REPORT_FILE).read_text(encoding="utf-8"),
@@ -46,6 +51,7 @@ def write_report(
     page = template.render(
         survey=result,
         names=[Path(video).name for video in result.videos],
+        public=public,
         card=card,
         version=version("edgecrack"),
         breaks=breaks,

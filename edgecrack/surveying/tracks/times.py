@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timezone
 
 import numpy as np
 
@@ -33,7 +33,8 @@ def seconds_of(text: str | None) -> float | None:
 
 
 def spelled(time_s: float) -> str:
-    return f"{EPOCH + timedelta(seconds=round(time_s)):%Y-%m-%d %H:%M:%S}"
+    """Of any time. A wrong clock can give one that lies outside the years of `datetime`."""
+    return str(np.datetime64(round(time_s), "s")).replace("T", " ")
 
 
 def over_midnight(times_of_day_s: Doubles) -> Doubles:

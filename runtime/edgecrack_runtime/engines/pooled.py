@@ -3,7 +3,9 @@
 import time
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.preprocess import logits_to_mask
 
+T = TypeVar("T")
 MOST_SLOTS = 4
 
 
@@ -53,6 +56,10 @@ class PooledEngine(ABC):
 
     def collect(self) -> Prediction:
         return self._in_flight.popleft().result()
+
+    def map(self, function: Callable[[T], Floats], items: Iterable[T]) -> Iterator[Floats]:
+        """For calls of `logits` that may run side by side, one in each slot."""
+        return self._pool.map(function, items)
 
     def gpu_memory_mb(self) -> float | None:
         return None

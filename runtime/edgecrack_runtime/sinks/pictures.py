@@ -32,7 +32,7 @@ class _PictureFolder:
 
 class MaskSink(_PictureFolder):
     def __enter__(self) -> Sink:
-        self._folder.mkdir()
+        self._folder.mkdir(exist_ok=True)
         return self
 
     def write(self, result: FrameResult) -> None:
@@ -44,7 +44,7 @@ class MaskSink(_PictureFolder):
 
 class OverlayPictureSink(_PictureFolder):
     def __enter__(self) -> Sink:
-        self._folder.mkdir()
+        self._folder.mkdir(exist_ok=True)
         return self
 
     def write(self, result: FrameResult) -> None:

@@ -62,6 +62,11 @@ class SampleSink:
                 )
         self._seen += 1
 
+    def drop_first(self, frames: int) -> None:
+        """Once the stream has ended: those that were kept from among its first so many."""
+        count = -(-frames // self._every)
+        del self._kept[:count], self.frame_sizes[:count]
+
     def images(self) -> Iterator[RgbImage]:
         return (self._read(slot)[0] for slot in self._kept)
 

@@ -125,6 +125,33 @@ def test_bad_input_is_refused_before_anything_is_written(cli, drive, arguments, 
     assert not Path("results").exists()
 
 
+def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, model_copy):
+    home = tmp_path / "home" / "Ada Lovelace"
+    home.mkdir(parents=True)
+    video, poses = drive(30, name="home/Ada Lovelace/drive", stop_s=8)
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 3 // 4])
+    track = drives.write_gpx(home / "short.gpx", drives.fixes(poses)[:2])
+    model, out = model_copy.rename(home / "model"), home / "out"
+    inputs = ("--video", video, "--rig", video.with_suffix(".toml"), "--gps", track)
+    printed = cli("survey", *inputs, "--model", model, "--out", out, *QUICK, code=1).stderr
+
+    for name in ("report.html", "sections.csv", "sections.geojson", "cracks.geojson"):
+        text = (out / name).read_text(encoding="utf-8")
+        assert "Lovelace" not in text and tmp_path.name not in text, name
+    report = (out / "report.html").read_text(encoding="utf-8")
+    assert "drive.mp4 is cut off" in report and "short.gpx covers" in report
+    assert rows_of(out)[0]["video"] == "drive.mp4"
+    warnings = json.loads((out / "summary.json").read_text())["warnings"]
+    assert len(warnings) == printed.count("Warning: ") and all(w in printed for w in warnings)
+
+
+def test_videos_of_one_name_are_told_apart_by_their_nearest_folders():
+    from edgecrack.surveying.outputs.public_names import public_names
+
+    paths = ["/home/ada/100/a.mp4", "/home/ada/101/a.mp4", "../ada/b.mp4", "card/c.mp4"]
+    assert public_names(list(map(Path, paths))) == ["100/a.mp4", "101/a.mp4", "b.mp4", "card/c.mp4"]
+
+
 def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
     video, _ = drive(30)
     video.write_bytes(video.read_bytes()[: video.stat().st_size * 3 // 4])

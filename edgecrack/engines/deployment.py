@@ -1,0 +1,178 @@
+"""The engine that gives a user's results. Under `auto`, it is checked on the user's own frames.
+
+`auto` chooses on rendered roads, but INT8 can pass there and miss on other footage. So a few frames
+also go through FP32, the first ones most of all. On a miss, a more exact precision takes over.
+"""
+
+import logging
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgecrack.engines import ENGINES, Choice, open_engine
+from edgecrack.engines.choosing import Decision, choose, more_exact
+from edgecrack.engines.reference import open_cheapest_reference
+from edgecrack.engines.trials import Workload
+from edgecrack_runtime.arrays import Mask, RgbImage, Size
+from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction, masks_of, predictions_of
+from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Agreement, Traced
+from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.view import WHOLE, View
+
+log = logging.getLogger(__name__)
+
+EARLY_CENTRELINE_PX = 4 * MIN_CENTRELINE_PX
+"""While more frames are to come, a verdict can wait until one short crack no longer decides it."""
+LONGEST_INTERVAL = 300
+"""Frames between two checks. It doubles up to this, where they take about 1% of the time."""
+
+
+class ParityMissedError(Exception):
+    """The results so far are not to be kept: `step_up`, and start again."""
+
+
+@dataclass(frozen=True)
+class Footage:
+    frame_size: Size | None = None
+    """None where frames may come in any size."""
+    repeatable: bool = False
+    """It can be read again from its start. Otherwise a step up holds from that frame on."""
+    shortest_interval: int = 1
+    """Frames between two checks. A video's neighbouring frames are nearly one picture."""
+    streaming: bool = True
+
+
+class Deployment:
+    """A predictor of whole frames. Its engine is open within a `with`, which may be repeated."""
+
+    def __init__(
+        self,
+        model: StoredModel,
+        engine: str,
+        precision: str,
+        size: int | None,
+        footage: Footage,
+        *,
+        view: View = WHOLE,
+        start_with: Choice | None = None,
+    ) -> None:
+        self._model, self._size, self._footage, self._view = model, size, footage, view
+        self._engine_name, self._auto = engine, precision == "auto"
+        frame_size = footage.frame_size
+        self._workload = Workload(size, frame_size and view.submitted_size(frame_size))
+        self.decision: Decision = choose(
+            model, *(start_with or (engine, precision)), self._workload
+        )
+        self._resources = ExitStack()
+        self._waiting: deque[RgbImage] = deque()
+        self._redone: deque[Prediction] = deque()
+        self._collected = 0
+        self.frames_before = 0
+        """Of footage that cannot be repeated, how many came from a precision that then missed."""
+
+    @property
+    def choice(self) -> Choice:
+        return self.decision.choice
+
+    @property
+    def can_step_up(self) -> bool:
+        return self._auto and bool(more_exact(self._model, self._engine_name, self.choice))
+
+    def __enter__(self) -> "Deployment":
+        self._waiting.clear()
+        self._open()
+        self.slots = self._predictor.slots
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._resources.close()
+
+    def prepare(self, frame_size: Size) -> None:
+        """For frames that were not known beforehand. Only where that needs no build of minutes."""
+        if not ENGINES[self.choice.engine].builds_for_frame_size:
+            self._engine.prepare(self._view.submitted_size(frame_size))
+
+    def gpu_memory_mb(self) -> float | None:
+        return self._engine.gpu_memory_mb()
+
+    def submit(self, frame: RgbImage) -> None:
+        self._predictor.submit(frame)
+        self._waiting.append(frame)
+
+    def collect(self) -> Prediction:
+        while (prediction := self._checked_prediction()) is None:
+            if self._footage.repeatable:
+                raise ParityMissedError(f"{self.choice} misses its parity budget on this footage.")
+            self._resources.close()
+            self.step_up(f"after {self._collected} frames" if self._collected else "")
+            self.frames_before = self._collected
+            self._open()
+            self._redone.extend(predictions_of(self._predictor, self._waiting))
+        self._waiting.popleft()
+        self._collected += 1
+        return prediction
+
+    def missed(self, least_centreline_px: float = MIN_CENTRELINE_PX) -> bool:
+        """On the frames checked so far. Never for a precision that cannot step up."""
+        if self._agreement.centreline_px < least_centreline_px:
+            return False
+        return self._agreement.parity(None, BUDGETS[self.choice.precision]).passed is False
+
+    def step_up(self, when: str = "from the start") -> None:
+        """Outside a `with`. The next one opens the fastest of the more exact precisions."""
+        missed = self.choice
+        self.decision = choose(self._model, self._engine_name, "auto", self._workload, after=missed)
+        log.warning(
+            f"On this footage {missed} misses its parity budget ({BUDGETS[missed.precision]}), "
+            f"so {self.choice} takes over {when}".rstrip()
+            + "."
+        )
+
+    def _open(self) -> None:
+        self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
+        self._redone.clear()
+        with ExitStack() as opened:
+            streaming, frame_size = self._footage.streaming, self._footage.frame_size
+            self._engine: Engine = opened.enter_context(
+                open_engine(self._model, self.choice, size=self._size, streaming=streaming)
+            )
+            self._predictor = self._view.through(self._engine)
+            self._reference = None
+            if self.can_step_up:
+                reference = open_cheapest_reference(self._model, self.choice, self._size)
+                self._reference = reference and self._view.through(opened.enter_context(reference))
+            if frame_size:
+                self._view.prepare(self._engine, frame_size)
+                if self._reference and reference:
+                    self._view.prepare(reference, frame_size)
+            self._resources.push(opened.pop_all())
+
+    def _checked_prediction(self) -> Prediction | None:
+        """Of the oldest frame. None on a miss."""
+        try:
+            prediction = self._redone.popleft() if self._redone else self._predictor.collect()
+        except NotFiniteError:
+            if self.can_step_up:
+                return None
+            raise
+        due = self._reference and self._is_due(prediction.mask)
+        self._frames += 1
+        if not (self._reference and due):
+            return prediction
+        self._checked_at = self._frames - 1
+        (expected,) = masks_of(self._reference, [self._waiting[0]])
+        self._agreement.add(Traced(prediction.mask), Traced(expected))
+        enough_px = EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX
+        return None if self.missed(enough_px) else prediction
+
+    def _is_due(self, mask: Mask) -> bool:
+        interval = min(self._checked_at, LONGEST_INTERVAL)
+        if (
+            self._agreement.centreline_px < EARLY_CENTRELINE_PX
+            and np.count_nonzero(mask) >= MIN_CENTRELINE_PX
+        ):
+            interval = 0  # Uncracked road has proved nothing, and here is a crack.
+        since = self._frames - self._checked_at
+        return not self._frames or since >= max(interval, self._footage.shortest_interval)
