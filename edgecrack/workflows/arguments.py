@@ -16,7 +16,7 @@ def as_path(name: str, value: object) -> Path:
     path = Path(value)
     try:
         path.stat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError:
         pass
     except OSError as error:
         raise EdgecrackError(f"{path} cannot be used as {name}: {error.strerror}.") from error

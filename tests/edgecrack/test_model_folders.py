@@ -129,7 +129,9 @@ def test_a_stopped_replacement_leaves_the_old_model_in_use_until_a_bare_resume_e
     "arguments",
     [
         ("import", "authors.pth"),
-        ("export", "--model", "bundled", "--calibration", "roads"),
+        pytest.param(
+            ("export", "--model", "bundled", "--calibration", "roads"), marks=pytest.mark.slow
+        ),
         pytest.param(
             ("export", "--model", "runs/001", "--fp16", "--calibration", "roads"),
             marks=pytest.mark.slow,
