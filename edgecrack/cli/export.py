@@ -36,7 +36,7 @@ def export(model: str | None, as_json: bool, **arguments: Any) -> None:
     for precision, file in result.files.items():
         if file.parity.passed is None:
             click.echo(
-                f"Warning: {precision} is unproven. The reference found under "
+                f"Warning: {precision} is unproven. There are under "
                 f"{MIN_CENTRELINE_PX} pixels of crack centreline in the gate's frames.",
                 err=True,
             )

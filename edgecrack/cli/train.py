@@ -88,8 +88,7 @@ def _print_training(result: TrainResult) -> None:
     click.echo(f"\nLook at curves.png and predictions.png in {result.model}.")
     if result.rendered_only:
         click.echo(
-            "This model has seen rendered roads only. `run` and `survey` will keep using the "
-            "bundled model, or your newest that has seen real roads, unless you pass "
-            f"--model {result.model}."
+            "This model has seen rendered roads only. `run` and `survey` will use the "
+            f"bundled model, unless you pass --model {result.model}."
         )
     click.echo("Next: edgecrack export --int8")

@@ -14,8 +14,7 @@ from edgecrack.models.weights import copy_weights
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically
 
-FORMAT_VERSION = 2
-"""In version 1, a history never began with epoch 0."""
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,7 @@ def test_only_a_run_on_rendered_roads_ends_by_saying_that_footage_keeps_its_mode
 ):
     monkeypatch.setattr(plan, "rendered_dataset", lambda s: rendered_dataset(s, 10, Size(128, 96)))
     toy = cli("train", "--epochs", 1, *QUICK).stdout
-    assert "keep using the bundled model" in toy and "--model runs/001" in toy
+    assert "use the bundled model" in toy and "--model runs/001" in toy
     real = cli("train", "--data", small_dataset, "--epochs", 1, *QUICK).stdout
     assert real.startswith("runs/002") and "bundled" not in real
 
