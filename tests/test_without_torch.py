@@ -49,7 +49,7 @@ def run_examples():
     Path("test_examples.py").write_text(EXAMPLES)
     return subprocess.run(
         [sys.executable, "-m", "pytest", "-v", "-p", "tests.without_torch", "test_examples.py"],
-        env={**os.environ, "PYTHONPATH": str(ROOT)},
+        env={**os.environ, "PYTHONPATH": str(ROOT), "PYTEST_ADDOPTS": ""},
         capture_output=True,
         text=True,
     )
