@@ -44,12 +44,13 @@ class Segmenter:
     ) -> None:
         stored = find_model(model)
         size = None if size is None else whole_number("--size", size)
-        view, footage = view_for(stored.card, size), Footage(streaming=False)
+        view, footage = view_for(stored.card, size), Footage(streaming=False, longest_interval=32)
         self._deployment = Deployment(stored, engine, precision, size, footage, view=view)
         if self._deployment.decision.missed_parity:
             log.warning(f"{self._deployment.choice} missed its parity budget for this model.")
-        self._open = ExitStack()
-        self._open.enter_context(self._deployment)
+        self._resources = ExitStack()
+        self._resources.enter_context(self._deployment)
+        self._is_open = True
         self._lock = threading.Lock()
         self._prepared = self._closed = False
 
@@ -74,17 +75,29 @@ class Segmenter:
         with self._lock:
             if self._closed:
                 raise EdgecrackError("This Segmenter is closed.")
-            if not self._prepared:
-                self._deployment.prepare(size)
-                self._prepared = True
-            self._deployment.submit(image)
-            mask = self._deployment.collect().mask
+            try:
+                mask = self._mask_of(image)
+            except BaseException:
+                # As after Ctrl-C. The image would stay in flight, and answer the next call.
+                self._is_open = self._prepared = False
+                self._resources.close()
+                raise
         return Segmentation(mask_at_size(mask, size), measure(mask, size))
+
+    def _mask_of(self, image: RgbImage) -> Mask:
+        if not self._is_open:
+            self._resources.enter_context(self._deployment)
+            self._is_open = True
+        if not self._prepared:
+            self._deployment.prepare(size_of(image))
+            self._prepared = True
+        self._deployment.submit(image)
+        return self._deployment.collect().mask
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._open.close()
+            self._resources.close()
 
     def __enter__(self) -> "Segmenter":
         return self

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import mean
 
 import click
 import cv2
@@ -12,10 +13,12 @@ from edgecrack.data.dataset import Sample, open_dataset
 from edgecrack.evaluation.shapes import Match, centreline_match
 from edgecrack_runtime.arrays import RgbImage, Size, size_of
 from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
 
 JOINED = ("CracksAndPotholes", "CrackSC", "SUT-Crack", "DeepCrack")
 CLOSE_UPS = ("DeepCrack", "SUT-Crack", "crack-seg")
+UNCRACKED = ("dashcam.mp4", "shadows.mp4")
 
 
 def spread(folder: Path, part: str, count: int) -> Sequence[Sample]:
@@ -44,6 +47,12 @@ def close_ups_match(segment: edgecrack.Segmenter, samples: Sequence[Sample], lon
     return match
 
 
+def flagged_share(segment: edgecrack.Segmenter, video: Path) -> float:
+    with VideoSource(video, every=10) as source:
+        frames = (enlarged(frame.image, Size(3840, 2160)) for frame in source)
+        return mean(segment(frame).topology.crack_fraction for frame in frames)
+
+
 @click.command()
 @click.option("--data", type=click.Path(path_type=Path), required=True)
 @click.option("--part", type=click.Choice(["val", "test"]), default="test")
@@ -62,10 +71,15 @@ def main(data: Path, part: str, close_ups: int) -> None:
         for name in CLOSE_UPS:
             samples = spread(data / name, part, close_ups)
             for longer in (3840, 6000):
-                new, old = (close_ups_match(each, samples, longer) for each in (default, shrunk))
-                recalls = f"{float(new.recall):.3f} ({float(old.recall):.3f})"
-                scores = f"centreline F1 {new.f1:.3f} ({old.f1:.3f}), recall {recalls}"
+                found, before = (
+                    close_ups_match(each, samples, longer) for each in (default, shrunk)
+                )
+                recalls = f"{float(found.recall):.3f} ({float(before.recall):.3f})"
+                scores = f"centreline F1 {found.f1:.3f} ({before.f1:.3f}), recall {recalls}"
                 click.echo(f"{name} at {longer} px: {scores}")
+        for name in UNCRACKED:
+            new, old = (flagged_share(each, data / "video" / name) for each in (default, shrunk))
+            click.echo(f"{name} at 4K: {new:.3%} ({old:.3%}) of the pixels")
 
 
 if __name__ == "__main__":

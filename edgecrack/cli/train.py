@@ -70,7 +70,7 @@ def _print_training(result: TrainResult) -> None:
     if result.best_epoch == 0:
         click.echo(
             f"{result.model}: {result.arch} with the unchanged weights of {result.started_from}, "
-            "since no epoch did as well on the validation images. They chose the threshold "
+            "since no epoch did better on the validation images. They chose the threshold "
             f"{result.threshold}.\n"
         )
     else:

@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 
 EARLY_CENTRELINE_PX = 4 * MIN_CENTRELINE_PX
 """While more frames are to come, a verdict can wait until one short crack no longer decides it."""
-LONGEST_INTERVAL = 300
-"""Frames between two checks. It doubles up to this, where they take about 1% of the time."""
+_BLOCK_CENTRELINE_PX = 4 * EARLY_CENTRELINE_PX
+"""Footage without an end is judged in blocks, or a good day would outweigh the night after it."""
 
 
 class ParityMissedError(Exception):
@@ -41,6 +41,8 @@ class Footage:
     """It can be read again from its start. Otherwise a step up holds from that frame on."""
     shortest_interval: int = 1
     """Frames between two checks. A video's neighbouring frames are nearly one picture."""
+    longest_interval: int = 300
+    """The interval doubles up to this. At 300, the checks take about 1% of the time."""
     streaming: bool = True
 
 
@@ -61,7 +63,9 @@ class Deployment:
         self._model, self._size, self._footage, self._view = model, size, footage, view
         self._engine_name, self._auto = engine, precision == "auto"
         frame_size = footage.frame_size
-        self._workload = Workload(size, frame_size and view.submitted_size(frame_size))
+        self._workload = Workload(size)
+        if frame_size and not view.multiscale_for(frame_size):
+            self._workload = Workload(size, view.submitted_size(frame_size))
         self.decision: Decision = choose(
             model, *(start_with or (engine, precision)), self._workload
         )
@@ -132,6 +136,7 @@ class Deployment:
 
     def _open(self) -> None:
         self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
+        self._has_evidence = False
         self._redone.clear()
         with ExitStack() as opened:
             streaming, frame_size = self._footage.streaming, self._footage.frame_size
@@ -165,14 +170,16 @@ class Deployment:
         (expected,) = masks_of(self._reference, [self._waiting[0]])
         self._agreement.add(Traced(prediction.mask), Traced(expected))
         enough_px = EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX
-        return None if self.missed(enough_px) else prediction
+        if self.missed(enough_px):
+            return None
+        self._has_evidence |= self._agreement.centreline_px >= EARLY_CENTRELINE_PX
+        if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
+            self._agreement = Agreement()
+        return prediction
 
     def _is_due(self, mask: Mask) -> bool:
-        interval = min(self._checked_at, LONGEST_INTERVAL)
-        if (
-            self._agreement.centreline_px < EARLY_CENTRELINE_PX
-            and np.count_nonzero(mask) >= MIN_CENTRELINE_PX
-        ):
+        interval = min(self._checked_at, self._footage.longest_interval)
+        if not self._has_evidence and np.count_nonzero(mask) >= MIN_CENTRELINE_PX:
             interval = 0  # Uncracked road has proved nothing, and here is a crack.
         since = self._frames - self._checked_at
         return not self._frames or since >= max(interval, self._footage.shortest_interval)

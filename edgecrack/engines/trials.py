@@ -102,7 +102,7 @@ def _recall(model: StoredModel, choice: Choice, workload: Workload) -> Trial | N
     file = _cache_file(model, choice, workload)
     with suppress(OSError, ValueError, TypeError, RecursionError):
         match trial := Trial(**json.loads(file.read_bytes())):
-            case Trial(int(ms) | float(ms), bool() | None, None) if 0 < ms < 1e9:
+            case Trial(int() | float() as ms, bool() | None, None) if 0 < ms < 1e9:
                 return trial
             case Trial(None, False | None, str()):
                 return trial

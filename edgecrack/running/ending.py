@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from edgecrack.running.results import make_room
+from edgecrack.running.results import FAILED_WRITE, make_room
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.interrupts import held_interrupts
 
@@ -46,7 +46,7 @@ class Ending:
                 self.cause = self._failed_write(error)
 
     def _failed_write(self, error: OSError) -> EdgecrackError:
-        return EdgecrackError(f"Writing to {self._folder} failed: {error.strerror}.")
+        return EdgecrackError(f"{FAILED_WRITE} {self._folder} failed: {error.strerror}.")
 
     def raise_cause(self, kept: str | None) -> None:
         """If there is one. `kept` tells the user what was saved, if anything."""

@@ -69,6 +69,6 @@ def whole_number(option: str, value: Any) -> int:
 def _seconds(option: str, value: Any) -> float | None:
     if value is None:
         return None
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+    if not isinstance(value, Real) or value != value or value <= 0 or value == math.inf:
         raise EdgecrackError(f"{option} must be a number of seconds over 0, not {value!r}.")
-    return min(float(value), 1e9)  # Python cannot wait for much longer.
+    return float(value) if value < 1e9 else 1e9  # Python cannot wait for much longer.

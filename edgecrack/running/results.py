@@ -23,6 +23,8 @@ _PICTURE_SUFFIXES = {"overlays": ".jpg", "masks": ".png"}
 OVERLAY_NAME = re.compile(r"overlay(-\d{6,})?\.mp4")
 _FRAME_NUMBER = re.compile(r"0\d{5}|[1-9]\d{5,6}")
 """Up to four days of video. Eight digits are more likely a date."""
+FAILED_WRITE = "Writing to"
+"""How the summary's cause then begins."""
 _RESERVED_BYTES = 256 << 10
 
 
@@ -54,7 +56,7 @@ def check_results_folder(
         if source and source.resolve().is_relative_to(path.resolve()):
             raise EdgecrackError(f"The results would replace {source}. Choose another --out.")
         # A dataset's labels lie in `masks/` too, and are not ours to replace.
-        if path.is_dir() and not _was_written(path):
+        if path.is_dir() and not (_was_written(path) or _is_listed(path, "kept")):
             raise EdgecrackError(f"{path} was not written by a run. Choose another --out.")
     folders.check_output(out, result_names(out), overwrite)
     ours = set(_own_pictures(out))
@@ -66,7 +68,7 @@ def check_results_folder(
             if f"{subfolder}/{path.name}" not in ours
             and (path.stem.casefold() in stems if images else _FRAME_NUMBER.fullmatch(path.stem))
         ]
-        refuse_to_replace(in_the_way, spare=was_cut_short(out))
+        refuse_to_replace(in_the_way, spare=may_lack_a_row(out) and bool(images or not ours))
 
 
 def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
@@ -78,15 +80,19 @@ def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
         )
 
 
-def was_cut_short(folder: Path) -> bool:
-    """The end can then have come between a picture and the row that would name it."""
-    return (folder / UNFINISHED_FILE).exists() or read_summary(folder).get("complete") is False
+def may_lack_a_row(folder: Path) -> bool:
+    """A kill or a failed write can come between a picture and the row that would name it."""
+    failed = str(read_summary(folder).get("cut_short_by")).startswith(FAILED_WRITE)
+    return failed or (folder / UNFINISHED_FILE).exists()
 
 
 def _was_written(subfolder: Path) -> bool:
-    listed = read_summary(subfolder.parent).get("files")
-    is_listed = isinstance(listed, list) and subfolder.name in listed
-    return is_listed or subfolder.with_name(UNFINISHED_FILE).exists()
+    return _is_listed(subfolder, "files") or subfolder.with_name(UNFINISHED_FILE).exists()
+
+
+def _is_listed(path: Path, key: str) -> bool:
+    listed = read_summary(path.parent).get(key)
+    return isinstance(listed, list) and path.name in listed
 
 
 def _own_pictures(folder: Path) -> Iterator[str]:
@@ -103,9 +109,10 @@ def _own_pictures(folder: Path) -> Iterator[str]:
             stems = [stem] * (namesakes[stem.casefold()] == 1) + [name, f"{name}_"]
             if own := next((each for each in stems if each in found), None):
                 yield f"{subfolder}/{found.pop(own)}"
-        unnamed = [name for stem, name in found.items() if _FRAME_NUMBER.fullmatch(stem)]
-        if len(unnamed) == 1 and was_cut_short(folder):
-            yield f"{subfolder}/{unnamed[0]}"
+        if names and all(map(_FRAME_NUMBER.fullmatch, names[-2:])) and may_lack_a_row(folder):
+            before, last = map(int, ["-1", *names][-2:])
+            if (following := f"{2 * last - before:06}") in found:
+                yield f"{subfolder}/{found[following]}"
 
 
 def _as_in_a_row(name: str) -> str:

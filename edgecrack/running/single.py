@@ -95,6 +95,7 @@ class _Run:
                 return None
             if isinstance(ending.cause, EdgecrackError | None):
                 if not self._live and deployment.missed():
+                    self._reject(result, ending)
                     return None
                 sample.drop_first(deployment.frames_before)
                 if sample.frame_sizes:
@@ -102,6 +103,7 @@ class _Run:
                     result = with_parity(result, self._model, choice, size, self._view, sample)
             if result.parity:
                 if result.parity.passed is False and deployment.can_step_up and not self._live:
+                    self._reject(result, ending)
                     return None
                 warn_of(result.parity, deployment.choice)
             return self._store(result, ending), ending
@@ -139,6 +141,11 @@ class _Run:
             ending.cause = None
         return result, ending
 
+    def _reject(self, result: RunResult, ending: Ending) -> None:
+        """Should the next attempt never begin, these results must not pass for finished ones."""
+        cause = f"{self.deployment.choice} misses its parity budget on this footage."
+        self._store(replace(result, complete=False, cut_short_by=cause), ending)
+
     def _store(self, result: RunResult, ending: Ending) -> RunResult:
         result = replace(result, warnings=list(dict.fromkeys(self._warnings)))
         with ending.storing():
@@ -147,11 +154,15 @@ class _Run:
 
     def _result(self, folder: Path, statistics: Statistics, ending: Ending) -> RunResult:
         source, options, first = self._source, self._options, statistics.first_frame_size
+        present = [n for n in result_names(folder) if n == SUMMARY_FILE or (folder / n).exists()]
+        written = {"masks": options.masks, "overlays": options.overlay and not source.rate}
+        kept = [name for name in present if not written.get(name, True)]
         return RunResult(
             format_version=FORMAT_VERSION,
             source=source.label,
             out=str(folder),
-            files=[n for n in result_names(folder) if n == SUMMARY_FILE or (folder / n).exists()],
+            files=[name for name in present if name not in kept],
+            kept=kept,
             complete=ending.cause is None,
             model=folders.model_label(self._model),
             engine=self.deployment.choice.engine,

@@ -38,6 +38,7 @@ class RunResult:
     cut_short_by: str | None = None
     gaps: list[Gap] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
 
 
 def in_words(stopped_by: BaseException | None) -> str | None:

@@ -9,11 +9,13 @@ from pathlib import Path
 from edgecrack.surveying.camera import Camera
 from edgecrack.surveying.drive import Drive
 from edgecrack.surveying.rig import read_rig
-from edgecrack.surveying.strips import Strips
+from edgecrack.surveying.strips import Strips, columns_in_view
 from edgecrack.surveying.thresholds import Thresholds
 from edgecrack.surveying.window import Window, window_of
+from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.card import Card
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import Preprocessing
+from edgecrack_runtime.multiscale import Multiscale
 
 Videos = str | Path | Sequence[str | Path]
 _STRIDE = 32
@@ -27,13 +29,18 @@ class Plan:
     strips: Strips
 
     @classmethod
-    def of(cls, videos: Videos, rig: str | Path, sizing: Preprocessing) -> "Plan":
+    def of(cls, videos: Videos, rig: str | Path, card: Card, size: int | None) -> "Plan":
+        sizing = card.preprocessing.at_size(size)
         mounted = read_rig(Path(rig))
         drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
         camera = Camera(mounted, drive.frame_size)
         window = window_of(camera)
         stride = _STRIDE if sizing.fixed_size else sizing.stride
-        return cls(drive, camera, window, Strips(camera, window, sizing.size, stride))
+        columns = sizing.size
+        in_view = Size(min(columns_in_view(camera, window), camera.size.width), 1)
+        if size is None and (multiscale := Multiscale(card)).applies_to(in_view):
+            columns = multiscale.finest_size(in_view).width // stride * stride
+        return cls(drive, camera, window, Strips(camera, window, columns, stride))
 
     def no_widths_because(self, thresholds: Thresholds) -> str | None:
         needed_mm, strips = thresholds.pixel_for_width_mm, self.strips
@@ -49,8 +56,8 @@ class Plan:
         return f"{lack} This camera has that, with --size {size}."
 
 
-def checked_number(option: str, value: object, lowest: float, highest: float) -> float:
-    if not isinstance(value, Real) or not lowest <= float(value) <= highest:
+def checked_number(option: str, value: float, lowest: float, highest: float) -> float:
+    if not isinstance(value, Real) or not lowest <= value <= highest:
         raise EdgecrackError(
             f"{option} must be a number from {lowest:g} to {highest:g}, not {value!r}."
         )

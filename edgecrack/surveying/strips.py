@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from edgecrack.surveying.camera import Camera
+from edgecrack.surveying.camera import Camera, Doubles
 from edgecrack.surveying.odometer import Placed
 from edgecrack.surveying.top_view import TopView
 from edgecrack.surveying.window import Window
@@ -39,13 +39,21 @@ class Strip:
     moment: Moment
 
 
+def _ends_m(window: Window) -> Doubles:
+    middle_m = (window.left_m + window.right_m) / 2
+    return np.array([[middle_m, window.start_m], [middle_m, window.end_m]])
+
+
+def columns_in_view(camera: Camera, window: Window) -> int:
+    """The camera's pixels across the window, where it is sharpest."""
+    return round(window.width_m / float(camera.pixel_m(_ends_m(window))[:, 0].min()))
+
+
 class Strips:
     """All are of one size, so an engine is built once. Most frames give one, or none."""
 
     def __init__(self, camera: Camera, window: Window, size: int, stride: int) -> None:
-        middle_m = np.array([(window.left_m + window.right_m) / 2, window.start_m])
-        ends_m = np.array([middle_m, [middle_m[0], window.end_m]])
-        sharpest = window.width_m / camera.pixel_m(ends_m)[:, 0].min()
+        ends_m, sharpest = _ends_m(window), columns_in_view(camera, window)
         self.grid = grid = window.grid(min(size, max(1, round(sharpest / stride)) * stride))
         wanted = max(2, round(_LENGTH_IN_WIDTHS * grid.columns / stride)) * stride
         self.rows = min(wanted, grid.columns, grid.rows // stride * stride or grid.rows)

@@ -48,7 +48,8 @@ class State:
 
     @property
     def best_epoch(self) -> Epoch:
-        return max(self.history, key=lambda epoch: (epoch.score, epoch.epoch))
+        """A tie goes to the starting weights, else to the later epoch."""
+        return max(self.history, key=lambda epoch: (epoch.score, not epoch.epoch, epoch.epoch))
 
     @property
     def epochs_done(self) -> int:

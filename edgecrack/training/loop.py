@@ -64,7 +64,7 @@ def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path)
 def _enter_starting_weights(
     state: State, settings: Settings, origin: Origin, val: Examples
 ) -> None:
-    """As epoch 0, which is chosen if no other does as well."""
+    """As epoch 0, which is chosen if no other does better."""
     if not state.history:
         state.add(_validate(state, settings, val, 0, None, time.perf_counter()))
     elif state.history[0].epoch != 0:  # A checkpoint of version 1.

@@ -34,6 +34,7 @@ from edgecrack.running.results import (
 from edgecrack.running.videos import Video, find_videos
 from edgecrack.running.workers import Cluster, OwnCores
 from edgecrack.workflows.announce import announce_run
+from edgecrack.workflows.arguments import as_path
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.interrupts import held_interrupts
 from edgecrack_runtime.progress import progress_bar
@@ -85,7 +86,7 @@ def run_archive(
         "size": stored.card.preprocessing.at_size(options.size).size,
         "multiscale": options.size is None and not options.tile,
     }
-    folder = Path(out) if out is not None else _newest_archive() if resume else None
+    folder = as_path("--out", out) if out is not None else _newest_archive() if resume else None
     earlier = _check_folder(folder, settings, resume, overwrite)
     if overwrite and folder and folder.exists():
         _check_replacing(folder, earlier, found)

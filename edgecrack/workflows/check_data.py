@@ -13,6 +13,7 @@ from edgecrack import folders
 from edgecrack.data.contact_sheet import COLUMNS, contact_sheet
 from edgecrack.data.dataset import Inspection, Sample, inspect
 from edgecrack.training.settings import Settings
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically, write_json
 from edgecrack_runtime.progress import track
@@ -54,7 +55,7 @@ def check_data(
 
     Problems raise nothing: read `passed`. A folder in which no image can be found is an error.
     """
-    folder = None if out is None else Path(out)
+    folder = as_optional_path("--out", out)
     folders.check_output(folder, RESULT_FILES, overwrite)
     found = inspect(
         Path(data),

@@ -13,6 +13,7 @@ from edgecrack.surveying.plan import Plan, Videos
 from edgecrack.surveying.registration import Matcher
 from edgecrack.surveying.thresholds import Thresholds, read_thresholds
 from edgecrack.surveying.top_view import TopView
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack_runtime.errors import require_extra
 
 GRID_FILE, TOP_VIEW_FILE = "rig-check.jpg", "rig-top-view.jpg"
@@ -46,12 +47,10 @@ def check_rig(
     require_extra("survey", "A survey")
     size = None if size is None else whole_number("--size", size)
     limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
-    plan = Plan.of(video, rig, folders.find_model(model).card.preprocessing.at_size(size))
+    plan = Plan.of(video, rig, folders.find_model(model).card, size)
     camera, window, frame = plan.camera, plan.window, plan.drive.first_frame()
     files = [GRID_FILE, TOP_VIEW_FILE]
-    folder = folders.claim_output(
-        None if out is None else Path(out), folders.RESULTS, files, overwrite
-    )
+    folder = folders.claim_output(as_optional_path("--out", out), folders.RESULTS, files, overwrite)
     with_metre_grid(frame, camera, window).save(folder / GRID_FILE, quality=90)
     top_view = TopView(camera, plan.strips.grid)(frame)
     Image.fromarray(top_view[::-1] if camera.ahead > 0 else top_view[:, ::-1]).save(

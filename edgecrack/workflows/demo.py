@@ -10,6 +10,7 @@ from PIL import Image
 from edgecrack.data.render import render_drive
 from edgecrack.running.results import check_results_folder, claimed, own_files
 from edgecrack.running.summary import RunResult
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack.workflows.run import run
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import progress_bar
@@ -25,7 +26,7 @@ def demo(*, out: str | Path | None = None, overwrite: bool = False) -> RunResult
     """Render a short drive over cracked road, and run the bundled model on it."""
     from edgecrack_runtime.sinks.video import VideoWriter
 
-    folder = None if out is None else Path(out)
+    folder = as_optional_path("--out", out)
     check_results_folder(folder, None, overwrite)
     with (
         claimed(folder, lambda at: [*own_files(at), CLIP_FILE, PICTURE_FILE], overwrite) as folder,

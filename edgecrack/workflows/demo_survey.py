@@ -11,6 +11,7 @@ from edgecrack.surveying.outputs.folder import check_survey_folder, own_files
 from edgecrack.surveying.rendered.filming import Mount, Pose, photograph, write_video
 from edgecrack.surveying.rendered.road import Road
 from edgecrack.surveying.summary import SurveyResult
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack.workflows.survey import survey
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import require_extra
@@ -28,7 +29,7 @@ _ORIGIN_DEG, _M_PER_DEGREE = (-30.0, 10.0), 110_000
 def demo_survey(*, out: str | Path | None = None, overwrite: bool = False) -> SurveyResult:
     """Render a drive with its rig and its track, and survey it with the bundled model."""
     require_extra("survey", "A survey")
-    folder = None if out is None else Path(out)
+    folder = as_optional_path("--out", out)
     check_survey_folder(folder, overwrite)
     inputs = VIDEO_FILE, RIG_FILE, TRACK_FILE
     with claimed(folder, lambda at: [*own_files(at), *inputs], overwrite) as folder:

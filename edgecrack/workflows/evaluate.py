@@ -17,6 +17,7 @@ from edgecrack.evaluation.saved import open_pairs, read_pairs
 from edgecrack.evaluation.scoring import CrackFree
 from edgecrack.running.options import whole_number
 from edgecrack.workflows.announce import announce_run
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack_runtime.engines import masks_of
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_atomically, write_json
@@ -94,7 +95,7 @@ def evaluate(
     """Score a model on labelled images, or a folder of saved predictions, and write the results."""
     require_extra("train", "Evaluation")
     rules, values = find_protocol(protocol), frozenset(crack_values or ()) or None
-    folder = None if out is None else Path(out)
+    folder = as_optional_path("--out", out)
     folders.check_output(folder, RESULT_FILES, overwrite)
 
     subject: dict[str, Any]
@@ -120,7 +121,7 @@ def evaluate(
         threshold = rules.threshold_for(card)
         view = view_for(stored.card, size) if rules.as_deployed else WHOLE
         deployment = Deployment(
-            stored, engine, precision, size, Footage(streaming=False), view=view
+            stored, engine, precision, size, Footage(streaming=False, longest_interval=1), view=view
         )
         announce_run(stored, deployment.decision)
         chosen = select(Path(data), stored, split, Path(split_file) if split_file else None, values)

@@ -5,6 +5,7 @@ from pathlib import Path
 from edgecrack.running.options import Roi, checked_options
 from edgecrack.running.single import Request, run_one
 from edgecrack.running.summary import RunResult
+from edgecrack.workflows.arguments import as_optional_path
 
 
 def run(
@@ -44,4 +45,4 @@ def run(
         options=options,
         preview=preview,
     )
-    return run_one(request, None if out is None else Path(out), overwrite)
+    return run_one(request, as_optional_path("--out", out), overwrite)

@@ -29,9 +29,12 @@ from edgecrack.surveying.thresholds import Thresholds, read_thresholds
 from edgecrack.surveying.tracks import Track, open_track
 from edgecrack.surveying.tracks.times import seconds_of
 from edgecrack.workflows.announce import announce_run
+from edgecrack.workflows.arguments import as_optional_path
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_json
+from edgecrack_runtime.multiscale import Multiscale
 from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.view import WHOLE, View
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +67,12 @@ def survey(
     if frame_spacing_m is not None:
         frame_spacing_m = checked_number("--frame-spacing-m", frame_spacing_m, 0.001, 1000)
     size = None if size is None else whole_number("--size", size)
-    folder = None if out is None else Path(out)
+    folder = as_optional_path("--out", out)
     check_survey_folder(folder, overwrite)
     with logged_warnings() as warnings:
         limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
         stored = folders.find_model(model)
-        plan = Plan.of(video, rig, stored.card.preprocessing.at_size(size))
+        plan = Plan.of(video, rig, stored.card, size)
         job = _Job(
             plan=plan,
             model=stored,
@@ -81,7 +84,10 @@ def survey(
             warnings=warnings,
         )
         footage = Footage(plan.strips.size, repeatable=True)
-        deployment = Deployment(stored, engine, precision, size, footage)
+        view = (
+            View(multiscale=Multiscale(stored.card, at_finest_size=True)) if size is None else WHOLE
+        )
+        deployment = Deployment(stored, engine, precision, size, footage, view=view)
         announce_run(stored, deployment.decision)
         while True:
             with deployment, claimed(folder, own_files, overwrite) as folder:

@@ -35,13 +35,19 @@ _MOST_DROPPED = 0.45, 0.6
 @dataclass(frozen=True)
 class Multiscale:
     card: Card
+    at_finest_size: bool = False
+    """The pictures come shrunk to their finest scale, as a survey's strips do."""
 
     def applies_to(self, picture: Size) -> bool:
         size = self.card.preprocessing.size
+        if self.at_finest_size:
+            return max(picture) > size
         in_one_pass = _FULL_HD_SIDE if size >= _LEAST_SIZE_FOR_FULL_HD else 0
         return max(picture) > max(MOST_SHRINK * size, in_one_pass)
 
     def finest_size(self, picture: Size) -> Size:
+        if self.at_finest_size:
+            return picture
         return Size(*(max(1, round(side / _FINEST_SHRINK)) for side in picture))
 
     def tile_size(self, scale: Size) -> Size:
@@ -53,7 +59,9 @@ class Multiscale:
     def probabilities(self, engine: Engine, picture: RgbImage) -> Floats:
         """At `finest_size`. The network never gets more than the model's size at once."""
         size, sizing = self.finest_size(size_of(picture)), self.card.preprocessing
-        scale = np.asarray(cv2.resize(box_average(picture, int(_FINEST_SHRINK)), size), np.uint8)
+        scale = picture
+        if not self.at_finest_size:
+            scale = np.asarray(cv2.resize(box_average(scale, int(_FINEST_SHRINK)), size), np.uint8)
         fine = _sigmoid(self._tiled_logits(engine, scale))
         if max(size) <= _DISTINCT * sizing.size:
             return fine

@@ -41,7 +41,7 @@ class Region:
         """From left, top, right and bottom, or from the x and y of three or more corners."""
         try:
             numbers: Sequence[float] = np.array(given, np.float64).ravel().tolist()
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise EdgecrackError(
                 f"roi is a list of numbers, or of corners (x, y), not {given!r}."
             ) from error

@@ -8,6 +8,7 @@ import numpy as np
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, Prediction, Predictor, predictions_of
+from edgecrack_runtime.engines.pooled import PooledEngine
 from edgecrack_runtime.multiscale import Multiscale, MultiscalePredictor
 from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.region import WHOLE_FRAME, Region
@@ -34,9 +35,11 @@ class View:
         return self.multiscale if large else None
 
     def prepare(self, engine: Engine, frame: Size) -> None:
-        engine.prepare(self.submitted_size(frame))
-        if multiscale := self.multiscale_for(frame):
-            # Logits, and other sizes than the prepared one, take an engine of their own.
+        multiscale = self.multiscale_for(frame)
+        # A GPU's logits come from one engine for all sizes, so one for the tiles would lie idle.
+        if not multiscale or isinstance(engine, PooledEngine):
+            engine.prepare(self.submitted_size(frame))
+        if multiscale:
             engine.logits(multiscale.card.preprocessing.apply(np.zeros((32, 32, 3), np.uint8)))
 
     def through(self, engine: Engine) -> Predictor:
@@ -92,6 +95,10 @@ class _Tiled:
         self._engine, self._side = engine, side
 
     def submit(self, frame: RgbImage) -> None:
+        self._frame = frame
+
+    def collect(self) -> Prediction:
+        frame = self._frame
         tiles = tiles_of(size_of(frame), self._side)
         mask, stages_ms = np.zeros(frame.shape[:2], np.bool_), defaultdict[str, float](float)
         parts = predictions_of(self._engine, (frame[tile.seen.slices] for tile in tiles))
@@ -102,7 +109,4 @@ class _Tiled:
             mask[tile.kept.slices] |= seen[tile.kept_within.slices]
             for stage, milliseconds in part.stages_ms.items():
                 stages_ms[stage] += milliseconds
-        self._done = Prediction(mask, dict(stages_ms))
-
-    def collect(self) -> Prediction:
-        return self._done
+        return Prediction(mask, dict(stages_ms))

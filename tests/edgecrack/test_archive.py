@@ -123,6 +123,7 @@ def test_files_are_taken_in_the_order_named_and_known_again_in_another_place(cli
 
 
 @pytest.mark.parametrize(("by", "code"), [(signal.SIGTERM, 1), (signal.SIGKILL, -signal.SIGKILL)])
+@pytest.mark.slow
 def test_a_stopped_archive_leaves_nothing_running_and_resumes(
     background, cli, clip, long_clip, by, code
 ):
@@ -148,6 +149,7 @@ def is_at_work(process):
         return False
 
 
+@pytest.mark.slow
 def test_a_video_that_crashes_its_process_stops_no_other(background, clip, long_clip):
     run = background("--video", long_clip, clip, *QUICK)
     run.wait_for_rows(5, "out/long")

@@ -99,6 +99,7 @@ def test_black_and_crack_free_footage_is_refused_with_the_reason(cli, fp32_only)
     assert contents(fp32_only) == before
 
 
+@pytest.mark.slow
 def test_a_device_without_torch_quantizes_one_fp32_file_on_its_own_video(cli, clip):
     shutil.copy(BUNDLED / "model.fp32.onnx", "copied.onnx")
     arguments = ("export", "--model", "copied.onnx", "--int8", "--calibration", clip, "--json")
@@ -108,6 +109,7 @@ def test_a_device_without_torch_quantizes_one_fp32_file_on_its_own_video(cli, cl
     assert set(open_model(Path("runs/001")).onnx_files) == {"fp32", "fp16", "int8"}
 
 
+@pytest.mark.slow
 def test_exporting_the_bundled_model_makes_a_new_whole_folder(cli, footage):
     before = contents(BUNDLED)
     result = cli.json("export", "--calibration", footage)

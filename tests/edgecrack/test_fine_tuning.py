@@ -109,9 +109,9 @@ def test_starting_weights_that_no_epoch_beats_are_kept(cli, small_dataset):
     assert "did not improve bundled" in done.stderr and "(best)" not in done.stderr
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("has_epoch_0", [False, True])
 def test_the_starting_weights_are_a_candidate_after_resume_too(
-    cli, small_dataset, model_copy, monkeypatch, version
+    cli, small_dataset, model_copy, monkeypatch, has_epoch_0
 ):
     def killed(*_):
         raise KeyboardInterrupt
@@ -119,11 +119,11 @@ def test_the_starting_weights_are_a_candidate_after_resume_too(
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_report", killed)
         cli.error(*ruinous(small_dataset, model_copy))
-    if version == 1:  # Its checkpoints knew nothing of the starting weights.
+    if not has_epoch_0:  # As the first release wrote it.
         file = "runs/001/checkpoint.safetensors"
         with safe_open(file, "numpy") as stored:
             notes = json.loads(stored.metadata()["edgecrack"])
-        notes |= {"format_version": 1, "history": notes["history"][-1:]}
+        notes |= {"history": notes["history"][-1:]}
         tensors = load_file(file)
         tensors |= {f"best/{n[5:]}": t for n, t in tensors.items() if n.startswith("last/")}
         save_file(tensors, file, {"edgecrack": json.dumps(notes)})

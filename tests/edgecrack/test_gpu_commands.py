@@ -5,7 +5,9 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
+from edgecrack.data.render import render_road
 from edgecrack.engines import Choice, trials
 from edgecrack.engines.choosing import choose
 from edgecrack.engines.trials import Trial, Workload
@@ -43,6 +45,17 @@ def test_run_times_both_engines_once_and_streams_through_one(cli, clip, model, c
     assert sorted(file.suffixes[0] for file in cache.glob("*/*.engine")) == [".fp16", ".int8"]
     tried = [json.loads(file.read_bytes()) for file in cache.glob("trials/*")]
     assert [trial["passed"] for trial in tried] == [True, True]
+
+
+def test_a_large_picture_takes_one_engine_and_gives_what_the_cpu_gives(cli, model, cache):
+    Image.fromarray(render_road(1, Size(1440, 320))[0]).save("large.png")
+    run = ("run", "--images", "large.png", "--model", model.path, "--no-reference")
+    with fake_gpu():
+        on_gpu = cli.json(*run, "--engine", "tensorrt", "--precision", "fp32")
+    on_cpu = cli.json(*run, "--engine", "onnxruntime", "--precision", "fp32")
+    assert on_gpu["input_size"] == [540, 120] and on_cpu["topology"]["length_px"] > 100
+    assert on_gpu["topology"] == pytest.approx(on_cpu["topology"], rel=0.01)
+    assert len(list(cache.glob("*/*.engine"))) == 1
 
 
 def test_one_int8_file_is_built_gated_and_run(cli, clip, model):

@@ -115,6 +115,15 @@ def test_a_huge_count_and_a_far_date_are_named(cli, inputs):
     assert "--start" in cli.error(*survey, "--start", "9999-01-01")
 
 
+@pytest.mark.parametrize(
+    "odd", [{"roi": [10**400, 0, 1, 1]}, {"out": "a\0b"}, {"out": 5}, {"duration": -(10**400)}]
+)
+def test_python_refuses_an_odd_option(clip, odd):
+    for function in (edgecrack.run, edgecrack.run_archive):
+        with pytest.raises(edgecrack.EdgecrackError, match=next(iter(odd))):
+            function(clip, **odd)
+
+
 @pytest.mark.parametrize("size", [0, -32, 64.5, "672", 10**20, float("nan")])
 def test_python_refuses_an_odd_size(size):
     with pytest.raises(edgecrack.EdgecrackError, match="--size"):

@@ -55,6 +55,29 @@ def test_a_users_files_among_the_pictures_of_images_stay(cli):
     assert names("out") == {"summary.json", "frames.csv", "overlays/other.jpg", *mine}
 
 
+def test_masks_are_the_users_if_the_run_beside_them_made_none(cli):
+    Image.new("RGB", (64, 64)).save("a.png")
+    Image.new("RGB", (64, 64)).save("b.png")
+    cli(*RUN, "--images", "a.png", "--masks")
+    put("out/masks/notes.txt")
+    assert "masks" not in cli.json(*RUN, "--images", "a.png", "--overwrite")["files"]
+    mine = put("out/masks/a.png")
+    cli(*RUN, "--images", "b.png", "--overwrite")
+    assert mine < names("out")
+
+
+def test_an_unreadable_image_makes_no_file_of_the_users_ours(cli):
+    Path("photos").mkdir()
+    Image.new("RGB", (64, 64)).save("photos/a.png")
+    Path("photos/bad.png").write_text("damaged")
+    cli.error(*RUN, "--images", "photos", "--masks")
+    mine = put("out/masks/240517.png")
+    cli.error(*RUN, "--images", "photos", "--masks", "--overwrite")
+    assert mine < names("out")
+    put("out/masks/bad.png")
+    assert "not among" in cli.error(*RUN, "--images", "photos", "--masks", "--overwrite")
+
+
 def test_a_users_file_with_a_name_that_the_run_needs_is_not_replaced(cli, clip):
     cli(*RUN, "--video", clip, "--masks", "--every", 10)
     put("out/masks/000005.png")

@@ -12,6 +12,7 @@ from PIL import Image
 import edgecrack
 from edgecrack.data.render import render_road
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.errors import has_extra
 from edgecrack_runtime.sinks.video import VideoWriter
 from edgecrack_runtime.sources.video import VideoSource
 
@@ -38,7 +39,8 @@ def test_a_run_writes_summary_table_overlay_and_masks(cli, clip):
     assert (summary["frames"], summary["dropped_frames"], summary["complete"]) == (20, 0, True)
     assert 0 < summary["latency_ms"]["p50"] <= summary["latency_ms"]["p99"]
     assert summary["fps"] > 0 and summary["peak_rss_mb"] > 50 and summary["gpu_memory_mb"] is None
-    assert summary["parity"]["reference"] == "torch fp32"
+    reference = "torch fp32" if has_extra("train") else "onnxruntime fp32"
+    assert summary["parity"]["reference"] == reference
     assert (summary["parity"]["frames"], summary["parity"]["passed"]) == (20, True)
 
     table = rows(out)
@@ -130,6 +132,7 @@ def test_one_file_is_enough_on_a_device(cli, clip, model_copy):
     assert summary["parity"]["passed"] is None and "Parity was not measured" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_needs_no_extra_and_ignores_the_pointer(cli):
     Path("runs").mkdir()
     Path("runs/latest").write_text("gone\n")

@@ -1,5 +1,6 @@
 """Under `auto`, results come from a precision that passes parity on the user's own frames."""
 
+import json
 import time
 from contextlib import closing
 from fractions import Fraction
@@ -126,7 +127,7 @@ def test_a_miss_that_only_the_last_comparison_finds_is_mended_too(cli, roads, sp
     assert (summary["precision"], summary["parity"]["passed"]) == ("fp32", True)
 
 
-def test_a_camera_steps_up_without_losing_a_frame(roads, spoil_int8, monkeypatch):
+def test_a_camera_steps_up_and_goes_on_with_the_frames_in_flight(roads, spoil_int8, monkeypatch):
     from edgecrack_runtime.sources import Frame
 
     class Camera:
@@ -168,6 +169,45 @@ def test_the_segmenter_steps_up_before_it_answers(roads, spoil_int8):
         assert auto.precision == "int8"
         assert np.array_equal(auto(roads[1]).mask, exact(roads[1]).mask)
         assert auto.precision == "fp32"
+
+
+def test_a_long_good_stretch_does_not_outweigh_a_miss_after_it(roads, spoil_int8):
+    spoil_int8(lambda logits, image: half_blind(logits, image) if image.mean() < 50 else logits)
+    with edgecrack.Segmenter(engine="onnxruntime") as segment:
+        for index in range(130):
+            segment(roads[index % 7])
+        assert segment.precision == "int8"
+        for index in range(32):
+            segment(roads[index % 7] // 4)
+        assert segment.precision == "fp32"
+
+
+def test_an_interrupted_call_does_not_answer_the_next(roads, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with edgecrack.Segmenter(engine="onnxruntime") as segment:
+        expected = segment(roads[2]).mask
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("edgecrack_runtime.engines.pooled.PooledEngine.collect", interrupt)
+            segment(roads[1])
+        assert np.array_equal(segment(roads[2]).mask, expected) and segment.precision == "int8"
+
+
+def test_results_that_missed_never_pass_for_complete(cli, night, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("edgecrack.engines.deployment.Deployment.step_up", interrupt)
+    cli("run", "--images", night, *AUTO, "--out", "out", code=1)
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert not summary["complete"] and "parity" in summary["cut_short_by"]
+
+
+def test_tiles_step_up_on_nan_too(cli, night, spoil_int8):
+    spoil_int8(lambda logits, _: logits * np.nan)
+    tiled = ("--images", f"{night}/0.png", "--tile", "--no-reference")
+    assert cli.json("run", *tiled, *AUTO)["precision"] == "fp32"
 
 
 def test_a_survey_steps_up(cli, tool, spoil_int8):

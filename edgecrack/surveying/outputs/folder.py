@@ -6,10 +6,10 @@ from pathlib import Path
 from edgecrack import folders
 from edgecrack.running.results import (
     SUMMARY_FILE,
+    may_lack_a_row,
     read_summary,
     refuse_to_replace,
     table_rows,
-    was_cut_short,
 )
 from edgecrack.surveying.outputs.ledger import (
     MAP_FILES,
@@ -29,7 +29,7 @@ def own_files(folder: Path) -> list[str]:
     listed = read_summary(folder).get("sections")
     rows = listed if isinstance(listed, list) else table_rows(folder / TABLE_FILE, "picture")
     named = [str(row.get("picture")) for row in rows if isinstance(row, dict)]
-    named += [picture_name(len(named) + 1)] * was_cut_short(folder)
+    named += [picture_name(len(named) + 1)] * may_lack_a_row(folder)
     drawn = list(filter(_PICTURE_NAME.fullmatch, named))
     return [*drawn, *map(plain_name, drawn), *RESULT_FILES]
 

@@ -1,8 +1,11 @@
 """Files as the tables and the report name them. Those are passed on, and a path names its user."""
 
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+
+from edgecrack_runtime.files import cache_folder
 
 _FOLDERS = re.compile(r"""(?<![^\s("'])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+[/\\]""")
 
@@ -10,23 +13,15 @@ _FOLDERS = re.compile(r"""(?<![^\s("'])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+[/\\]"""
 def public_names(paths: Sequence[Path]) -> list[str]:
     """A path within the working folder stays as it was typed.
 
-    Any other is cut to its file name, with as many folders as tell it from a namesake.
+    Any other is cut to its file name, with its place in `paths` if it has a namesake.
     """
-
-    def cut(path: Path) -> str:
-        if not path.anchor and ".." not in path.parts:
-            return path.as_posix()
-        own, *others = (each.absolute().parts for each in (path, *(set(paths) - {path})))
-        count = 1
-        while count < len(own) - 1 and any(each[-count:] == own[-count:] for each in others):
-            count += 1
-        return "/".join(own[-count:])
-
-    return [cut(path) for path in paths]
+    names = [p.name if p.anchor or ".." in p.parts else p.as_posix() for p in paths]
+    return [n if names.count(n) == 1 else f"{n} ({place})" for place, n in enumerate(names, 1)]
 
 
 def without_folders(message: str, paths: Sequence[Path]) -> str:
     """`paths` are those that it may well quote. Only they are safe to hold a space."""
+    paths = [*paths, cache_folder(), Path(sys.executable)]
     names = dict(zip(map(str, paths), public_names(paths), strict=True))
     names |= {str(path.absolute()): names[str(path)] for path in paths}
     names[str(Path.home())] = "~"

@@ -145,11 +145,29 @@ def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, 
     assert len(warnings) == printed.count("Warning: ") and all(w in printed for w in warnings)
 
 
-def test_videos_of_one_name_are_told_apart_by_their_nearest_folders():
+def test_a_4k_camera_is_shrunk_by_under_3_and_keeps_its_hairlines(cli, drives, tmp_path):
+    def rows(first, end):  # At 1 mm a texel, with a crack of 2 mm along the lane.
+        grain = np.random.default_rng(0).normal(130, 7, (1000, 1000)).astype(np.uint8)
+        grey = np.repeat(grain[np.arange(first, end) // 4 % 1000], 4, axis=1)
+        along = np.arange(first, end)
+        across = (1800 + 25 * np.sin(along / 90) + 9 * np.sin(along / 23)).astype(int)
+        for beside in range(2):
+            grey[along - first, across + beside] = 70
+        return np.dstack([grey] * 3)
+
+    mount, poses = Mount(Size(3840, 2160), 2.0, 90, 80), drives.poses(1, 2, 0.5, 10, 0, sway=0)
+    video = drives.film(tmp_path / "4k.mp4", rows, 0.001, mount, poses)
+    inputs = ("--video", video, "--rig", video.with_suffix(".toml"), "--frame-spacing-m", 0.5)
+    summary = cli.json("survey", *inputs, *QUICK)
+    assert 2 < summary["mm_per_pixel"] < 3 * 0.874
+    assert summary["longitudinal_m"] == pytest.approx(summary["surveyed_m"], rel=0.15)
+
+
+def test_videos_of_one_name_are_told_apart_by_their_places():
     from edgecrack.surveying.outputs.public_names import public_names
 
-    paths = ["/home/ada/100/a.mp4", "/home/ada/101/a.mp4", "../ada/b.mp4", "card/c.mp4"]
-    assert public_names(list(map(Path, paths))) == ["100/a.mp4", "101/a.mp4", "b.mp4", "card/c.mp4"]
+    paths = ["/home/ada/a.mp4", "/media/usb/a.mp4", "../ada/b.mp4", "card/c.mp4"]
+    assert public_names(list(map(Path, paths))) == ["a.mp4 (1)", "a.mp4 (2)", "b.mp4", "card/c.mp4"]
 
 
 def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
