@@ -2,14 +2,14 @@
 
 import logging
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.description import Description, read_description
 from edgecrack.data.findings import Findings, Purpose, listing
-from edgecrack.data.folders import FilePair
+from edgecrack.data.folders import FilePair, is_secondary
 from edgecrack.data.image_index import folders_below
 from edgecrack.data.layouts import LAYOUTS
 from edgecrack.data.lookalikes import lookalikes
@@ -120,19 +120,13 @@ def _inspect(
         raise _not_a_dataset(root, "is a file, not a folder" if root.exists() else "does not exist")
     description = read_description(root)
     layout, pairs = _recognise(root, description, findings)
+    pairs, entries = _choose(pairs, split_file, findings)
     photos = read_photos(pairs, findings)
     labels = LAYOUTS[layout].read_labels(pairs, photos, description, crack_values, findings)
-    entries = []
-    for pair in pairs:
-        name, photo, label = (
-            findings.name(pair.image),
-            photos.get(pair.image),
-            labels.get(pair.image),
-        )
-        has_cracks = label is not None and label.has_cracks
-        entries.append(Entry(name, pair.part, photo.digest if photo else name, has_cracks))
-    if split_file is not None:
-        entries = apply_split_file(split_file, entries, findings)
+    for at, entry in enumerate(entries):
+        photo, label = photos.get(root / entry.name), labels.get(root / entry.name)
+        digest = photo.digest if photo else entry.name
+        entries[at] = replace(entry, digest=digest, has_cracks=bool(label and label.has_cracks))
     parts, origin = split(entries, "split file" if split_file else "folders", seed, findings)
     # After another problem, the cracks may be in the labels that could not be read.
     if not findings.problems and parts["train"]:
@@ -147,6 +141,26 @@ def _inspect(
     licences = sorted({p.drawing.licence for p in pairs if p.drawing and p.drawing.licence})
     licence = description.licence or "; ".join(licences) or None
     return Inspection(layout, licence, origin, parts, samples, photos, findings)
+
+
+def _choose(
+    pairs: list[FilePair], split_file: Path | None, findings: Findings
+) -> tuple[list[FilePair], list[Entry]]:
+    """What to read, and what to split. A split file overrules the layout's own lists."""
+    named = {findings.name(pair.image): pair for pair in pairs}
+    entries = [Entry(name, pair.part, name, False) for name, pair in named.items()]
+    if split_file is None:
+        others = [name for name, pair in named.items() if pair.unlisted]
+        findings.warn(f"images that no list names are left out ({len(others)})", others)
+        if len(others) == len(pairs):
+            raise _not_a_dataset(findings.root, "holds no labelled image that its lists name")
+        entries = [entry for entry in entries if not named[entry.name].unlisted]
+        return [named[entry.name] for entry in entries], entries
+    entries = apply_split_file(split_file, entries, findings)
+    chosen = {named[entry.name].image for entry in entries}
+    # The other labels are read too, because the whole set decides what means crack.
+    pairs = [p for p in pairs if p.image in chosen or not (p.unlisted or is_secondary(p.image))]
+    return pairs, entries
 
 
 def _check_cracks(
@@ -190,10 +204,20 @@ def _warn_of_lookalikes(
 def _recognise(
     root: Path, description: Description, findings: Findings
 ) -> tuple[str, list[FilePair]]:
+    fallback = None
     for name, layout in LAYOUTS.items():
-        if pairs := layout.find_pairs(root, description, findings):
+        pairs = layout.find_pairs(root, description, notes := Findings(root, findings.purpose))
+        if any(pair.labels and not pair.tentative for pair in pairs):
+            findings.add(notes)
             return name, pairs
-        findings.raise_problems()
+        if pairs:
+            fallback = fallback or (name, pairs, notes)
+        elif not fallback:
+            findings.add(notes)
+            findings.raise_problems()
+    if fallback:
+        findings.add(fallback[2])
+        return fallback[:2]
     content = listing(
         path.name + "/" * path.is_dir()
         for path in sorted(root.iterdir())

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import filterfalse, product
 from operator import attrgetter
 from pathlib import Path
 
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.shapes import Drawing
-from edgecrack.data.uploads import as_uploaded, is_hashed, without_upload_hash
-from edgecrack_runtime.sources.images import list_images
+from edgecrack.data.uploads import as_uploaded, is_export, is_hashed, without_upload_hash
+from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 from edgecrack_runtime.sources.listing import unread_pictures
 
 PART_OF = {
@@ -24,6 +25,7 @@ PART_OF = {
 IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "targets", "target", "gt")
 
+_PREFERRED = (".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 _PART_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _MASK_WORD = re.compile(
     r"^(mask|label|lab|gt|seg|target)[-_ .]|[-_ .](mask|label|lab|gt|seg|target)$"
@@ -49,6 +51,21 @@ class FilePair:
     """Every label file whose name fits equally well."""
     drawing: Drawing | None = None
     """Where the label file had to be read to find the image."""
+    unlisted: bool = False
+    """The layout's own lists leave it out, so only a split file brings it in."""
+    tentative: bool = False
+    """Its label may be a by-product in a dataset of another layout."""
+
+
+def is_secondary(path: Path) -> bool:
+    """HEIC, AVIF, GIF and the like: in a dataset, these are often originals or previews."""
+    return (suffix := path.suffix.lower()) in IMAGE_SUFFIXES and suffix not in _PREFERRED
+
+
+def twins_in(files: Sequence[Path]) -> dict[Path, Path]:
+    """Each picture in a secondary format, with the file of its stem that is read instead."""
+    stems = {_folded(path): path for path in files if not is_secondary(path)}
+    return {p: stems[_folded(p)] for p in filter(is_secondary, files) if _folded(p) in stems}
 
 
 def subfolders(folder: Path) -> dict[str, Path]:
@@ -104,13 +121,22 @@ def nested_pairs(root: Path, label_folder: str, image_folder: str = "images") ->
 def pair_files(
     folders: Sequence[FolderPair], list_labels: Callable[[Path], list[Path]], findings: Findings
 ) -> list[FilePair]:
-    """One pair for every image, whether or not it has a label."""
+    """One pair for every image, whether or not it has a label, but for twins and previews."""
     pairs: list[FilePair] = []
-    for folder in folders:
-        labels = list_labels(folder.labels) if folder.labels.is_dir() else []
-        images = sorted(set(list_images(folder.images)) - set(labels))
-        found = _match(images, labels)
-        pairs += [FilePair(folder.part, image, tuple(found.get(image, ()))) for image in images]
+    label_files = [list_labels(f.labels) if f.labels.is_dir() else [] for f in folders]
+    uploaded = is_export([label.stem for labels in label_files for label in labels])
+    for folder, every in zip(folders, label_files, strict=True):
+        images = sorted(set(list_images(folder.images)) - set(every))
+        twins = twins_in(images) | twins_in(every)
+        findings.warn(
+            f"these files are left out for one of the same stem in another format ({len(twins)})",
+            map(findings.name, twins),
+        )
+        images, labels = ([p for p in paths if p not in twins] for paths in (images, every))
+        found = _match(images, labels, uploaded)
+        for image in images:
+            own = tuple(found.get(image, ()))
+            pairs.append(FilePair(folder.part, image, own, tentative=any(map(is_secondary, own))))
         uses = Counter(label for matches in found.values() for label in matches)
         for image, matches in found.items():
             if len(matches) > 1 or uses[matches[0]] > 1:
@@ -133,7 +159,19 @@ def pair_files(
         "the images in these folders are left out",
         (findings.name(other) for other in sorted(near - read) if _shows_images(other)),
     )
-    return pairs
+    return _without_previews(pairs, findings)
+
+
+def _without_previews(pairs: list[FilePair], findings: Findings) -> list[FilePair]:
+    """An unlabelled GIF is no sample, nor is a picture in a secondary format that has no labels."""
+    formats = {pair.image.suffix.lower() for pair in pairs if pair.labels} - {".gif"}
+    bare = (pair.image for pair in pairs if not pair.labels and is_secondary(pair.image))
+    previews = {image for image in bare if image.suffix.lower() not in formats}
+    findings.warn(
+        f"these pictures have no label, and are left out ({len(previews)})",
+        map(findings.name, sorted(previews)),
+    )
+    return [pair for pair in pairs if pair.image not in previews]
 
 
 def _neighbours(images: Path, root: Path) -> Iterator[Path]:
@@ -151,16 +189,21 @@ def _shows_images(folder: Path) -> bool:
     return os.access(folder, os.R_OK) and folder.is_dir() and bool(list_images(folder))
 
 
-def _match(images: list[Path], labels: list[Path]) -> dict[Path, list[Path]]:
-    """Closer spellings come first, and a label that one of them took is not offered again."""
+def _match(
+    images: list[Path], labels: list[Path], uploaded: bool = False
+) -> dict[Path, list[Path]]:
+    """Preferred formats and closer spellings come first. A label is not offered again."""
     found: dict[Path, list[Path]] = {}
-    for spell_image, spell_label in _SPELLINGS:
+    preferred = [list(filterfalse(is_secondary, paths)) for paths in (images, labels)]
+    rounds = [preferred] + [[images, labels]] * (preferred != [images, labels])
+    spellings = (*_SPELLINGS, _UPLOAD_SPELLING) if uploaded else _SPELLINGS
+    for (some_images, some_labels), (spell_image, spell_label) in product(rounds, spellings):
         taken = {label for matches in found.values() for label in matches}
         free = defaultdict(list)
-        for label in labels:
+        for label in some_labels:
             if label not in taken:
                 free[spell_label(label)].append(label)
-        for image in images:
+        for image in some_images:
             if image not in found and spell_image(image) in free:
                 found[image] = free[spell_image(image)]
     return found
@@ -179,6 +222,10 @@ def _without_prefix(path: Path) -> str:
     return _ROLE_BEFORE.sub("", _folded(path))
 
 
+def _as_uploaded(path: Path) -> str:
+    return as_uploaded(path.stem)
+
+
 def _without_hash(path: Path) -> str:
     """No image's stem, unless Label Studio named the file."""
     return without_upload_hash(path.stem) if is_hashed(path.stem) else "/"
@@ -192,6 +239,6 @@ _SPELLINGS: tuple[tuple[Callable[[Path], str], Callable[[Path], str]], ...] = (
     (_folded, _without_prefix),  # a.jpg, mask_a.png
     (_without_suffix, _without_suffix),  # a_img.jpg, a_gt.png
     (_without_prefix, _without_prefix),  # image-1.jpg, target-1.png
-    # road 1.jpg, 1a2b3c4d-road_1.txt
-    (lambda image: as_uploaded(image.stem), _without_hash),
 )
+# road 1.jpg, 1a2b3c4d-road_1.txt
+_UPLOAD_SPELLING = (_as_uploaded, _without_hash)

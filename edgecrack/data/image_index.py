@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from edgecrack.data.crack_values import plain_name
 from edgecrack.data.findings import Findings
-from edgecrack.data.uploads import as_uploaded, path_in_address, without_upload_hash
+from edgecrack.data.folders import is_secondary
+from edgecrack.data.uploads import as_uploaded, is_export, path_in_address, without_upload_hash
 from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
 
@@ -51,6 +52,7 @@ class ImageIndex:
                 self._by_name[plain_name(image.name)].append(image)
                 self._by_stem[plain_name(image.stem)].append(image)
                 self._by_upload[as_uploaded(image.name)].append(image)
+        self._downloaded = is_export([image.name for image in self])
 
     def __iter__(self) -> Iterator[Path]:
         return (image for images in self._by_name.values() for image in images)
@@ -58,17 +60,18 @@ class ImageIndex:
     def with_stem(self, stem: str) -> list[Path]:
         return self._by_stem.get(plain_name(stem), [])
 
-    def named(self, written: str) -> list[Path]:
+    def named(self, written: str, uploaded: bool = False) -> list[Path]:
         """Label Studio writes the address of an upload, and CVAT a video frame's bare stem."""
         # The address may be escaped as a whole.
         paths = written, unquote(written).rpartition("?d=")[2], path_in_address(written)
         name, served, address = ("".join(steps_of(path)[-1:]) for path in paths)
+        uploads = self._by_upload if uploaded or self._downloaded else {}
         return (
             self._by_name.get(plain_name(name))
             or self._by_name.get(plain_name(served))
             or self._by_name.get(plain_name(address))
-            or self._by_upload.get(as_uploaded(address))
-            or self._by_upload.get(without_upload_hash(address))
+            or uploads.get(as_uploaded(address))
+            or uploads.get(without_upload_hash(address))
             or ([] if Path(name).suffix.lower() in IMAGE_SUFFIXES else self.with_stem(name))
         )
 
@@ -95,6 +98,6 @@ def shared_end(image: Path, written: str) -> tuple[int, bool]:
 def best_of(images: list[Path], rank: Callable[[Path], tuple[object, ...]]) -> list[Path]:
     if len(images) < 2:
         return images
-    ranks = [rank(image) for image in images]
+    ranks = [(rank(image), not is_secondary(image)) for image in images]
     best = max(ranks)
     return [image for image, each in zip(images, ranks, strict=True) if each == best]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from edgecrack.data.crack_values import plain_name
 from edgecrack.data.findings import Findings, listing
-from edgecrack.data.folders import FilePair, list_files, subfolders
+from edgecrack.data.folders import FilePair, list_files, subfolders, twins_in
 from edgecrack.data.image_index import ImageIndex, best_of, shared_end, steps_of
 from edgecrack.data.limits import IMAGE_LIST
 from edgecrack.data.samples import UNREADABLE
@@ -51,12 +51,10 @@ def parts_of(lists: Sequence[ImageList], findings: Findings) -> dict[Path, str |
     return parts
 
 
-def keep_listed(
-    pairs: Sequence[FilePair], parts: Mapping[Path, str | None], findings: Findings
-) -> list[FilePair]:
-    others = [findings.name(pair.image) for pair in pairs if pair.image not in parts]
-    findings.warn(f"images that no list names are left out ({len(others)})", others)
-    return [replace(pair, part=parts[pair.image]) for pair in pairs if pair.image in parts]
+def as_listed(pairs: Sequence[FilePair], parts: Mapping[Path, str | None]) -> list[FilePair]:
+    return [
+        replace(p, part=parts.get(p.image, p.part), unlisted=p.image not in parts) for p in pairs
+    ]
 
 
 def tails(steps: Sequence[str]) -> Iterator[Sequence[str]]:
@@ -138,4 +136,5 @@ class PathFinder:
 
 def _by_name(folder: Path) -> dict[str, Path]:
     images = list_images(folder)
-    return {plain_name(image.name): image for image in images} | {i.name: i for i in images}
+    twins = twins_in(images)
+    return {spell(i.name): twins.get(i, i) for spell in (plain_name, str) for i in images}

@@ -10,6 +10,7 @@ from edgecrack.data.findings import Findings, listing
 from edgecrack.data.folders import FilePair, list_files, part_named_in
 from edgecrack.data.image_index import ImageIndex, best_of, folders_below, shared_end, steps_of
 from edgecrack.data.shapes import Drawing
+from edgecrack.data.uploads import is_export
 
 _LABEL_FOLDERS = ("annotations", "labels")
 
@@ -66,8 +67,10 @@ def _own_pairs(
     written: dict[Path, str] = {}
     root, name, joined = findings.root, findings.name(file.path), set()
     remedy = f"Put each image in the dataset's folder, under the path that the {tool} file gives."
+    names = ["".join(steps_of(file_name)[-1:]) for file_name, _ in file.drawings]
+    uploaded = tool == "Label Studio" or is_export(names)
     for file_name, drawing in file.drawings:
-        found = best_of(index.named(file_name), partial(_rank, file, file_name, root))
+        found = best_of(index.named(file_name, uploaded), partial(_rank, file, file_name, root))
         says = f"{name} names {file_name!r}"
         if len(found) != 1:
             fits = listing(map(findings.name, found))

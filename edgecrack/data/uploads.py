@@ -1,6 +1,7 @@
 """What Label Studio does to the name of an image, and how to find the image all the same."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -8,6 +9,7 @@ from edgecrack.data.crack_values import plain_name
 
 _UPLOAD_HASH = re.compile(r"^[0-9a-f]{8}-")
 _DOWNLOAD_HASH = re.compile(r"^[0-9a-f]{8}__")
+_LETTERED_HASH = re.compile(r"(\d{8}__)?(?!\d{8})[0-9a-f]{8}(-|__)")
 _BRUSH_PNG = re.compile(r"task-\d+-annotation-\d+-by-.*-\d+\.png")
 
 NOTHING_DRAWN = (
@@ -36,6 +38,12 @@ def without_upload_hash(name: str) -> str:
 
 def is_hashed(name: str) -> bool:
     return bool(_UPLOAD_HASH.match(name) or _DOWNLOAD_HASH.match(name))
+
+
+def is_export(names: Sequence[str]) -> bool:
+    """Most names have a hash. A date or a serial number looks like one, but never has a letter."""
+    hashed = list(filter(is_hashed, names))
+    return 2 * len(hashed) > len(names) and any(map(_LETTERED_HASH.match, hashed))
 
 
 def is_brush_png(path: Path) -> bool:

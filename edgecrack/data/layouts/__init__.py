@@ -58,4 +58,5 @@ LAYOUTS: dict[str, Layout] = {
     "cvat": cvat,
     "label-studio": label_studio,
 }
-"""The first that finds images is taken. One that finds only problems ends the search."""
+"""The first that finds images is taken, but one with only tentative labels yields to a later one.
+One that finds only problems ends the search."""

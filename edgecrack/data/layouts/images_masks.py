@@ -11,6 +11,7 @@ from edgecrack.data.folders import (
     PART_OF,
     FilePair,
     FolderPair,
+    is_secondary,
     nested_pairs,
     pair_files,
     subfolders,
@@ -27,11 +28,16 @@ read_labels = read_masks
 def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
     top = subfolders(root)
     names = {*top, *(name for part in top.keys() & PART_OF for name in subfolders(top[part]))}
+    fitting = []
     for images, masks in product(IMAGE_FOLDERS, MASK_FOLDERS):
         folders = nested_pairs(root, masks, images) if {images, masks} <= names else []
         if any(map(_has_masks, folders)):
-            return pair_files(folders, list_images, findings)
-    return []
+            fitting.append(folders)
+    return pair_files(min(fitting, key=_only_secondary, default=[]), list_images, findings)
+
+
+def _only_secondary(folders: list[FolderPair]) -> bool:
+    return all(is_secondary(m) for f in folders if f.labels.is_dir() for m in list_images(f.labels))
 
 
 def _has_masks(folders: FolderPair) -> bool:

@@ -14,7 +14,7 @@ from edgecrack.data.description import Description
 from edgecrack.data.drawings import read_drawings
 from edgecrack.data.embedded import embedded_picture
 from edgecrack.data.findings import Findings, listing
-from edgecrack.data.folders import FilePair, list_files, part_named_in
+from edgecrack.data.folders import FilePair, is_secondary, list_files, part_named_in
 from edgecrack.data.image_index import ImageIndex, best_of, folders_below, shared_end, shared_start
 from edgecrack.data.limits import LABELME
 from edgecrack.data.samples import read_each
@@ -77,7 +77,7 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
         if file is None:
             continue
         found = _images_of(path, file.image_path, index, labelled, root)
-        if len(found) != 1 and file.embeds_image:
+        if file.embeds_image and (len(found) != 1 or is_secondary(found[0])):
             found = [path]
         if len(found) != 1:
             fits = listing(map(findings.name, found))
@@ -124,7 +124,7 @@ def _images_of(
 
     def rank(image: Path) -> tuple[object, ...]:
         nearness = shared_start(image.parts, path.parts)
-        return image == meant, shared_end(image, written), nearness
+        return not is_secondary(image), image == meant, shared_end(image, written), nearness
 
     return best_of(
         [image for image in namesakes if image.parent == path.parent]

@@ -24,7 +24,7 @@ from edgecrack.data.folders import (
     subfolders,
 )
 from edgecrack.data.image_index import ImageIndex, folders_below, steps_of
-from edgecrack.data.image_lists import ImageList, descend, keep_listed, parts_of, read_list, tails
+from edgecrack.data.image_lists import ImageList, as_listed, descend, parts_of, read_list, tails
 from edgecrack.data.mask_values import read_values
 from edgecrack.data.masks import read_masks
 from edgecrack.data.samples import UNREADABLE, Labelled, Photo, read_each
@@ -149,10 +149,10 @@ def _pairs_in(home: Path, findings: Findings) -> list[FilePair]:
         "labels without an image are left out",
         (findings.name(mask) for mask in ImageIndex(masks) if mask.parent not in read),
     )
-    return _as_listed(pairs, home, images, findings)
+    return _follow_lists(pairs, home, images, findings)
 
 
-def _as_listed(
+def _follow_lists(
     pairs: list[FilePair], home: Path, images: Path, findings: Findings
 ) -> list[FilePair]:
     sets = descend(home, ["ImageSets", "Segmentation"])
@@ -192,7 +192,7 @@ def _as_listed(
     if not (listed := parts_of(named, findings)):
         return pairs
     parts = {p.image: listed[p.image] or p.part for p in pairs if p.image in listed}
-    return keep_listed(pairs, parts, findings)
+    return as_listed(pairs, parts)
 
 
 def _legend(home: Path) -> Legend:

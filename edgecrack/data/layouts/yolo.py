@@ -26,9 +26,9 @@ from edgecrack.data.image_index import steps_of
 from edgecrack.data.image_lists import (
     ImageList,
     PathFinder,
+    as_listed,
     descend,
     is_folder,
-    keep_listed,
     parts_of,
     tails,
 )
@@ -37,7 +37,7 @@ from edgecrack.data.polygons import rasterise
 from edgecrack.data.samples import Labelled, Photo, read_each
 from edgecrack.data.shapes import BOXES, IS_A_BOX
 from edgecrack.data.text import read_text
-from edgecrack.data.uploads import NOTHING_DRAWN, is_hashed
+from edgecrack.data.uploads import NOTHING_DRAWN, is_export, is_hashed
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
 
@@ -74,29 +74,40 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
         folders.setdefault(images, FolderPair(None, images, _labels_of(images, root)))
         if images not in named and "train" in parts:
             whole.pop(images, None)
+    # A split file may name the images of a usual folder whose part a list has taken over.
+    spare = (f for f in usual if f.part not in {folder.part for folder in named.values()})
+    folders = {f.images: f for f in spare if f.labels.is_dir()} | folders
     present = [folder.labels for folder in folders.values() if folder.labels.is_dir()]
     foreign = any(list_files(folder, suffix) for folder in present for suffix in (".json", ".xml"))
     foreign |= any(list_images(folder) for folder in present if folder not in folders)
     if not present or (foreign and not any(map(_list_labels, present))):
         return []
     findings.add(notes)
+    pairs = pair_files([*folders.values()], _list_labels, findings)
+    filled = {pair.image.parent for pair in pairs}
     for folder in folders.values():
-        if not folder.labels.is_dir():
+        if folder.images in filled and not folder.labels.is_dir():
             findings.problem(
                 f"{findings.name(folder.images)} has no {findings.name(folder.labels)}.",
                 "Add the folder of labels; an empty one if no image there shows a crack.",
             )
-    pairs = pair_files([*folders.values()], _list_labels, findings)
     others = {p.image: p.part for p in pairs if p.image.parent in whole}
-    pairs = keep_listed(pairs, others | listed, findings)
-    bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
-    hashed = [pair for pair in pairs if pair.labels and is_hashed(pair.labels[0].stem)]
+    # Text files beside the images, or found through a list, may be another layout's boxes or notes.
+    sure = any(_is_standard(folder, root) for folder in (*usual, *named.values()))
+    pairs = [replace(pair, tentative=not sure) for pair in as_listed(pairs, others | listed)]
+    stems = [(pair.image.stem, pair.labels[0].stem) for pair in pairs if pair.labels]
+    renamed = any(is_hashed(label) and label[:8] != image[:8] for image, label in stems)
     # Label Studio writes a file for every task that it exports, so the user added the others.
-    if any(pair.labels[0].stem != pair.image.stem for pair in hashed):
+    if renamed and is_export([label for _, label in stems]):
+        bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
         findings.warn(f"images that Label Studio did not export are left out ({len(bare)})", bare)
         return [pair for pair in pairs if pair.labels]
-    findings.warn(f"images without a label file count as free of cracks ({len(bare)})", bare)
     return pairs
+
+
+def _is_standard(folder: FolderPair, root: Path) -> bool:
+    steps = map(plain_name, folder.images.relative_to(root).parts)
+    return "images" in steps and folder.labels != folder.images and folder.labels.is_dir()
 
 
 def _with_lists(root: Path, description: Description, usual: list[FolderPair]) -> Description:
@@ -187,6 +198,8 @@ def read_labels(
     crack_values: CrackValues | None,
     findings: Findings,
 ) -> dict[Path, Labelled]:
+    bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
+    findings.warn(f"images without a label file count as free of cracks ({len(bare)})", bare)
     image_of = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
     shapes = {
         image_of[path]: _parse(text, findings.name(path), findings)

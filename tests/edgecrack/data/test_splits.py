@@ -102,5 +102,5 @@ def test_a_split_file_overrides_folders_and_prefers_the_training_folders_image(b
 def test_a_bad_split_file_is_listed_with_the_other_problems(build, split, message):
     build.pairs("ab")
     build.image("images/c.png")
-    with pytest.raises(EdgecrackError, match=f"(?s)c.png has no mask.*{message}"):
+    with pytest.raises(EdgecrackError, match=f"(?s){message}.*c.png has no mask"):
         names(build, split=split)
