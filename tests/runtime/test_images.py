@@ -137,6 +137,32 @@ def test_a_dark_picture_whose_values_were_scaled_to_16_bits_stays_dark(scale, ch
     assert np.array_equal(image[..., channels], dark)
 
 
+@pytest.mark.parametrize("bits", [10, 12, 14])
+@pytest.mark.parametrize("name", ["grey.tif", "rgb.png", "stated.png"])
+def test_a_dark_picture_in_the_upper_bits_stays_dark(name, bits):
+    dark = (NOISE if "rgb" in name else NOISE[..., 0]) // 4
+    path = save_deep(name, deep(dark, bits) << 16 - bits)
+    if "stated" in name:
+        add_png_chunk(path, b"sBIT", bytes([bits]))
+    assert (read_image(path) == np.atleast_3d(dark)).all()
+
+
+@pytest.mark.parametrize("bits", [10, 12])
+def test_8_bits_that_were_shifted_to_fill_10_or_12_keep_their_brightness(bits):
+    path = save_deep("a.png", NOISE[..., 0].astype(np.uint16) << bits - 8)
+    assert np.array_equal(read_image(path)[..., 0], NOISE[..., 0])
+
+
+@pytest.mark.parametrize("bits", [10, 12, 15])
+@pytest.mark.parametrize("kind", ["P2", "P5", "P6"])
+def test_a_dark_netpbm_has_the_depth_that_it_states(kind, bits):
+    dark = (NOISE if kind == "P6" else NOISE[..., 0]) // 20
+    values = deep(dark, bits).astype(">u2")
+    data = " ".join(map(str, values.flat)).encode() if kind == "P2" else values.tobytes()
+    Path("a.pnm").write_bytes(f"{kind} 48 32 {2**bits - 1}\n".encode() + data)
+    assert np.abs(read_image(Path("a.pnm")).astype(int) - np.atleast_3d(dark)).max() <= 1
+
+
 def test_the_noise_of_a_covered_lens_stays_dark():
     assert read_image(save_deep("a.png", NOISE[..., 0].astype(np.uint16) // 4)).max() < 16
 

@@ -5,7 +5,7 @@ import re
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, ImageOps, PpmImagePlugin, TiffImagePlugin
 
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.sources.connections import silence_opencv
@@ -30,21 +30,26 @@ def is_deep(stored: Image.Image) -> bool:
 
 def read_deep(stored: Image.Image) -> tuple[NDArray[np.uint16], int]:
     """Its upright values, grey or RGB, and how many bits they use."""
-    stated = _stated_bits(stored)
+    stated, is_rescaled = _stated_bits(stored), _is_rescaled(stored)
     if stored.mode.startswith("I"):
         values = np.asarray(ImageOps.exif_transpose(stored)).astype(np.uint16)
     else:
         values = _colour_values(stored)
+    if is_rescaled:
+        return values, 16
     needed = int(values.max()).bit_length()
-    if 8 <= stated < 16 and needed <= stated:
-        return values, stated
     # Values that were scaled up to fill 16 bits lie far apart, however dark the picture is.
     levels = np.flatnonzero(
         cv2.calcHist([values.reshape(len(values), -1)], [0], None, *_EACH_VALUE)
     )
     step = int(np.diff(levels).min()) if len(levels) > 1 else int(np.gcd(levels[0], 256 * 257))
-    needed = max(needed, 7 + step.bit_length())
-    return values, next((bits for bits in _DEPTHS if bits >= needed), 16)
+    spread = max(needed, min(16, 7 + step.bit_length()))
+    # Up to 12 bits, a picture with gaps is more likely a shallower one than all but black.
+    is_left_aligned = step >= 4 and spread > 12
+    # PNG's standard has the values scaled up whatever depth is stated. Not all writers follow it.
+    if 8 <= stated < 16 and needed <= stated and not (is_left_aligned and stored.format == "PNG"):
+        return values, stated
+    return values, 16 if is_left_aligned else next(bits for bits in _DEPTHS if bits >= spread)
 
 
 def to_8_bit_rgb(values: NDArray[np.uint16], bits: int) -> RgbImage:
@@ -52,6 +57,14 @@ def to_8_bit_rgb(values: NDArray[np.uint16], bits: int) -> RgbImage:
     if levels.ndim == 2:
         return np.asarray(cv2.cvtColor(levels, cv2.COLOR_GRAY2RGB), np.uint8)
     return np.ascontiguousarray(levels)
+
+
+def _is_rescaled(stored: Image.Image) -> bool:
+    """Pillow scales a PGM from the largest value that it states. Ask before it is loaded."""
+    if not isinstance(stored, PpmImagePlugin.PpmImageFile):
+        return False
+    arguments = stored.tile[0][3]
+    return isinstance(arguments, tuple) and arguments[-1] != 65535
 
 
 def _stated_bits(stored: Image.Image) -> int:
