@@ -1,6 +1,5 @@
 """The two ends of a run's pipeline: its source and its files."""
 
-import re
 from pathlib import Path
 
 from edgecrack.running.options import RunOptions
@@ -10,16 +9,15 @@ from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.pictures import MaskSink, OverlayPictureSink
 from edgecrack_runtime.sinks.table import TableSink
 from edgecrack_runtime.sources import Source
+from edgecrack_runtime.sources.addresses import is_address
 from edgecrack_runtime.sources.camera import CameraSource
 from edgecrack_runtime.sources.images import ImageSource
 
 CAMERA_SEGMENT_S = 600.0
-_ADDRESS = re.compile(r"(?i)[a-z]{3,}:[/\\]|[^/\\]+:[^/\\]\S*@|.*[?&;\s][\w.-]+=")
-"""By its scheme, its credentials, or the settings of a query or a pipeline."""
 
 
 def file_path(name: str | Path) -> Path:
-    if _ADDRESS.match(str(name)) and not Path(name).exists():
+    if is_address(name):
         # Not quoted, for it may hold a password.
         raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
     return Path(name)

@@ -9,6 +9,13 @@ from pathlib import Path
 
 MASK = "***"
 
+_ADDRESS = re.compile(
+    r"""(?isx) \s*[a-z][\w+.-]+:[/\\]   # A scheme, which is longer than a drive's letter.
+    | [^/\\]+:[^/\\]\S*@                # Credentials.
+    | .*[?&;\s][\w.-]+= | .*\s!\s       # A query or a pipeline.
+    | [\w-]+[.:][\w.:-]+[/\\].*=        # Settings in the path after a host.
+    | .*(password|passwd|pwd|psw)="""
+)
 _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]*:/+")
 _HOST = re.compile(r"(\[[\w:.%]*\]|[\w.-]*)(:\d{1,5}$|:)?")
 _NAMED_VALUE = re.compile(r"[A-Za-z_][\w.-]{0,31}=(?=[^=])")
@@ -39,9 +46,13 @@ def without_secrets(address: str) -> str:
     return _masked_url(address)
 
 
+def is_address(path: str | Path) -> bool:
+    """Whether it is no file but a camera's address, given to the wrong option."""
+    return bool(_ADDRESS.match(str(path))) and not Path(path).exists()
+
+
 def shown_path(path: Path) -> str:
-    """Of a file that is not there: it may be a camera's address, given to the wrong option."""
-    return without_secrets(str(path)) if "=" in str(path) else str(path)
+    return without_secrets(str(path)) if is_address(path) else str(path)
 
 
 def _masked_url(url: str) -> str:

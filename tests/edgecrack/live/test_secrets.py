@@ -18,6 +18,8 @@ import edgecrack
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.addresses import without_secrets
 from edgecrack_runtime.sources.camera import CameraSource
+from edgecrack_runtime.sources.images import ImageSource
+from edgecrack_runtime.sources.video import VideoSource
 
 QUERY = "?psw=sesame1&sig=sesame2&_sid=sesame3&X-Amz-Signature=sesame4&hmac=sesame5&sesame6"
 JETSON = (
@@ -159,3 +161,28 @@ def test_an_address_given_as_a_file_is_masked_too(source, address):
     with pytest.raises(EdgecrackError) as raised:
         edgecrack.run(**{source: address})
     assert "sesame" not in str(raised.value)
+
+
+@pytest.mark.parametrize("source", [VideoSource, ImageSource])
+@pytest.mark.parametrize(
+    "address",
+    [
+        "rtsp://admin:sesame@127.0.0.1:1/s",
+        "admin:sesame@c.test/s",
+        "camera/live?psw=sesame",
+        "camera/user=admin_password=sesame",
+        "c.test/key=sesame",
+        "rtspsrc user-pw = sesame ! appsink",
+    ],
+)
+def test_a_source_masks_an_address_whichever_command_opens_it(source, address):
+    with pytest.raises(EdgecrackError, match="does not exist") as raised:
+        source(Path(address))
+    assert "sesame" not in str(raised.value)
+
+
+@pytest.mark.parametrize("source", ["video", "images"])
+@pytest.mark.parametrize("path", ["date=2024/day 1/road.mp4", "me@work/12:30.mp4", "../a=1/b=2"])
+def test_a_missing_file_is_named_as_it_was_typed(source, path):
+    with pytest.raises(EdgecrackError, match=re.escape(f"{Path(path)} does not exist")):
+        edgecrack.run(**{source: path})
