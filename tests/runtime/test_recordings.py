@@ -28,6 +28,7 @@ LIVE = {
     "v.mjpeg": ("mjpeg", "mjpeg", {}),
     "v.m4v": ("m4v", "mpeg4", {}),
 }
+MUXERS = LIVE | {"v.asf": ("asf", "wmv2", {})}
 CLUSTER = bytes.fromhex("1f43b675")
 
 
@@ -38,7 +39,7 @@ class Pipe(io.BytesIO):
 
 def record(name, *, rate=15, to=Pipe, killed=False, sound=False, **options):
     """The bytes that a recorder leaves. One that is `killed` never finishes its file."""
-    muxer, codec, usual = LIVE[name]
+    muxer, codec, usual = MUXERS[name]
     noise = np.random.default_rng(0).integers(0, 256, (FRAMES, 64, 96, 3), np.uint8)
     with av.open(file := to(), "w", muxer, usual | options) as container:
         quiet = {"x265-params": "log-level=0"} if codec == "libx265" else {}
@@ -92,7 +93,7 @@ def test_a_whole_live_recording_is_complete(name):
 
 
 @pytest.mark.parametrize("to", [Pipe, io.BytesIO])
-@pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.ts", "v.avi", "v.flv"])
+@pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.ts", "v.avi", "v.flv", "v.asf"])
 def test_sound_that_outlasts_the_pictures_is_no_cut(name, to):
     assert_whole(name, record(name, to=to, sound=True))
 
@@ -112,15 +113,16 @@ def test_clusters_of_unknown_size_are_whole_until_they_are_cut():
     content = with_clusters_of_unknown_size(record("v.mkv", cluster_time_limit="500"))
     assert_whole("v.mkv", content)
     half, boundary = len(content) // 2, content.rindex(CLUSTER)
-    for cut in (content[:half], content[: boundary + 2], content[:boundary] + bytes(4096)):
+    for cut in (content[:half], content[: boundary + 2], content[:half] + bytes(half)):
         assert "cut off" in read("v.mkv", cut)[1]
 
 
 @pytest.mark.parametrize("name", ["v.webm", "v.avi"])
-def test_a_recorder_that_was_killed_between_two_frames_is_noticed(name):
+@pytest.mark.parametrize("zeros", [0, 4096])
+def test_a_recorder_that_was_killed_between_two_frames_is_noticed(name, zeros):
     short = {"cluster_time_limit": "300"} if name == "v.webm" else {}
     content = record(name, to=io.BytesIO, killed=True, flush_packets="1", **short)
-    assert "cut off" in read(name, content)[1]
+    assert "cut off" in read(name, content + bytes(zeros))[1]
 
 
 def test_a_fragment_whose_frames_are_missing_is_a_cut():
@@ -133,7 +135,31 @@ def test_a_finished_flv_that_is_cut_between_two_frames_says_so():
     content = record("v.flv", to=io.BytesIO)
     with av.open(io.BytesIO(content)) as container:
         middle = list(container.demux(video=0))[20].pos
-    assert "cut off" in read("v.flv", content[:middle])[1]
+    for zeros in (0, len(content)):
+        assert "cut off" in read("v.flv", content[:middle] + bytes(zeros))[1]
+
+
+@pytest.mark.parametrize("sound", [False, True])
+def test_a_finished_asf_that_is_cut_says_so(sound):
+    content = record("v.asf", to=io.BytesIO, sound=sound)
+    for tenths in range(3, 10):
+        assert "cut off" in read("v.asf", content[: len(content) * tenths // 10])[1]
+
+
+@pytest.mark.parametrize("to", [Pipe, io.BytesIO])
+@pytest.mark.parametrize("name", MUXERS)
+def test_zeros_after_a_whole_recording_are_no_cut(name, to):
+    content = record(name, to=to)
+    for zeros in (5, 1000, 100_000):
+        assert_whole(name, content + bytes(zeros))
+
+
+@pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.avi", "v.flv"])
+def test_zeros_that_start_within_a_frame_are_a_cut(name):
+    content = record(name)
+    with av.open(io.BytesIO(content)) as container:
+        packet = list(container.demux(video=0))[20]
+    assert "cut off" in read(name, content[: packet.pos + packet.size // 2] + bytes(100_000))[1]
 
 
 def test_hevc_that_is_cut_between_two_transport_packets_says_so():
@@ -143,7 +169,7 @@ def test_hevc_that_is_cut_between_two_transport_packets_says_so():
     assert "cut off" in read("v.m2ts", content[: packet.pos // 192 * 192 + 3 * 192])[1]
 
 
-@pytest.mark.parametrize("name", ["v.webm", "v.mp4", "v.ts", "v.avi"])
+@pytest.mark.parametrize("name", ["v.webm", "v.mp4", "v.ts", "v.avi", "v.flv"])
 def test_what_a_camera_appends_to_a_finished_file_is_no_cut(name):
     assert_whole(name, record(name, to=io.BytesIO) + b"\0\0\1\0SKIP lat 10.0002 lon -29.9994")
 

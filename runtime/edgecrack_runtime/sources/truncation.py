@@ -88,13 +88,25 @@ def _read(file: BinaryIO, offset: int, count: int) -> bytes:
     return file.read(count)
 
 
+def _is_padding(file: BinaryIO, offset: int) -> bool:
+    """Whether zeros start here and fill the rest, as in a file that was allocated beforehand.
+
+    Those that start well within the piece before are the part of it that a power cut took.
+    """
+    around = _read(file, max(0, offset - 16), 32)
+    if any(around[16:]) or not any(around):
+        return False
+    return all(block == bytes(len(block)) for block in iter(lambda: file.read(1 << 20), b""))
+
+
 def _matroska(file: BinaryIO, length: int, last_packet: int) -> bool:
     offset, stated_end, has_duration, has_room_for_it = 0, None, False, False
     info_end = 0
     while offset < min(length, stated_end or length):
         if (element := _ebml_element(_read(file, offset, 12))) is None:
-            # Such as the zeros that a power cut leaves. If frames follow, the end is elsewhere.
-            return offset > last_packet
+            if not stated_end and _is_padding(file, offset):
+                break
+            return offset > last_packet  # If frames follow, the end is elsewhere.
         kind, header, size = element
         if offset < info_end:
             has_duration |= kind == _DURATION
@@ -131,7 +143,7 @@ def _ebml_element(data: bytes) -> tuple[int, int, int | None] | None:
 def _mp4(file: BinaryIO, length: int, last_packet: int) -> bool:
     """Only a fragmented one. Any other counts its frames, and cameras append all sorts to it."""
     offset, is_fragmented, awaits_data = 0, False, False
-    while offset < length:
+    while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 16)
         if len(header) < 8:
             return is_fragmented
@@ -164,7 +176,7 @@ def _mpegts(file: BinaryIO, length: int, last_packet: int) -> bool:
 
 def _avi(file: BinaryIO, length: int, last_packet: int) -> bool:
     offset, is_open = 0, False
-    while offset < length:
+    while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 12)
         if len(header) < 8 or not header[:4].replace(b" ", b"0").isalnum():
             return is_open and offset > last_packet
@@ -189,18 +201,25 @@ def _avi(file: BinaryIO, length: int, last_packet: int) -> bool:
 def _flv(file: BinaryIO, length: int, last_packet: int) -> bool:
     head = _read(file, 0, 4096)
     stated = head.partition(b"\x08filesize\x00")[2][:8]
+    stated_end = struct.unpack(">d", stated)[0] if len(stated) == 8 else 0
     offset = int.from_bytes(head[5:9], "big") + 4
-    while offset < length:
+    while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 4)
         if header[0] & 0x1F not in (8, 9, 18):  # Sound, picture and script.
-            return offset > last_packet
+            return offset > last_packet and offset != stated_end
         offset += 11 + int.from_bytes(header[1:].ljust(3, b"\0"), "big") + 4
     # Some writers leave out the four bytes that close the last tag.
-    is_short = len(stated) == 8 and struct.unpack(">d", stated)[0] > length + 4
-    return is_short or offset not in (length, length + 4)
+    return stated_end > offset + 4 or (offset > length and offset != length + 4)
+
+
+def _asf(file: BinaryIO, length: int, last_packet: int) -> bool:
+    """The header and the data that follows it each state their size."""
+    header = min(length, int.from_bytes(_read(file, 16, 8), "little"))
+    return header + int.from_bytes(_read(file, header + 16, 8), "little") > length
 
 
 _CHECKS: dict[str, Callable[[BinaryIO, int, int], bool]] = {
+    "asf": _asf,
     "avi": _avi,
     "flv": _flv,
     "live_flv": _flv,

@@ -24,6 +24,8 @@ _HEADER_BYTES = 32
 """At most, between a packet's position in the file and its data."""
 _UNKNOWN_FRAMES = 1 << 30
 """A file that was written to a pipe may state this many, or more."""
+_MPEGTS_OPTIONS = {"resync_size": str(2**31 - 1)}
+"""Or 64 KiB of zeros end an MPEG-TS file with an error, which costs its last frames."""
 
 
 class VideoSource:
@@ -42,6 +44,7 @@ class VideoSource:
             raise EdgecrackError(f"{path} is empty.")
         with self._open() as container:
             stream = main_stream(container, self.label)
+            self._options = _MPEGTS_OPTIONS if container.format.name == "mpegts" else {}
             self._is_raw = _is_raw(container.format)
             self._stated_rate = _stated_rate(stream, self._is_raw)
             self._file_rate = self._stated_rate or _USUAL_RATE
@@ -60,7 +63,7 @@ class VideoSource:
                 raise EdgecrackError(f"{path} holds no frame that can be decoded.") from error
 
     def __enter__(self) -> "VideoSource":
-        self._container = self._open()
+        self._container = self._open(**self._options)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -142,6 +145,8 @@ class VideoSource:
         time_base = as_fraction(stream.time_base)
         if self._is_raw or stream.frames >= _UNKNOWN_FRAMES or 0 < stream.frames <= packets:
             return False
+        if self._container.format.name == "asf" and len(self._container.streams) > 1:
+            return False  # Each stream is given the duration of the longest.
         promised_s = (stream.duration or 0) * time_base
         if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
             promised_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + Fraction(clock[3])
@@ -150,10 +155,10 @@ class VideoSource:
         frame_s = max(1 / self._file_rate, end_ticks * time_base / max(1, packets - 1))
         return end_ticks * time_base + (frame_s if stream.frames else 1) < promised_s
 
-    def _open(self) -> av.container.InputContainer:
+    def _open(self, **options: str) -> av.container.InputContainer:
         try:
             # Absolute, or FFmpeg would take the `12:` of `12:30.mp4` for a protocol.
-            return open_container(str(self.path.absolute()))
+            return open_container(str(self.path.absolute()), container_options=options)
         except av.FFmpegError as error:
             raise EdgecrackError(
                 f"{self.path} cannot be read as a video ({error.strerror}). It is another kind "
