@@ -104,6 +104,6 @@ def _brightness(rgba: NDArray[np.uint8]) -> NDArray[np.uint8]:
     grey = np.maximum(grey, (rgba[..., 0] | rgba[..., 1] | rgba[..., 2]) > 0)
     alpha = rgba[..., 3]
     if not np.ptp(alpha):
-        return grey if alpha.any() or np.ptp(grey) else np.zeros_like(grey)
+        return np.asarray(grey if alpha.any() or np.ptp(grey) else np.zeros_like(grey), np.uint8)
     seen = ((grey.astype(np.uint16) * alpha + 254) // 255).astype(np.uint8)
     return seen if seen.any() else np.ascontiguousarray(alpha)

@@ -41,6 +41,8 @@ class Footage:
     """It can be read again from its start. Otherwise a step up holds from that frame on."""
     shortest_interval: int = 1
     """Frames between two checks. A video's neighbouring frames are nearly one picture."""
+    clear_interval: int = 1
+    """The least, while the checks so far pass with half the budget to spare."""
     longest_interval: int = 300
     """The interval doubles up to this. At 300, the checks take about 1% of the time."""
     streaming: bool = True
@@ -136,7 +138,7 @@ class Deployment:
 
     def _open(self) -> None:
         self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
-        self._has_evidence = False
+        self._has_evidence = self._is_clear = False
         self._redone.clear()
         with ExitStack() as opened:
             streaming, frame_size = self._footage.streaming, self._footage.frame_size
@@ -172,7 +174,9 @@ class Deployment:
         enough_px = EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX
         if self.missed(enough_px):
             return None
-        self._has_evidence |= self._agreement.centreline_px >= EARLY_CENTRELINE_PX
+        if self._agreement.centreline_px >= EARLY_CENTRELINE_PX:
+            strict = self._agreement.parity(None, BUDGETS[self.choice.precision].halved())
+            self._has_evidence, self._is_clear = True, bool(strict.passed)
         if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
             self._agreement = Agreement()
         return prediction
@@ -181,5 +185,7 @@ class Deployment:
         interval = min(self._checked_at, self._footage.longest_interval)
         if not self._has_evidence and np.count_nonzero(mask) >= MIN_CENTRELINE_PX:
             interval = 0  # Uncracked road has proved nothing, and here is a crack.
+        elif self._is_clear:
+            interval = max(interval, self._footage.clear_interval)
         since = self._frames - self._checked_at
         return not self._frames or since >= max(interval, self._footage.shortest_interval)

@@ -34,7 +34,8 @@ from edgecrack_runtime.view import view_for
 
 log = logging.getLogger(__name__)
 
-_VIDEO_CHECK_INTERVAL = 8
+_SHORTEST_INTERVAL, _CLEAR_INTERVAL = 8, 300
+"""Of the parity checks, in a video's frames."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,13 +76,18 @@ class _Run:
         check_results_folder(out, None if self._live else Path(source.label), overwrite, images)
         self._model = folders.find_model(request.model)
         self._view = view_for(self._model.card, options.size, options.region, options.tile)
-        interval = 1 if images else -(-_VIDEO_CHECK_INTERVAL // options.every)
+        footage = Footage(source.frame_size, repeatable=not self._live)
+        if not images:
+            shortest, clear = (
+                -(-n // options.every) for n in (_SHORTEST_INTERVAL, _CLEAR_INTERVAL)
+            )
+            footage = replace(footage, shortest_interval=shortest, clear_interval=clear)
         self.deployment = Deployment(
             self._model,
             request.engine,
             request.precision,
             options.size,
-            Footage(source.frame_size, repeatable=not self._live, shortest_interval=interval),
+            footage,
             view=self._view,
             start_with=request.start_with,
         )

@@ -39,6 +39,11 @@ class Budget:
             and abs(length_ratio - 1) <= self.max_length_error
         )
 
+    def halved(self) -> "Budget":
+        """It allows half the error."""
+        iou, cldice = (least and (1 + least) / 2 for least in (self.min_iou, self.min_cldice))
+        return Budget(iou, cldice, self.max_length_error / 2)
+
     def __str__(self) -> str:
         if self.min_iou:
             return f"IoU of {self.min_iou} or more"

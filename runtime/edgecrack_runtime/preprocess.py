@@ -112,4 +112,5 @@ def logits_to_mask(logits: Floats, input_size: Size, threshold: float) -> Mask:
 def mask_at_size(mask: Mask, size: Size) -> Mask:
     """A mask at the frame's size, without the stairs that repeating its pixels would leave."""
     shades = np.asarray(cv2.resize(mask.view(np.uint8) * np.uint8(255), size), np.uint8)
-    return np.greater(shades, 127, out=shades.view(np.bool_))
+    resized: Mask = np.greater(shades, 127, out=shades.view(np.bool_))
+    return resized

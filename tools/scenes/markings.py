@@ -176,7 +176,7 @@ def manhole(canvas: Canvas, chance: Chance) -> None:
     view, radius, boxiness = canvas.view, chance.scale(14, 130), chance.choice([1, 1, 0.08])
     middle, heading = view.somewhere(chance), chance.heading()
     frame, seat, lid = (
-        view.cover([oval(middle, (radius * share,) * 2, 0, boxiness)])
+        view.cover([oval(middle, (radius * share,) * 2, 0, float(boxiness))])
         for share in (chance.uniform(1.05, 1.25), 1, chance.uniform(0.9, 0.97))
     )
     iron = chance.colour(40, 140, 0.1)[:, None, None] * (1 + 0.08 * chance.clouds(canvas.size, 6))

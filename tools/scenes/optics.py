@@ -49,7 +49,7 @@ def _develop(canvas: Canvas, chance: Chance) -> Array:
         canvas.paint(veil, chance.colour(170, 255))
     image = _expose(_lens(canvas.picture(), chance), chance)
     if chance.odds(0.5):
-        grain = chance.scale(1, 7) * chance.field(size, chance.choice([1, 1, 1.6]))
+        grain = chance.scale(1, 7) * chance.field(size, float(chance.choice([1, 1, 1.6])))
         image = cv2.add(image, cv2.merge([grain] * 3), dtype=cv2.CV_8U)
     if chance.odds(0.25):  # A phone's sharpening.
         gain = chance.uniform(0.3, 1.3)

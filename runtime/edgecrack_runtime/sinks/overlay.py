@@ -20,7 +20,8 @@ class OverlayVideoSink:
     """A later segment is named after its first frame, and its own times start at 0."""
 
     def __init__(self, path: Path, rate: Fraction, segment_s: float | None = None) -> None:
-        self._path, self._rate, self._segment_s = path, rate, segment_s
+        self._path, self._segment_s = path, segment_s
+        self._rate = max(rate, Fraction(1, _LONGEST_FRAME_S))
         self._opened = ExitStack()
         self._writer: VideoWriter | None = None
         self._start_s, self._last_s, self._size = Fraction(0), Fraction(0), Size(0, 0)
