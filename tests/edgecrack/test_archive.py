@@ -54,6 +54,7 @@ def test_each_video_gets_a_folder_and_a_bad_one_stops_no_other(cli, clip):
     assert float(rows[0]["length_px"]) == pytest.approx(alone["topology"]["length_px"], abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_rerun_skips_what_is_finished_and_loses_nothing(cli, clip):
     def rerun(*options, code=0):
         return cli.json("run", "--video", "card", "--out", "card/out", *QUICK, *options, code=code)

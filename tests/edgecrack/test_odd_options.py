@@ -111,7 +111,8 @@ def test_every_odd_option_ends_without_a_traceback(inputs, name):
 def test_a_huge_count_and_a_far_date_are_named(cli, inputs):
     for source in (("--video", "drive.mp4"), ("--images", "a.png")):
         assert "--every" in cli.error("run", *source, "--every", HUGE)
-    assert cli.json("run", "--video", "drive.mp4", "--every", 10**6, "--size", 64)["complete"]
+    quick = [f"{option}={value}" for option, value in QUICK.items()]
+    assert cli.json("run", "--video", "drive.mp4", "--every", 10**6, *quick)["complete"]
     survey = ("survey", "--video", "drive.mp4", "--rig", "drive.toml", "--gps", "drive.gpx")
     assert "--start" in cli.error(*survey, "--start", "9999-01-01")
 

@@ -116,7 +116,7 @@ def difference(*folders):
 @pytest.mark.parametrize(
     "text",
     [
-        pytest.param(TINY, id="BatchNorm"),
+        pytest.param(TINY, id="BatchNorm", marks=pytest.mark.slow),
         pytest.param(f'arch = "rift-t"{TINY}drop_path = 0.3', id="RIFT", marks=pytest.mark.slow),
         pytest.param(f"loss_per_image = true{TINY}", id="per image", marks=pytest.mark.slow),
     ],

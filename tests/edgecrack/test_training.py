@@ -47,6 +47,7 @@ def test_a_run_leaves_a_model_its_split_and_pictures(cli, small_dataset):
     assert not (folder / "checkpoint.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_after_a_kill_resume_ends_with_the_weights_of_an_unbroken_run(cli, small_dataset):
     arguments = [*map(str, ("train", "--data", small_dataset, "--epochs", 10, *QUICK))]
     process = subprocess.Popen([sys.executable, "-m", "edgecrack", *arguments])

@@ -18,7 +18,7 @@ MARKUP = "<b>bold</b>"
 
 @pytest.fixture
 def previewed(background, webcam):
-    run = background("--camera", f"{webcam.address}?name={MARKUP}", "--preview", 0, *QUICK)
+    run = background("--camera", f"{webcam.address}?name=yard", "--preview", 0, *QUICK)
     run.wait_for_rows(1)
     run.port = int(re.search(r"preview is at http://127\.0\.0\.1:(\d+)/", run.printed)[1])
     return run
@@ -46,7 +46,15 @@ def test_a_browser_shows_changing_frames_and_says_when_they_stop(previewed, webc
         previewed.wait_until(lambda: picture.screenshot() != first)
         expect(picture).to_have_js_property("naturalWidth", 320)  # It is 0 while a frame loads.
         expect(page.locator("#frames")).not_to_have_text(str(frames))
-        assert MARKUP in page.inner_text("#source") and webcam.password not in page.content()
+        assert page.inner_text("#source").endswith("/live?name=***")
+        assert webcam.password not in page.content()
+
+        def as_a_file_named_in_markup(route):
+            route.fulfill(json=route.fetch().json() | {"source": MARKUP})
+
+        page.route("**/status*", as_a_file_named_in_markup)
+        expect(page.locator("#source")).to_have_text(MARKUP)
+        page.unroute_all(behavior="wait")
 
         webcam.sending = False
         expect(page.locator("#state")).to_contain_text("No frame for")

@@ -28,6 +28,7 @@ def test_frames_keep_the_cameras_own_count(rtsp):
     assert len(offsets) == 1
 
 
+@pytest.mark.slow
 def test_lag_stays_bounded_behind_a_source_faster_than_the_model(rtsp, monkeypatch):
     lags = []
 

@@ -172,7 +172,7 @@ def test_several_videos_are_one_drive(drive, drives, survey, stamps):
     )
     result = survey(first, more=[second])
     assert_sections(result, [WHOLE] * 2)
-    assert [s.video for s in result.sections] == [str(first), str(second)]
+    assert [s.video for s in result.sections] == [first.name, second.name]
 
 
 def test_a_pause_between_videos_is_road_not_surveyed_and_their_order_matters(

@@ -311,6 +311,7 @@ def test_the_profile_spans_every_input_of_the_card_in_both_layouts():
 @pytest.mark.parametrize(
     ("precision", "file", "flags"), [("fp16", "fp32", {"FP16"}), ("int8", "int8", {"FP16", "INT8"})]
 )
+@pytest.mark.slow
 def test_a_weakly_typed_build_keeps_the_wrapper_and_the_norms_in_fp32(precision, file, flags):
     card, unwrapped = file_of("rift-t", file)
     desktop, content = Desktop(), wrap(unwrapped, card, Size(7680, 4320))
