@@ -42,7 +42,7 @@ def road(size, *cracks):
 
 @pytest.mark.parametrize("size", [FOUR_K, Size(6000, 4000)], ids=["4K", "24 MP"])
 def test_a_hairline_keeps_its_length(segment, size):
-    image, length_px = road(size, (1000, 3, 70))
+    image, length_px = road(size, (1000, 2, 85))
     found = segment(image)
     assert found.topology.length_px == pytest.approx(length_px, rel=0.1)
     assert found.mask.shape == image.shape[:2]
@@ -56,12 +56,12 @@ def test_the_wide_crack_of_a_close_up_is_whole(segment):
 
 
 def test_a_wide_crack_does_not_hide_the_hairlines_beside_it(segment):
-    image, length_px = road(Size(6000, 4000), (800, 40, 35), (2000, 3, 70), (3000, 3, 70))
+    image, length_px = road(Size(6000, 4000), (800, 40, 35), (2000, 2, 85), (3000, 2, 85))
     assert segment(image).topology.length_px == pytest.approx(3 * length_px, rel=0.1)
 
 
 def test_every_source_gives_it_and_a_named_size_is_kept_to(cli):
-    image, length_px = road(FOUR_K, (1500, 3, 70))
+    image, length_px = road(FOUR_K, (1500, 2, 85))
     Image.fromarray(image).save("a.bmp")
     with closing(VideoWriter(Path("a.mp4"), FOUR_K, Fraction(30))) as writer:
         writer.write(image, Fraction(0))
@@ -98,7 +98,7 @@ def test_the_network_never_gets_more_than_its_size_and_1080p_takes_one_pass(monk
 
 def test_eval_scores_what_a_run_draws(cli):
     pytest.importorskip("torch")
-    image, _ = road(Size(3072, 768), (400, 3, 70))
+    image, _ = road(Size(3072, 768), (400, 2, 85))
     for kind in ("images", "masks"):
         Path("set", kind).mkdir(parents=True)
     Image.fromarray(image).save("set/images/a.png")
