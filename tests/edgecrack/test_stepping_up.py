@@ -150,7 +150,7 @@ def test_a_camera_steps_up_and_goes_on_with_the_frames_in_flight(roads, spoil_in
                 yield Frame(i, name, name, Fraction(i, 30), roads[i % 5], time.perf_counter())
 
     spoil_int8(half_blind)
-    monkeypatch.setattr("edgecrack.running.ends.CameraSource.__new__", lambda *_, **__: Camera())
+    monkeypatch.setattr("edgecrack.running.ends.CameraSource", lambda *_: Camera())
     result = edgecrack.run(camera=0, engine="onnxruntime", overlay=False)
     assert (result.precision, result.parity.passed) == ("fp32", True)
     lengths = [float(row["length_px"]) for row in rows(result.out)]
