@@ -55,11 +55,17 @@ class Ahead(Generic[T]):
         return bool(self._early)
 
     def __iter__(self) -> Iterator[T]:
-        while (message := self._early.pop() if self._early else self._queue.get()) is not None:
+        while (message := self._next_message()) is not None:
             if isinstance(message, BaseException):
                 raise message
             self._taken.put(None)
             yield message[0]
+
+    def _next_message(self) -> tuple[T] | BaseException | None:
+        # Ctrl-C may reach another thread, and is then handled only when this one wakes.
+        while not self.comes_within(0.25):
+            pass
+        return self._early.pop()
 
     def _produce(self) -> None:
         try:

@@ -185,3 +185,25 @@ def test_opencv_gets_its_threads_back_after_an_error():
         raise KeyError
     assert cv2.getNumThreads() == 8
     cv2.setNumThreads(before)
+
+
+def test_ctrl_c_that_reaches_another_thread_ends_a_wait_for_frames():
+    from edgecrack_runtime.threads import Ahead
+
+    released, waits = threading.Event(), []
+
+    def silent_camera():
+        released.wait(0.1)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        waits.append(released.wait(10))
+        yield 1
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with Ahead(silent_camera(), "decode") as frames:
+            with pytest.raises(KeyboardInterrupt):
+                list(frames)
+            released.set()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert waits == [True]
