@@ -9,6 +9,8 @@ import pytest
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="PyTorch has GNU OpenMP on Linux")
 
+pytestmark = pytest.mark.torch
+
 
 def output_of(program, **variables):
     inherited = {k: v for k, v in os.environ.items() if not re.match("G?OMP_|KMP_|MKL_", k)}
