@@ -120,6 +120,11 @@ class Deployment:
         self._collected += 1
         return prediction
 
+    def check_last_frame(self) -> None:
+        """Otherwise a short video that starts well would be judged on its first frame alone."""
+        if self._unchecked:
+            self._compare(*self._unchecked)
+
     def missed(self, least_centreline_px: float = MIN_CENTRELINE_PX) -> bool:
         """On the frames checked so far. Never for a precision that cannot step up."""
         if self._agreement.centreline_px < least_centreline_px:
@@ -139,6 +144,7 @@ class Deployment:
     def _open(self) -> None:
         self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
         self._has_evidence = self._is_clear = False
+        self._unchecked: tuple[RgbImage, Mask] | None = None
         self._redone.clear()
         with ExitStack() as opened:
             streaming, frame_size = self._footage.streaming, self._footage.frame_size
@@ -164,13 +170,15 @@ class Deployment:
             if self.can_step_up:
                 return None
             raise
-        due = self._reference and self._is_due(prediction.mask)
+        if not self._reference:
+            return prediction
+        due = self._is_due(prediction.mask)
         self._frames += 1
-        if not (self._reference and due):
+        if not due:
+            self._unchecked = self._waiting[0], prediction.mask
             return prediction
         self._checked_at = self._frames - 1
-        (expected,) = masks_of(self._reference, [self._waiting[0]])
-        self._agreement.add(Traced(prediction.mask), Traced(expected))
+        self._compare(self._waiting[0], prediction.mask)
         enough_px = EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX
         if self.missed(enough_px):
             return None
@@ -180,6 +188,12 @@ class Deployment:
         if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
             self._agreement = Agreement()
         return prediction
+
+    def _compare(self, frame: RgbImage, mask: Mask) -> None:
+        assert self._reference
+        (expected,) = masks_of(self._reference, [frame])
+        self._agreement.add(Traced(mask), Traced(expected))
+        self._unchecked = None
 
     def _is_due(self, mask: Mask) -> bool:
         interval = min(self._checked_at, self._footage.longest_interval)

@@ -136,6 +136,8 @@ class _Run:
             with ending.noting():
                 sinks = list(map(files.enter_context, file_sinks(folder, source, self._options)))
                 stream(source, self.deployment, [*sinks, *watchers], statistics, self._view)
+                if not self._live:
+                    self.deployment.check_last_frame()
             with ending.closing(files):
                 # Written now as well, so that nothing in the comparison can lose the run's figures.
                 result = self._store(self._result(folder, statistics, ending), ending)

@@ -124,6 +124,7 @@ def _attempt(job: _Job, deployment: Deployment, folder: Path) -> SurveyResult | 
         ending = Ending(folder)
         with ending.noting():
             surveyor.drive(deployment)
+            deployment.check_last_frame()
             if problems := [*plan.drive.problems, *filter(None, [odometer.problem()])]:
                 raise EdgecrackError("\n".join(problems))
         if isinstance(ending.cause, ParityMissedError) or (

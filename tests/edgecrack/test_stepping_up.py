@@ -127,6 +127,13 @@ def test_a_miss_that_only_the_last_comparison_finds_is_mended_too(cli, roads, sp
     assert (summary["precision"], summary["parity"]["passed"]) == ("fp32", True)
 
 
+def test_a_short_video_that_starts_well_is_checked_at_its_end_too(cli, roads, spoil_int8):
+    spoil_int8(lambda logits, image: half_blind(logits, image) if image.mean() < 50 else logits)
+    video = film([*[roads[1]] * 20, *[roads[1] // 4] * 20])
+    summary = cli.json("run", "--video", video, *AUTO, "--no-reference", "--no-overlay")
+    assert (summary["precision"], summary["frames"]) == ("fp32", 40)
+
+
 def test_a_camera_steps_up_and_goes_on_with_the_frames_in_flight(roads, spoil_int8, monkeypatch):
     from edgecrack_runtime.sources import Frame
 
