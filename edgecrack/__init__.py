@@ -3,21 +3,21 @@
 Only the names in `__all__` are public. Importing this package loads no torch.
 """
 
-from edgecrack import openmp
-from edgecrack.segmenter import Segmentation, Segmenter
-from edgecrack.workflows.archive import run_archive
-from edgecrack.workflows.bench import bench
-from edgecrack.workflows.check_data import check_data
-from edgecrack.workflows.check_rig import check_rig
-from edgecrack.workflows.demo import demo
-from edgecrack.workflows.demo_survey import demo_survey
-from edgecrack.workflows.doctor import doctor
-from edgecrack.workflows.evaluate import evaluate
-from edgecrack.workflows.export import export
-from edgecrack.workflows.import_checkpoint import import_checkpoint
-from edgecrack.workflows.run import run
-from edgecrack.workflows.survey import survey
-from edgecrack.workflows.train import train
+from edgecrack.data.check import check_data
+from edgecrack.deploy.bench import bench
+from edgecrack.deploy.doctor import doctor
+from edgecrack.deploy.export import export
+from edgecrack.evaluation.evaluate import evaluate
+from edgecrack.inference.archive import run_archive
+from edgecrack.inference.demo import demo
+from edgecrack.inference.run import run
+from edgecrack.inference.segmenter import Segmentation, Segmenter
+from edgecrack.surveying.check_rig import check_rig
+from edgecrack.surveying.demo import demo_survey
+from edgecrack.surveying.survey import survey
+from edgecrack.training import openmp
+from edgecrack.training.import_checkpoint import import_checkpoint
+from edgecrack.training.train import train
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.topology import Topology
 

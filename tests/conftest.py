@@ -17,8 +17,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from edgecrack.cli import main
-from edgecrack.data.render import render_drive, render_road
-from edgecrack.folders import BUNDLED
+from edgecrack.io.folders import BUNDLED
+from edgecrack.synthetic import render_drive, render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sinks.video import VideoWriter
 
@@ -46,10 +46,9 @@ def empty_working_folder(own_cache, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def tool(monkeypatch):
+def tool():
     """Imports a module of `tools/`."""
-    monkeypatch.syspath_prepend(Path(__file__).parents[1] / "tools")
-    return importlib.import_module
+    return lambda name: importlib.import_module(f"tools.{name}")
 
 
 class Cli:

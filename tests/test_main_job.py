@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from edgecrack.data.render import render_drive
+from edgecrack.synthetic import render_drive
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sinks.video import VideoWriter
 

@@ -8,19 +8,19 @@ from typing import Any
 
 import click
 
-from edgecrack.cli.bench import bench
+from edgecrack.cli.bench import bench_command
 from edgecrack.cli.data import data
-from edgecrack.cli.demo import demo
-from edgecrack.cli.doctor import doctor
-from edgecrack.cli.evaluate import evaluate
-from edgecrack.cli.export import export
-from edgecrack.cli.import_checkpoint import import_checkpoint
+from edgecrack.cli.demo import demo_command
+from edgecrack.cli.doctor import doctor_command
+from edgecrack.cli.evaluate import evaluate_command
+from edgecrack.cli.export import export_command
+from edgecrack.cli.import_checkpoint import import_checkpoint_command
 from edgecrack.cli.printing import show_logs
-from edgecrack.cli.run import run
-from edgecrack.cli.survey import survey
-from edgecrack.cli.train import train
+from edgecrack.cli.run import run_command
+from edgecrack.cli.survey import survey_command
+from edgecrack.cli.train import train_command
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.interrupts import REQUESTS_TO_STOP
+from edgecrack_runtime.threads import REQUESTS_TO_STOP
 
 
 class _Commands(click.Group):
@@ -47,7 +47,18 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[demo, data, train, evaluate, import_checkpoint, export, run, survey, bench, doctor],
+    commands=[
+        demo_command,
+        data,
+        train_command,
+        evaluate_command,
+        import_checkpoint_command,
+        export_command,
+        run_command,
+        survey_command,
+        bench_command,
+        doctor_command,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="edgecrack")

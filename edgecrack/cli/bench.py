@@ -1,20 +1,19 @@
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.folders import default_model
-from edgecrack.workflows.bench import BenchResult
+from edgecrack.deploy.bench import BenchResult, bench
+from edgecrack.io.folders import default_model
 
 
-@click.command()
+@click.command("bench")
 @options.model
 @click.option("--size", type=POSITIVE, metavar="N", help="The side of the network's square input.")
 @options.as_json
-def bench(model: str | None, size: int | None, as_json: bool) -> None:
+def bench_command(model: str | None, size: int | None, as_json: bool) -> None:
     """Measure a model's size, memory and speed in every engine and precision."""
-    (print_json if as_json else _print_costs)(edgecrack.bench(model or default_model(), size=size))
+    (print_json if as_json else _print_costs)(bench(model or default_model(), size=size))
 
 
 def _print_costs(result: BenchResult) -> None:

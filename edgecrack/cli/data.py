@@ -4,11 +4,10 @@ from typing import Any
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.printing import figure, print_json, print_table
+from edgecrack.data.check import SHEET, DataCheck, check_data
 from edgecrack.data.findings import problem_report
-from edgecrack.workflows.check_data import SHEET, DataCheck
 
 
 @click.group()
@@ -25,7 +24,7 @@ def data() -> None:
 @options.as_json
 def check(folder: Path, as_json: bool, **arguments: Any) -> None:
     """List all that is wrong with a dataset, and draw its labels."""
-    result = edgecrack.check_data(folder, **arguments)
+    result = check_data(folder, **arguments)
     if as_json:
         print_json(result)
     else:

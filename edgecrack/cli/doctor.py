@@ -1,16 +1,15 @@
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.printing import PARITY_MISSED, VERDICTS, figure, print_json, print_table
-from edgecrack.workflows.doctor import DoctorResult
+from edgecrack.deploy.doctor import DoctorResult, doctor
 
 
-@click.command()
+@click.command("doctor")
 @options.as_json
-def doctor(as_json: bool) -> None:
+def doctor_command(as_json: bool) -> None:
     """Say which engines work here, how fast, and how faithfully."""
-    result = edgecrack.doctor()
+    result = doctor()
     (print_json if as_json else _print_doctor)(result)
     if not result.passed:
         raise click.exceptions.Exit(PARITY_MISSED)

@@ -3,14 +3,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.evaluation.held_out import SPLITS
+from edgecrack.evaluation.evaluate import RESULT_FILES, EvalResult, evaluate
 from edgecrack.evaluation.protocols import PROTOCOLS
-from edgecrack.folders import default_model
-from edgecrack.workflows.evaluate import RESULT_FILES, EvalResult
+from edgecrack.evaluation.splits import SPLITS
+from edgecrack.io.folders import default_model
 
 FOR_MODELS = ("model", "split", "split_file", "engine", "precision", "size")
 METRICS = {
@@ -62,7 +61,9 @@ METRICS = {
 @options.overwrite
 @options.as_json
 @click.pass_context
-def evaluate(context: click.Context, /, model: str | None, as_json: bool, **arguments: Any) -> None:
+def evaluate_command(
+    context: click.Context, /, model: str | None, as_json: bool, **arguments: Any
+) -> None:
     """Score a model, or saved predictions, against labels."""
     if (arguments["data"] is None) == (arguments["predictions"] is None):
         raise click.UsageError("Give one of --data and --predictions.")
@@ -72,7 +73,7 @@ def evaluate(context: click.Context, /, model: str | None, as_json: bool, **argu
         for name in FOR_MODELS:
             if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
                 raise click.UsageError(f"--{name.replace('_', '-')} goes with --data only.")
-    (print_json if as_json else _print_scores)(edgecrack.evaluate(**arguments))
+    (print_json if as_json else _print_scores)(evaluate(**arguments))
 
 
 def _print_scores(result: EvalResult) -> None:

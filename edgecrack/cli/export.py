@@ -2,16 +2,15 @@ from typing import Any
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.printing import PARITY_MISSED, VERDICTS, figure, print_json, print_table
-from edgecrack.engines import Choice, file_for
-from edgecrack.folders import default_model
-from edgecrack.workflows.export import ExportResult
+from edgecrack.deploy.export import ExportResult, export
+from edgecrack.engines import EngineConfig, file_for
+from edgecrack.io.folders import default_model
 from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX
 
 
-@click.command()
+@click.command("export")
 @options.model
 @click.option("--fp16", is_flag=True, help="Write FP16 as well as FP32.")
 @click.option("--int8", is_flag=True, help="Write INT8 and FP16 as well as FP32.")
@@ -29,9 +28,9 @@ from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX
 )
 @click.option("--overwrite", is_flag=True, help="Make files again that are there already.")
 @options.as_json
-def export(model: str | None, as_json: bool, **arguments: Any) -> None:
+def export_command(model: str | None, as_json: bool, **arguments: Any) -> None:
     """Write ONNX files, and check them against PyTorch."""
-    result = edgecrack.export(model or default_model(), **arguments)
+    result = export(model or default_model(), **arguments)
     (print_json if as_json else _print_export)(result)
     for precision, file in result.files.items():
         if file.parity.passed is None:
@@ -70,7 +69,7 @@ def _print_export(result: ExportResult) -> None:
         )
     rows = [["Precision", "Engine", "MB", "ms", "IoU", "clDice", "Length", "F1 change", "Parity"]]
     for each in result.engines:
-        file = result.files[file_for(Choice(each.engine, each.precision))]
+        file = result.files[file_for(EngineConfig(each.engine, each.precision))]
         verdict = VERDICTS[each.parity.passed]
         if each.precision not in result.files and each.parity.passed is False:
             verdict = "not used"

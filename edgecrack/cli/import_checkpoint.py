@@ -2,9 +2,9 @@ from pathlib import Path
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.printing import print_json
+from edgecrack.training.import_checkpoint import import_checkpoint
 
 
 @click.command("import")
@@ -12,9 +12,11 @@ from edgecrack.cli.printing import print_json
 @options.model_out
 @options.overwrite
 @options.as_json
-def import_checkpoint(checkpoint: Path, out: Path | None, overwrite: bool, as_json: bool) -> None:
+def import_checkpoint_command(
+    checkpoint: Path, out: Path | None, overwrite: bool, as_json: bool
+) -> None:
     """Make a model folder from a checkpoint of RIFT's authors."""
-    result = edgecrack.import_checkpoint(checkpoint, out=out, overwrite=overwrite)
+    result = import_checkpoint(checkpoint, out=out, overwrite=overwrite)
     if as_json:
         print_json(result)
         return

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from edgecrack.data.crack_values import parse_crack_values
-from edgecrack.engines import ENGINES, PRECISIONS
+from edgecrack.engines import BACKENDS, PRECISIONS
 
 # Click is not asked to check paths: a missing file is bad input (exit 1), not wrong usage (exit 2).
 PATH = click.Path(path_type=Path, readable=False)
@@ -35,7 +35,7 @@ model = click.option(
     metavar="M",
     help="A model folder, an exported file, or `bundled`.  [default: runs/latest, else bundled]",
 )
-engine = click.option("--engine", type=click.Choice(["auto", *ENGINES]), default="auto")
+engine = click.option("--engine", type=click.Choice(["auto", *BACKENDS]), default="auto")
 precision = click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto")
 model_out = click.option(
     "--out", type=PATH, metavar="DIR", help="The model folder.  [default: a new one in runs/]"

@@ -3,13 +3,14 @@ from typing import Any
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import VERDICTS, figure, print_json, print_table
-from edgecrack.folders import default_model_for_footage
-from edgecrack.running.index import DONE, ArchiveResult
-from edgecrack.running.summary import RunResult
+from edgecrack.inference.archive import run_archive
+from edgecrack.inference.archive_index import DONE, ArchiveResult
+from edgecrack.inference.results import RunResult
+from edgecrack.inference.run import run
+from edgecrack.io.folders import default_model_for_footage
 from edgecrack_runtime.parity import BUDGETS
 
 MEASURES = {
@@ -33,7 +34,7 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
     return [click.FLOAT(part, option, context) for part in text.replace(",", " ").split()]
 
 
-@click.command(cls=options.TakesManyVideos)
+@click.command("run", cls=options.TakesManyVideos)
 @click.option(
     "--video", type=PATH, multiple=True, metavar="FILE...|DIR", help="One video, many, or a folder."
 )
@@ -68,7 +69,7 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
 @options.results_out
 @options.overwrite
 @options.as_json
-def run(
+def run_command(
     video: tuple[Path, ...],
     model: str | None,
     no_overlay: bool,
@@ -91,12 +92,12 @@ def run(
     if len(video) > 1 or any(map(Path.is_dir, video)) or many["scheduler"] or many["resume"]:
         if single["preview"]:
             raise click.UsageError("--preview shows one source, not an archive.")
-        archive = edgecrack.run_archive(video, **many, **arguments)
+        archive = run_archive(video, **many, **arguments)
         (print_json if as_json else _print_archive)(archive)
         if not archive.complete:
             raise click.ClickException(f"Not every video is done. See {archive.out}/index.csv.")
     else:
-        result = edgecrack.run(video[0] if video else None, **single, **arguments)
+        result = run(video[0] if video else None, **single, **arguments)
         (print_json if as_json else print_run)(result)
 
 

@@ -3,20 +3,20 @@ from typing import Any
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.folders import default_model_for_footage
-from edgecrack.surveying.outputs.report import REPORT_FILE
-from edgecrack.surveying.summary import SurveyResult
-from edgecrack.workflows.check_rig import RigCheck
+from edgecrack.io.folders import default_model_for_footage
+from edgecrack.surveying.check_rig import RigCheck
+from edgecrack.surveying.report.page import REPORT_FILE
+from edgecrack.surveying.report.sections import SurveyResult
+from edgecrack.surveying.survey import survey
 
 MOST_LISTED = 20
 _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
 
 
-@click.command(cls=options.TakesManyVideos)
+@click.command("survey", cls=options.TakesManyVideos)
 @click.option(
     "--video",
     type=PATH,
@@ -63,16 +63,16 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
 @options.results_out
 @options.overwrite
 @options.as_json
-def survey(
+def survey_command(
     video: tuple[Path, ...], model: str | None, check_rig: bool, as_json: bool, **arguments: Any
 ) -> None:
     """Measure the cracking of each section of a road, and map it."""
     model = model or default_model_for_footage()
     if check_rig:
-        check = edgecrack.check_rig(video, model=model, **{k: arguments[k] for k in _FOR_THE_CHECK})
+        check = check_rig(video, model=model, **{k: arguments[k] for k in _FOR_THE_CHECK})
         (print_json if as_json else _print_check)(check)
     else:
-        (print_json if as_json else print_survey)(edgecrack.survey(video, model=model, **arguments))
+        (print_json if as_json else print_survey)(survey(video, model=model, **arguments))
 
 
 def _print_check(check: RigCheck) -> None:

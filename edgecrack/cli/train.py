@@ -3,26 +3,25 @@ from typing import Any, TypeAlias
 
 import click
 
-import edgecrack
 from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
-from edgecrack.training.settings import CHOICES, Settings
-from edgecrack.workflows.train import TrainResult
+from edgecrack.training.settings import CHOICES, TrainingSettings
+from edgecrack.training.train import TrainResult, train
 
 Command: TypeAlias = Callable[..., None]
 
 
 def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
     """No default is passed on, so that --resume can tell what was typed."""
-    default = getattr(Settings, name.replace("-", "_"))
+    default = getattr(TrainingSettings, name.replace("-", "_"))
     metavar = "NAME" if isinstance(default, str) else "N"
     return click.option(
         f"--{name}", type=kind, metavar=metavar, help=f"{text}  [default: {default}]"
     )
 
 
-@click.command()
+@click.command("train")
 @click.option(
     "--data",
     type=PATH,
@@ -57,10 +56,10 @@ def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
 @click.option("--resume", is_flag=True, help="Go on with --out, or the newest unfinished run.")
 @options.overwrite
 @options.as_json
-def train(as_json: bool, **arguments: Any) -> None:
+def train_command(as_json: bool, **arguments: Any) -> None:
     """Train a network on labelled images."""
     try:
-        result = edgecrack.train(**arguments)
+        result = train(**arguments)
     except KeyboardInterrupt:
         raise click.ClickException("Stopped. The same command with --resume goes on.") from None
     (print_json if as_json else _print_training)(result)

@@ -2,9 +2,12 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
+from numbers import Integral
 from typing import TypeAlias
 
 from edgecrack.data.findings import Findings, listing
+from edgecrack_runtime.errors import EdgecrackError
 
 CrackValues: TypeAlias = frozenset[int | str]
 
@@ -31,3 +34,16 @@ def numbers_in(crack_values: CrackValues | None, findings: Findings) -> frozense
     if names := sorted(repr(value) for value in given if isinstance(value, str)):
         findings.warn(f"these labels hold numbers, so --crack-values {listing(names)} is ignored")
     return frozenset(value for value in given if not isinstance(value, str)) or None
+
+
+def as_crack_values(value: object) -> CrackValues | None:
+    """From one value, from several, or from the command's text."""
+    if value is None:
+        return None
+    listed = parse_crack_values(value) if isinstance(value, str) else value
+    values: set[int | str] = set()
+    for each in listed if isinstance(listed, Iterable) else [listed]:
+        if not isinstance(each, str | Integral):
+            raise EdgecrackError(f"crack_values must be whole numbers or names, not {each!r}.")
+        values.add(each if isinstance(each, str) else int(each))
+    return frozenset(values) or None

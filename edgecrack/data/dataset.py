@@ -7,16 +7,17 @@ from pathlib import Path
 from typing import Protocol
 
 from edgecrack.data.crack_values import CrackValues
-from edgecrack.data.description import Description, read_description
+from edgecrack.data.files.description import Description, read_description
+from edgecrack.data.files.image_index import folders_below
+from edgecrack.data.files.pairs import FilePair, is_secondary
 from edgecrack.data.findings import Findings, Purpose, listing
-from edgecrack.data.folders import FilePair, is_secondary
-from edgecrack.data.image_index import folders_below
-from edgecrack.data.layouts import LAYOUTS
-from edgecrack.data.lookalikes import lookalikes
+from edgecrack.data.formats import FORMATS
 from edgecrack.data.samples import FileSample, Photo, read_photos
-from edgecrack.data.split_file import apply_split_file
-from edgecrack.data.splits import Entry, split
-from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack.data.splits.assignment import Entry, split
+from edgecrack.data.splits.near_duplicates import near_duplicates
+from edgecrack.data.splits.split_file import apply_split_file
+from edgecrack.synthetic import render_road
+from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.images import list_images
 
@@ -122,7 +123,7 @@ def _inspect(
     layout, pairs = _recognise(root, description, findings)
     pairs, entries = _choose(pairs, split_file, findings)
     photos = read_photos(pairs, findings)
-    labels = LAYOUTS[layout].read_labels(pairs, photos, description, crack_values, findings)
+    labels = FORMATS[layout].read_labels(pairs, photos, description, crack_values, findings)
     for at, entry in enumerate(entries):
         photo, label = photos.get(root / entry.name), labels.get(root / entry.name)
         digest = photo.digest if photo else entry.name
@@ -193,7 +194,7 @@ def _warn_of_lookalikes(
     ]
     alike = [
         f"{first.name} ({first_part}) is like {second.name} ({second_part})"
-        for (first_part, first), (second_part, second) in lookalikes(prints)
+        for (first_part, first), (second_part, second) in near_duplicates(prints)
         if first.digest != second.digest
     ]
     findings.warn(
@@ -205,7 +206,7 @@ def _recognise(
     root: Path, description: Description, findings: Findings
 ) -> tuple[str, list[FilePair]]:
     fallback = None
-    for name, layout in LAYOUTS.items():
+    for name, layout in FORMATS.items():
         pairs = layout.find_pairs(root, description, notes := Findings(root, findings.purpose))
         if any(pair.labels and not pair.tentative for pair in pairs):
             findings.add(notes)
@@ -236,5 +237,45 @@ def _recognise(
 
 
 def _not_a_dataset(root: Path, found: str) -> EdgecrackError:
-    layouts = "".join(f"\n  {layout.LOOKS_FOR}" for layout in LAYOUTS.values())
+    layouts = "".join(f"\n  {layout.LOOKS_FOR}" for layout in FORMATS.values())
     return EdgecrackError(f"{root} {found}. Name a folder that holds one of these:{layouts}")
+
+
+# Rendered roads as a dataset, for when no photographs are at hand.
+
+
+@dataclass(frozen=True)
+class RenderedSample:
+    seed: int
+    size: Size
+    cracked: bool = True
+
+    @property
+    def name(self) -> str:
+        return f"rendered-{self.seed}"
+
+    def read(self) -> tuple[RgbImage, Mask]:
+        return render_road(self.seed, self.size, cracked=self.cracked)
+
+
+def rendered_dataset(seed: int, images: int = 200, size: Size = Size(512, 320)) -> Dataset:  # noqa: B008
+    """One road in seven is sound, and no two seeds share a road.
+
+    Every other one is drawn at twice the size, so that shrinking gives it hairlines.
+    """
+    sizes = size, Size(2 * size.width, 2 * size.height)
+    samples = tuple(
+        RenderedSample((seed + 1) * 1_000_000 + index, sizes[index % 2], cracked=index % 7 != 6)
+        for index in range(images)
+    )
+    held_out = max(1, images // 10)
+    return Dataset(
+        name="rendered roads",
+        root=None,
+        layout="rendered",
+        licence="MIT",
+        split_origin="seeded",
+        train=samples[2 * held_out :],
+        val=samples[:held_out],
+        test=samples[held_out : 2 * held_out],
+    )

@@ -1,22 +1,52 @@
 """A photograph on disk with its label."""
 
+import base64
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
+import cv2
+import numpy as np
 from PIL import ExifTags, Image
 
-from edgecrack.data.embedded import embedded_photograph
+from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.findings import Findings
-from edgecrack.data.folders import FilePair
-from edgecrack.data.lookalikes import fingerprint
+from edgecrack.data.splits.near_duplicates import fingerprint
+from edgecrack.io.text_files import LABELME, read_json
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, box_factor
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.images import open_image, read_image
+
+# Pictures that LabelMe stores inside its JSON files.
+
+
+class _NamedStream(BytesIO):
+    def __init__(self, content: bytes, name: str) -> None:
+        super().__init__(content)
+        self._name = name
+
+    def __repr__(self) -> str:
+        return self._name
+
+
+def embedded_picture(encoded: Any, name: str) -> Path:
+    """For `open_image`: Pillow opens a stream as it does a path. Messages call it `name`."""
+    return cast(Path, _NamedStream(base64.b64decode(encoded), name))
+
+
+def embedded_photograph(label_file: Path) -> Path:
+    name = f"The imageData in {label_file}"
+    try:
+        return embedded_picture(read_json(label_file, LABELME)["imageData"], name)
+    except (ValueError, TypeError, KeyError) as error:
+        raise EdgecrackError(f"{name} is damaged.") from error
+
 
 T = TypeVar("T")
 
@@ -92,3 +122,30 @@ def read_each(
                 findings.problem(str(error), UNREADABLE)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+# A label at the network's input size.
+
+
+def label_for(label: Mask, preprocessing: Preprocessing) -> Mask:
+    """The label of the image that `preprocessing` gives the network."""
+    size = preprocessing.input_size(size_of(label))
+    if preprocessing.resize == SQUARE_CUBIC:
+        grey = np.where(label, np.uint8(255), np.uint8(0))
+        return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC) > 127)
+    return label_at_size(label, size)
+
+
+def label_at_size(label: Mask, size: Size) -> Mask:
+    """Shrunk by area, over the pixels that its image's shrinking reads, and cut for a hairline.
+
+    A line one pixel wide covers `scale` of a shrunk pixel, or half that in each of two.
+    """
+    height, width = label.shape
+    factor = box_factor(Size(width, height), size)
+    boxes = label[: height - height % factor, : width - width % factor].astype(np.float32)
+    scale = min(1.0, size.width / width, size.height / height)
+    # One side at a time: OpenCV averages areas only if neither side grows.
+    for step in (Size(size.width, len(boxes)), size):
+        boxes = np.asarray(cv2.resize(boxes, step, interpolation=cv2.INTER_AREA), np.float32)
+    return boxes >= 0.499 * scale

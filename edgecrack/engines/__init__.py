@@ -3,22 +3,29 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from edgecrack.engines.kinds import WEIGHTS, EngineKind, OnnxRuntime, OpenVino, TensorRt, Torch
+from edgecrack.engines.backends import (
+    WEIGHTS,
+    Backend,
+    OnnxRuntimeBackend,
+    OpenVinoBackend,
+    TensorRtBackend,
+    TorchBackend,
+)
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine
 from edgecrack_runtime.store import StoredModel
 
-ENGINES: dict[str, EngineKind] = {
-    "tensorrt": TensorRt(),
-    "openvino": OpenVino(),
-    "onnxruntime": OnnxRuntime(),
-    "torch": Torch(),
+BACKENDS: dict[str, Backend] = {
+    "tensorrt": TensorRtBackend(),
+    "openvino": OpenVinoBackend(),
+    "onnxruntime": OnnxRuntimeBackend(),
+    "torch": TorchBackend(),
 }
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
 """The more exact come first."""
 
 
-class Choice(NamedTuple):
+class EngineConfig(NamedTuple):
     engine: str
     precision: str
 
@@ -26,17 +33,17 @@ class Choice(NamedTuple):
         return f"{self.engine} {self.precision}"
 
 
-def file_for(choice: Choice) -> str:
-    return ENGINES[choice.engine].runs_from()[choice.precision]
+def file_for(choice: EngineConfig) -> str:
+    return BACKENDS[choice.engine].runs_from()[choice.precision]
 
 
-def choices_for(model: StoredModel, engine: str = "auto") -> list[Choice]:
+def available_configs(model: StoredModel, engine: str = "auto") -> list[EngineConfig]:
     """All that this computer may be able to do with the files that are present."""
     present = {*model.onnx_files, *([WEIGHTS] if model.weights_file else [])}
     return [
-        Choice(name, precision)
+        EngineConfig(name, precision)
         for precision in PRECISIONS
-        for name, kind in ENGINES.items()
+        for name, kind in BACKENDS.items()
         if engine in ("auto", name)
         and kind.runs_from().get(precision) in present
         and kind.worth_trying(precision)
@@ -48,6 +55,6 @@ def card_at(model: StoredModel, size: int | None) -> Card:
 
 
 def open_engine(
-    model: StoredModel, choice: Choice, *, size: int | None = None, streaming: bool = True
+    model: StoredModel, choice: EngineConfig, *, size: int | None = None, streaming: bool = True
 ) -> Engine:
-    return ENGINES[choice.engine].open(model, card_at(model, size), choice.precision, streaming)
+    return BACKENDS[choice.engine].open(model, card_at(model, size), choice.precision, streaming)

@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from edgecrack.engines import Choice, open_engine
+from edgecrack.engines import EngineConfig, open_engine
 from edgecrack.engines.costs import COST_FILE, FRAMES_FILE, Cost
 from edgecrack_runtime.arrays import RgbImage, size_of
-from edgecrack_runtime.engines import Engine, masks_of
+from edgecrack_runtime.engines import Engine, predict_masks
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import StoredModel, open_model
@@ -26,7 +26,9 @@ ROUNDS = 4
 """The best counts: the first warms up, and other programs only ever add time."""
 
 
-def measure(model: StoredModel, choice: Choice, frames: Sequence[RgbImage], round_s: float) -> Cost:
+def measure(
+    model: StoredModel, choice: EngineConfig, frames: Sequence[RgbImage], round_s: float
+) -> Cost:
     size = size_of(frames[0])
     with open_engine(model, choice, size=size.width) as engine:
         engine.prepare(size)
@@ -54,7 +56,7 @@ def peak_rss_bytes() -> int:
 
 def _fps(engine: Engine, frames: Sequence[RgbImage], round_s: float) -> float:
     started_s = time.perf_counter()
-    done = sum(1 for _ in masks_of(engine, _for_a_while(frames, round_s, engine.slots)))
+    done = sum(1 for _ in predict_masks(engine, _for_a_while(frames, round_s, engine.slots)))
     return done / (time.perf_counter() - started_s)
 
 
@@ -81,7 +83,7 @@ if __name__ == "__main__":
     request = json.loads(sys.argv[1])
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack_runtime").setLevel(request["log_level"])
-    chosen = Choice(*request["choice"])
+    chosen = EngineConfig(*request["choice"])
     with suppress(KeyboardInterrupt):
         try:
             stored = open_model(Path(request["model"]))

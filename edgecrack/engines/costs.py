@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.data.render import render_road
-from edgecrack.engines import ENGINES, Choice
+from edgecrack.engines import BACKENDS, EngineConfig
+from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.store import StoredModel
@@ -34,25 +34,25 @@ class Cost:
     """Why it could not run."""
 
 
-def costs_of(model: StoredModel, choices: Sequence[Choice], side: int) -> list[Cost]:
+def costs_of(model: StoredModel, choices: Sequence[EngineConfig], side: int) -> list[Cost]:
     with tempfile.TemporaryDirectory(prefix="edgecrack-") as name:
         folder = Path(name)
         # Rendered here, so that the renderer's memory is not the peak of a small model.
         np.save(folder / FRAMES_FILE, [render_road(n, Size(side, side))[0] for n in range(FRAMES)])
 
-        def cost(choice: Choice) -> Cost:
+        def cost(choice: EngineConfig) -> Cost:
             # A build takes far more memory than running does, so a first process fills the cache.
-            builds = ENGINES[choice.engine].builds_for_frame_size
+            builds = BACKENDS[choice.engine].builds_for_frame_size
             if builds and (built := _measure_apart(model, choice, 0, folder)).problem:
                 return built
             return _measure_apart(model, choice, ROUND_S, folder)
 
         # A build draws a progress bar of its own.
-        quiet = any(ENGINES[choice.engine].builds_for_frame_size for choice in choices)
+        quiet = any(BACKENDS[choice.engine].builds_for_frame_size for choice in choices)
         return [cost(choice) for choice in (choices if quiet else track(choices, "Measuring"))]
 
 
-def _measure_apart(model: StoredModel, choice: Choice, round_s: float, folder: Path) -> Cost:
+def _measure_apart(model: StoredModel, choice: EngineConfig, round_s: float, folder: Path) -> Cost:
     request = {
         "model": str(model.path.absolute()),
         "choice": choice,

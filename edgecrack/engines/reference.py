@@ -1,6 +1,6 @@
 """What deployed models are compared with. It always runs on the CPU."""
 
-from edgecrack.engines import Choice, card_at, open_engine
+from edgecrack.engines import EngineConfig, card_at, open_engine
 from edgecrack_runtime.engines import Engine
 from edgecrack_runtime.errors import has_extra
 from edgecrack_runtime.store import StoredModel
@@ -20,10 +20,12 @@ def open_reference(model: StoredModel, size: int | None = None) -> tuple[str, En
     return open_onnx_reference(model, size)
 
 
-def open_cheapest_reference(model: StoredModel, beside: Choice, size: int | None) -> Engine | None:
+def open_cheapest_reference(
+    model: StoredModel, beside: EngineConfig, size: int | None
+) -> Engine | None:
     """FP32 from a library that is loaded anyway, if there is one. Export proved them all equal."""
     if beside.engine in ("openvino", "onnxruntime") and "fp32" in model.onnx_files:
-        return open_engine(model, Choice(beside.engine, "fp32"), size=size, streaming=False)
+        return open_engine(model, EngineConfig(beside.engine, "fp32"), size=size, streaming=False)
     opened = open_onnx_reference(model, size) or open_reference(model, size)
     return opened[1] if opened else None
 

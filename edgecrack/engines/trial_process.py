@@ -8,10 +8,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from edgecrack.engines import Choice, open_engine
+from edgecrack.engines import EngineConfig, open_engine
+from edgecrack.engines.benchmark import WARNINGS_FILE, Workload, reference_on, trial_frames, try_out
 from edgecrack.engines.reference import open_onnx_reference, open_reference
-from edgecrack.engines.trials import WARNINGS_FILE, Workload
-from edgecrack.engines.try_out import reference_on, trial_frames, try_out
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import Engine
 from edgecrack_runtime.errors import EdgecrackError
@@ -19,7 +18,7 @@ from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import StoredModel, open_model
 
 
-def report(model: StoredModel, choices: Sequence[Choice], workload: Workload) -> None:
+def report(model: StoredModel, choices: Sequence[EngineConfig], workload: Workload) -> None:
     """Each result goes into a file as soon as it is known, and so outlives a crash."""
     frames = trial_frames(model, workload)
     reference = None
@@ -31,14 +30,14 @@ def report(model: StoredModel, choices: Sequence[Choice], workload: Workload) ->
 
 
 def _nearest_reference(
-    model: StoredModel, choice: Choice, size: int | None
+    model: StoredModel, choice: EngineConfig, size: int | None
 ) -> tuple[str, Engine] | None:
     """Torch is slow to load, so the FP32 graph stands for it: export proved them equal."""
     if opened := open_onnx_reference(model, size):
         return opened
     if model.weights_file:
         return open_reference(model, size)
-    own_file = Choice("onnxruntime", choice.precision)
+    own_file = EngineConfig("onnxruntime", choice.precision)
     return str(own_file), open_engine(model, own_file, size=size)
 
 
@@ -53,6 +52,6 @@ if __name__ == "__main__":
     with suppress(KeyboardInterrupt):
         report(
             open_model(Path(request["model"])),
-            [Choice(*each) for each in request["choices"]],
+            [EngineConfig(*each) for each in request["choices"]],
             Workload(request["size"], frame_size),
         )

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack.data.labels_at_size import label_for
-from edgecrack.evaluation.skeletons import rift_skeleton, soft_skeleton
-from edgecrack.evaluation.sweep import Grades, Levels, grades_at_size, grades_of, grades_of_logits
+from edgecrack.data.samples import label_for
+from edgecrack.evaluation.metrics import (
+    Grades,
+    Levels,
+    grades_at_size,
+    grades_of,
+    grades_of_logits,
+    rift_skeleton,
+    soft_skeleton,
+)
 from edgecrack_runtime.arrays import Floats, Mask, size_of
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.errors import EdgecrackError

@@ -4,13 +4,13 @@ import csv
 import io
 from collections.abc import Generator
 
-from edgecrack.evaluation.cases import Case
+from edgecrack.evaluation.predictions import Case
 from edgecrack.evaluation.protocols import Protocol
 from edgecrack.evaluation.scoring import Tally, score
 from edgecrack.evaluation.worst import Worst
 from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.sinks.table import as_text
-from edgecrack_runtime.threads import Ahead
+from edgecrack_runtime.threads import Prefetcher
 
 TABLE, CURVE, SHEET = "images.csv", "precision-recall.png", "worst.png"
 
@@ -19,11 +19,11 @@ def report(
     cases: Generator[Case, None, None], count: int, protocol: Protocol, threshold: float
 ) -> tuple[Tally, dict[str, bytes]]:
     """The sums, and the content of each file. Nothing is written, so a failure costs nothing."""
-    from edgecrack.evaluation.pictures import precision_recall_png, sheet_png
+    from edgecrack.evaluation.plots import precision_recall_png, sheet_png
 
     tally, worst, table = Tally(protocol), Worst(), io.StringIO(newline="")
     writer = csv.writer(table)
-    with progress_bar("Scoring", count) as advance, Ahead(cases, "predict") as ahead:
+    with progress_bar("Scoring", count) as advance, Prefetcher(cases, "predict") as ahead:
         for case in ahead:
             scores = score(case.drawing, protocol)
             height, width = case.drawing.label.shape

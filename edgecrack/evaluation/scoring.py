@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from edgecrack.evaluation import shapes
+from edgecrack.evaluation import metrics
+from edgecrack.evaluation.metrics import THRESHOLDS, Confusion, Figures, Match, Share, confusion
 from edgecrack.evaluation.protocols import Drawing, Protocol
-from edgecrack.evaluation.shapes import Match, Share
-from edgecrack.evaluation.sweep import THRESHOLDS, Confusion, Figures, confusion
 from edgecrack_runtime.topology import centreline
 
 MEANS = ("miou", "ods", "ois", "dice", "iou", "cldice", "hausdorff", "skeleton_f1", "connectivity")
@@ -58,11 +57,11 @@ def score(drawing: Drawing, protocol: Protocol) -> ImageScores:
     return ImageScores(
         pixels=confusion(mask.astype(np.uint8), label, thresholds=1),
         sweep=confusion(drawing.grades, label),
-        cldice=shapes.cldice(mask, label, *lines[protocol.cldice_skeleton]),
-        hausdorff_px=shapes.hausdorff_px(mask, label),
-        skeleton=shapes.skeleton_match(*lines[protocol.skeleton]),
-        segments=shapes.preserved_segments(*lines[protocol.skeleton]),
-        centreline=shapes.centreline_match(*lines[centreline]),
+        cldice=metrics.cldice(mask, label, *lines[protocol.cldice_skeleton]),
+        hausdorff_px=metrics.hausdorff_px(mask, label),
+        skeleton=metrics.skeleton_match(*lines[protocol.skeleton]),
+        segments=metrics.preserved_segments(*lines[protocol.skeleton]),
+        centreline=metrics.centreline_match(*lines[centreline]),
     )
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack.data.labels_at_size import label_at_size
-from edgecrack.evaluation.cases import Case
+from edgecrack.data.samples import label_at_size
+from edgecrack.evaluation.predictions import Case
 from edgecrack.evaluation.scoring import ImageScores
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.preprocess import shrink

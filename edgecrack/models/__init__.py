@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from edgecrack.models.baselines import SEGFORMER, UNET, UNET_PLUS_PLUS, Baseline
 from edgecrack.models.rift import Rift
@@ -113,3 +115,15 @@ class Network(nn.Module):
             mean, std = row + mean, row + std
         logits: Tensor = self.body((image - mean) / std)
         return logits
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def count_macs(network: nn.Module, side: int) -> int:
+    """In the convolutions, linear layers and attention, for one square image."""
+    # The counter does not know the CPU's fused attention, but knows its two matrix products.
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network.eval()(torch.zeros(1, 3, side, side))
+    return int(counter.get_total_flops()) // 2

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from edgecrack.models.same_padding import SamePaddedConv
-from edgecrack.models.stochastic_depth import StochasticDepth
+from edgecrack.models.layers import SamePaddedConv, StochasticDepth
 from edgecrack_runtime.errors import EdgecrackError
 
 if TYPE_CHECKING:

@@ -13,13 +13,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from edgecrack.models.layers import StochasticDepth
 from edgecrack.models.rift_variants import (
     Competition,
     FrequencyPrior,
     SecondDiagonal,
     global_context,
 )
-from edgecrack.models.stochastic_depth import StochasticDepth
 
 
 @dataclass(frozen=True)

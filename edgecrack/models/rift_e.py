@@ -9,7 +9,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 from torch.nn import functional
 
-from edgecrack.models.renorm import BatchRenorm
+from edgecrack.models.layers import BatchRenorm
 from edgecrack.models.rift import depthwise
 
 PLAIN_STAGES = 2

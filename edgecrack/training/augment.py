@@ -5,12 +5,12 @@ import math
 import cv2
 import numpy as np
 
-from edgecrack.training.settings import Settings
+from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.arrays import Floats, Mask, RgbImage
 
 
 def augment(
-    image: RgbImage, label: Mask, settings: Settings, random: np.random.Generator
+    image: RgbImage, label: Mask, settings: TrainingSettings, random: np.random.Generator
 ) -> tuple[RgbImage, Floats]:
     if settings.augmentation == "crops":
         return _random_crop(image, label, settings.crop, random)

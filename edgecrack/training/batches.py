@@ -1,23 +1,54 @@
 """An epoch's batches. They depend on the seed and the epoch alone, so a run can be resumed."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from edgecrack.data.dataset import Sample
+from edgecrack.data.samples import label_for
 from edgecrack.training.augment import augment
-from edgecrack.training.examples import Examples
-from edgecrack.training.settings import Settings
+from edgecrack.training.settings import TrainingSettings
+from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.engines.pooled import cores
+from edgecrack_runtime.preprocess import Preprocessing
+
+# Labelled images at the network's input size.
+
+CACHE_BYTES = 4 << 30
+
+
+class Examples:
+    """Keeps what it has read, until the cache is full; the rest is read again each time."""
+
+    def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
+        self.samples = samples
+        self._preprocessing = preprocessing
+        self._cache: dict[int, tuple[RgbImage, Mask]] = {}
+        self._cached_bytes = 0
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[RgbImage, Mask]:
+        if index in self._cache:
+            return self._cache[index]
+        photograph, full_label = self.samples[index].read()
+        image = np.rint(self._preprocessing.apply(photograph)).astype(np.uint8)
+        label = label_for(full_label, self._preprocessing)
+        if self._cached_bytes < CACHE_BYTES:
+            self._cache[index] = image, label
+            self._cached_bytes += image.nbytes + label.nbytes
+        return image, label
 
 
 class Batches:
     """In an epoch: one crop of each training image, and fresh picks from the rendered roads."""
 
-    def __init__(self, images: Examples, rendered: Examples, settings: Settings) -> None:
+    def __init__(self, images: Examples, rendered: Examples, settings: TrainingSettings) -> None:
         self._images, self._rendered, self._settings = images, rendered, settings
         share = settings.rendered_share
         self._rendered_crops = max(round(len(images) * share / (1 - share)), int(share > 0))

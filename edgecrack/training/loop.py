@@ -15,17 +15,15 @@ from torch.nn.parallel import DistributedDataParallel
 
 from edgecrack.models import has_encoder
 from edgecrack.models.weights import copy_weights
+from edgecrack.training.batches import Examples
 from edgecrack.training.checkpoint import Epoch, State, restore_checkpoint, save_checkpoint
-from edgecrack.training.examples import Examples
-from edgecrack.training.hardware import compute_type, repeatable
+from edgecrack.training.devices import compute_type, repeatable
+from edgecrack.training.distributed import ProcessGroup, SyncBatchNorm
+from edgecrack.training.initialization import architecture_of, initial_state
 from edgecrack.training.losses import Loss
-from edgecrack.training.origin import Origin
-from edgecrack.training.plan import Plan
-from edgecrack.training.schedule import learning_rate
-from edgecrack.training.settings import Settings
-from edgecrack.training.shared_norm import SharedBatchNorm
-from edgecrack.training.start import architecture_of, initial_state
-from edgecrack.training.team import Team
+from edgecrack.training.optimizer import learning_rate
+from edgecrack.training.plan import Origin, TrainingPlan
+from edgecrack.training.settings import TrainingSettings
 from edgecrack.training.validation import best_of, rift_miou, score
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
@@ -39,7 +37,9 @@ class Batches(Protocol):
     def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]: ...
 
 
-def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path) -> State:
+def fit(
+    plan: TrainingPlan, train: Batches, val: Examples, team: ProcessGroup, checkpoint: Path
+) -> State:
     """Runs the epochs that `checkpoint` has not seen. The leader's state has their history."""
     settings = plan.settings
     with repeatable():
@@ -62,7 +62,7 @@ def fit(plan: Plan, train: Batches, val: Examples, team: Team, checkpoint: Path)
 
 
 def _enter_starting_weights(
-    state: State, settings: Settings, origin: Origin, val: Examples
+    state: State, settings: TrainingSettings, origin: Origin, val: Examples
 ) -> None:
     """As epoch 0, which is chosen if no other does better."""
     if not state.history:
@@ -84,7 +84,7 @@ def _enter_starting_weights(
     log.info(f"Before training: validation {before.score_name} {before.score:.3f}")
 
 
-def _shared(network: nn.Module, settings: Settings, team: Team) -> nn.Module:
+def _shared(network: nn.Module, settings: TrainingSettings, team: ProcessGroup) -> nn.Module:
     if team.size == 1:
         return network
     # A classifier's encoder may end in layers that no feature passes through.
@@ -93,13 +93,18 @@ def _shared(network: nn.Module, settings: Settings, team: Team) -> nn.Module:
 
 
 def _train_epoch(
-    network: nn.Module, state: State, settings: Settings, batches: Batches, epoch: int, team: Team
+    network: nn.Module,
+    state: State,
+    settings: TrainingSettings,
+    batches: Batches,
+    epoch: int,
+    team: ProcessGroup,
 ) -> float:
     optimizer, scaler, device, steps = state.optimizer, state.scaler, team.device, batches.steps
     dtype, loss_of = compute_type(device, settings.mixed_precision), Loss(settings, team.total)
     torch.manual_seed(int(np.random.SeedSequence([settings.seed, epoch]).generate_state(1)[0]))
     total = torch.zeros((), device=device)
-    norms = SharedBatchNorm(team) if team.size > 1 else nullcontext()
+    norms = SyncBatchNorm(team) if team.size > 1 else nullcontext()
     bar = progress_bar(f"Epoch {epoch}/{settings.epochs}", steps)
     with bar if team.leads else nullcontext(lambda: None) as advance:
         for step, (images, targets) in enumerate(
@@ -131,7 +136,7 @@ def _check_finite(loss: float, epoch: int) -> None:
 
 def _validate(
     state: State,
-    settings: Settings,
+    settings: TrainingSettings,
     val: Examples,
     epoch: int,
     loss: float | None,
@@ -144,7 +149,7 @@ def _validate(
     return Epoch(epoch, loss, scores.loss, scores.f1, scores.threshold, seconds, miou)
 
 
-def _report(state: State, settings: Settings) -> None:
+def _report(state: State, settings: TrainingSettings) -> None:
     last = state.history[-1]
     left_s = last.seconds * (settings.epochs - last.epoch)
     left = f"{left_s / 60:.0f} min" if left_s > 90 else f"{left_s:.0f} s"

@@ -4,10 +4,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from edgecrack.data.limits import RECIPE
+from edgecrack.io.settings_files import check_known, read_toml
+from edgecrack.io.text_files import RECIPE
 from edgecrack.models.settings import BASELINE_RULES, RIFT_RULES
-from edgecrack.toml_files import check_known, read_toml
-from edgecrack.training.settings import Settings
+from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.errors import EdgecrackError
 
 BUILT_IN = {file.stem: file for file in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
@@ -26,7 +26,7 @@ def read_recipe(recipe: str | Path) -> dict[str, Any]:
     base = named.pop("base", None)
     if base is not None and str(base) not in BUILT_IN:
         raise EdgecrackError(f"In {file}, base must be {' or '.join(BUILT_IN)}, not {base!r}.")
-    known = [each.name for each in fields(Settings)]
+    known = [each.name for each in fields(TrainingSettings)]
     for name in named:
         if name in RIFT_RULES | BASELINE_RULES:
             raise EdgecrackError(f"In {file}, {name} belongs below a line that says [network].")

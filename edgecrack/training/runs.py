@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgecrack import folders, model_folders
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset
-from edgecrack.locking import FolderLockedError
-from edgecrack.training.memory import check_memory
-from edgecrack.training.origin import Origin
-from edgecrack.training.plan import RENDERED_EPOCHS, Plan, has_same_split, read_plan, write_plan
-from edgecrack.training.preflight import check_shares, checked_settings
-from edgecrack.training.team import Team
+from edgecrack.io import folders, model_folders
+from edgecrack.io.locking import FolderLockedError
+from edgecrack.training.distributed import ProcessGroup
+from edgecrack.training.plan import (
+    RENDERED_EPOCHS,
+    Origin,
+    TrainingPlan,
+    has_same_split,
+    read_plan,
+    write_plan,
+)
+from edgecrack.training.preflight import check_memory, check_shares, checked_settings
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)
@@ -28,7 +33,7 @@ class Run:
     folder: Path
     workspace: Path
     """Where it writes until it is done: `folder`, unless that holds a model already."""
-    plan: Plan
+    plan: TrainingPlan
     datasets: list[Dataset]
 
 
@@ -45,7 +50,9 @@ class Request:
 
 
 @contextmanager
-def new_run(out: Path | None, request: Request, team: Team, overwrite: bool) -> Iterator[Run]:
+def new_run(
+    out: Path | None, request: Request, team: ProcessGroup, overwrite: bool
+) -> Iterator[Run]:
     """Its folder is locked until the context is left."""
     origin = None if request.start_from is None else Origin.of(request.start_from)
     if origin and out and str(out.resolve()) == origin.model:
@@ -58,14 +65,14 @@ def new_run(out: Path | None, request: Request, team: Team, overwrite: bool) -> 
         raise EdgecrackError("--split-file goes with exactly one --data folder.")
     datasets = plan.open_data([request.split_file] * len(plan.data))
     check_memory(plan.settings, datasets, team)
-    with model_folders.claimed(out, overwrite) as folder:
+    with model_folders.claim_model_folder(out, overwrite) as folder:
         workspace = model_folders.prepare_training(folder)
         write_plan(workspace, plan, datasets)
         yield Run(folder, workspace, plan, datasets)
 
 
 @contextmanager
-def resumed_run(out: Path | None, request: Request, team: Team) -> Iterator[Run]:
+def resumed_run(out: Path | None, request: Request, team: ProcessGroup) -> Iterator[Run]:
     """Its folder is locked until the context is left."""
     with _unfinished_run(out) as (folder, workspace):
         plan = read_plan(workspace)
@@ -84,7 +91,7 @@ def finish(run: Run) -> None:
     (run.folder / folders.CHECKPOINT_FILE).unlink()
 
 
-def _new_plan(request: Request, origin: Origin | None) -> Plan:
+def _new_plan(request: Request, origin: Origin | None) -> TrainingPlan:
     roots, given = request.roots, origin.settings(request.given) if origin else request.given
     if not roots and DEFAULT_DATA.is_dir():
         log.info("No --data was given, so this trains on ./data.")
@@ -95,7 +102,7 @@ def _new_plan(request: Request, origin: Origin | None) -> Plan:
         log.info("There is no --data and no ./data, so this is a short run on rendered roads.")
         given = {"epochs": RENDERED_EPOCHS, **given, "rendered_share": 0.0}
     settings = checked_settings(given, request.typed, trained=origin is not None)
-    return Plan(settings, roots, request.crack_values, origin)
+    return TrainingPlan(settings, roots, request.crack_values, origin)
 
 
 @contextmanager
@@ -106,7 +113,7 @@ def _unfinished_run(out: Path | None) -> Iterator[tuple[Path, Path]]:
         if model_folders.unfinished_run(folder) or (folder / model_folders.SWAP_FOLDER).exists():
             with ExitStack() as lock:
                 try:
-                    lock.enter_context(model_folders.held(folder))
+                    lock.enter_context(model_folders.lock_model_folder(folder))
                 except FolderLockedError:
                     if out:
                         raise
@@ -126,7 +133,7 @@ def _unfinished_run(out: Path | None) -> Iterator[tuple[Path, Path]]:
     )
 
 
-def _check_same_settings(folder: Path, plan: Plan, request: Request) -> None:
+def _check_same_settings(folder: Path, plan: TrainingPlan, request: Request) -> None:
     given = request.given
     began_with = {name: getattr(plan.settings, name) for name in given}
     if request.roots:
@@ -140,7 +147,9 @@ def _check_same_settings(folder: Path, plan: Plan, request: Request) -> None:
             )
 
 
-def _check_same_sources(folder: Path, workspace: Path, plan: Plan, request: Request) -> None:
+def _check_same_sources(
+    folder: Path, workspace: Path, plan: TrainingPlan, request: Request
+) -> None:
     if request.crack_values not in (None, plan.crack_values):
         other = "other --crack-values"
     elif request.split_file and not has_same_split(workspace, plan, request.split_file):

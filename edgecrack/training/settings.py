@@ -3,8 +3,9 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from edgecrack.data.splits.assignment import DEFAULT_SEED
+from edgecrack_runtime.arrays import MAX_INPUT_SIDE
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.limits import MAX_INPUT_SIDE
 from edgecrack_runtime.preprocess import BOX_BILINEAR, SQUARE_CUBIC
 
 PAPERS_LOSSES = ("bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou")
@@ -36,7 +37,7 @@ _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: 
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     arch: str = "rift-e"
     network: dict[str, Any] = field(default_factory=dict)
     """Changes to the architecture's own settings."""
@@ -50,7 +51,7 @@ class Settings:
     crop: int = 256
     batch_size: int = 4
     """Over all processes."""
-    seed: int = 0
+    seed: int = DEFAULT_SEED
     rendered_share: float = 0.25
     """Rendered roads show the paint, verges and shadows that close-ups of cracks never do."""
     optimizer: str = "adamw"

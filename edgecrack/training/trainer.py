@@ -3,34 +3,36 @@
 import csv
 import io
 import logging
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, astuple, fields
 from pathlib import Path
 
-from edgecrack.data.rendered import rendered_dataset
-from edgecrack.folders import CHECKPOINT_FILE
+from edgecrack.data.dataset import rendered_dataset
+from edgecrack.io.folders import CHECKPOINT_FILE
 from edgecrack.models import has_encoder, licence_of
 from edgecrack.models.weights import save_model
-from edgecrack.training.batches import Batches
+from edgecrack.training.batches import Batches, Examples
 from edgecrack.training.checkpoint import Epoch
-from edgecrack.training.examples import Examples
-from edgecrack.training.hardware import compute_type
+from edgecrack.training.devices import compute_type
+from edgecrack.training.distributed import ProcessGroup
+from edgecrack.training.initialization import architecture_of, preprocessing_of
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import Loss
-from edgecrack.training.pictures import draw_curves, draw_predictions
+from edgecrack.training.plan import read_plan, write_plan
+from edgecrack.training.plots import draw_curves, draw_predictions
 from edgecrack.training.runs import Run
-from edgecrack.training.start import architecture_of, preprocessing_of
-from edgecrack.training.team import Team
 from edgecrack.training.validation import score
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.files import write_atomically
 
-FEWEST_TO_VALIDATE = 2
-
 log = logging.getLogger(__name__)
 
+FEWEST_TO_VALIDATE = 2
 
-def train_to_the_end(run: Run, team: Team) -> Card | None:
+
+def train_to_the_end(run: Run, team: ProcessGroup) -> Card | None:
     """Only the team's leader writes the model, into the run's workspace, and gets its card."""
     folder, plan, datasets = run.workspace, run.plan, run.datasets
     settings, origin = plan.settings, plan.origin
@@ -88,7 +90,7 @@ def train_to_the_end(run: Run, team: Team) -> Card | None:
     return card
 
 
-def _announce(run: Run, team: Team, precision: str) -> None:
+def _announce(run: Run, team: ProcessGroup, precision: str) -> None:
     folder, plan, datasets, settings = run.folder, run.plan, run.datasets, run.plan.settings
     where = f"{team.device}" + (f" ({team.size} processes)" if team.size > 1 else "")
     log.info(f"Training {settings.arch} into {folder}, with PyTorch on {where} in {precision}.")
@@ -116,3 +118,39 @@ def _write_history(path: Path, history: Sequence[Epoch]) -> None:
     text = io.StringIO()
     csv.writer(text).writerows([[each.name for each in fields(Epoch)], *map(astuple, history)])
     write_atomically(path, text.getvalue().encode())
+
+
+# How the other processes of a team learn what the leader has planned.
+
+
+def brief(team: ProcessGroup, run: Run) -> None:
+    """Sends the plan, the split and any checkpoint."""
+    if team.size == 1:
+        return
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
+        write_plan(Path(temporary), run.plan, run.datasets, movable=False)
+        files = [*Path(temporary).iterdir(), *run.workspace.glob(CHECKPOINT_FILE)]
+        team.from_leader({file.name: file.read_bytes() for file in files})
+
+
+@contextmanager
+def or_dismiss(team: ProcessGroup) -> Iterator[None]:
+    """If the leader fails in here, the others get an empty briefing, and end without a word."""
+    try:
+        yield
+    except Exception:
+        if team.size > 1:
+            team.from_leader({})
+        raise
+
+
+def follow(team: ProcessGroup) -> None:
+    """Trains beside the leader, and leaves nothing behind."""
+    if not (files := team.from_leader({})):
+        return
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
+        folder = Path(temporary)
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+        plan = read_plan(folder)
+        train_to_the_end(Run(folder, folder, plan, plan.reopen_data(folder)), team)

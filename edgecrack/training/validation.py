@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from edgecrack.evaluation.metrics import best_miou
 from edgecrack.evaluation.protocols import rift_levels
-from edgecrack.evaluation.sweep import best_miou
 from edgecrack.models import Network
-from edgecrack.training.examples import Examples
+from edgecrack.training.batches import Examples
 from edgecrack.training.losses import Loss
 from edgecrack_runtime.arrays import RgbImage
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgecrack_calibration.frames import Shot
-from edgecrack_runtime.engines import Engine, NotFiniteError, masks_of
+from edgecrack_runtime.engines import Engine, NotFiniteError, predict_masks
 from edgecrack_runtime.parity import Budget, Parity, Reference, pooled_f1
 
 
@@ -18,11 +18,11 @@ class Gate:
     def __init__(self, shots: Sequence[Shot], reference: Engine, reference_name: str) -> None:
         self.images = [shot.image for shot in shots]
         self._labels = [shot.label for shot in shots if shot.label is not None]
-        self._reference = Reference(reference_name, list(masks_of(reference, self.images)))
+        self._reference = Reference(reference_name, list(predict_masks(reference, self.images)))
 
     def check(self, engine: Engine, budget: Budget) -> Verdict:
         try:
-            masks = list(masks_of(engine, self.images))
+            masks = list(predict_masks(engine, self.images))
         except NotFiniteError:
             return Verdict(self._reference.not_finite(), None)
         f1_change = None

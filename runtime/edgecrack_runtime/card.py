@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from edgecrack_runtime.arrays import MAX_CARD_BYTES
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.limits import MAX_CARD_BYTES
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.preprocess import Preprocessing
 

@@ -58,7 +58,7 @@ BUDGETS = {
 }
 
 
-class Traced:
+class SkeletonizedMask:
     """A mask with its centreline and topology, which are slow to find."""
 
     def __init__(self, mask: Mask) -> None:
@@ -77,7 +77,7 @@ class Agreement:
         """The evidence so far. Cracks that only the deployed model draws are evidence too."""
         return max(self._sums["line"], self._sums["reference line"])
 
-    def add(self, deployed: Traced, reference: Traced) -> None:
+    def add(self, deployed: SkeletonizedMask, reference: SkeletonizedMask) -> None:
         pixels = {
             "intersection": deployed.mask & reference.mask,
             "union": deployed.mask | reference.mask,
@@ -120,12 +120,12 @@ class Reference:
     def __init__(self, name: str, masks: Sequence[Mask]) -> None:
         self.name = name
         self.masks = masks
-        self._traced = [Traced(mask) for mask in masks]
+        self._traced = [SkeletonizedMask(mask) for mask in masks]
 
     def compare(self, masks: Sequence[Mask], budget: Budget) -> Parity:
         agreement = Agreement()
         for mask, reference in zip(masks, self._traced, strict=True):
-            agreement.add(Traced(mask), reference)
+            agreement.add(SkeletonizedMask(mask), reference)
         return agreement.parity(self.name, budget)
 
     def not_finite(self) -> Parity:

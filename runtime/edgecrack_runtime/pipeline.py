@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from edgecrack_runtime.arrays import Mask, size_of
 from edgecrack_runtime.engines import Predictor
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.interrupts import held_interrupts
 from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.sinks import FrameResult, Sink
 from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.threads import Ahead, opencv_shared_among
+from edgecrack_runtime.threads import Prefetcher, defer_interrupts, opencv_shared_among
 from edgecrack_runtime.view import WHOLE, View
 
 
@@ -42,16 +41,16 @@ def stream(
     with (
         opencv_shared_among(stages=4),
         progress_bar("Finding cracks", source.expected_frames) as advance,
-        Ahead(_decode(source), "decode") as frames,
-        Ahead(_infer(frames, engine), "infer") as masks,
-        Ahead(_measure(masks, view), "topology") as results,
+        Prefetcher(_decode(source), "decode") as frames,
+        Prefetcher(_infer(frames, engine), "infer") as masks,
+        Prefetcher(_measure(masks, view), "topology") as results,
         ExitStack() as leaving,
     ):
         leaving.callback(source.stop)
         for job, result in results:
             before_s = time.perf_counter()
             # So that every file, and the summary, ends with the same whole frame.
-            with held_interrupts():
+            with defer_interrupts():
                 for sink in sinks:
                     sink.write(result)
                 job.stages_ms["write"] = _ms_since(before_s)
@@ -68,7 +67,7 @@ def _decode(source: Source) -> Generator[_Job, None, None]:
         before_s = time.perf_counter()
 
 
-def _infer(jobs: Ahead[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
+def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
     in_flight: deque[_Job] = deque()
     engine_s = 0.0
 

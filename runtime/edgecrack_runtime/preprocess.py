@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import MAX_INPUT_SIDE, Floats, Mask, RgbImage, Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.limits import MAX_INPUT_SIDE
 
 BOX_BILINEAR = "box-bilinear"
 SQUARE_CUBIC = "square-cubic"

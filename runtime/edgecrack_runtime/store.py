@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from edgecrack_runtime.arrays import MAX_CARD_BYTES
 from edgecrack_runtime.card import Card, parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically
-from edgecrack_runtime.limits import MAX_CARD_BYTES
 
 CARD_FILE = "model.json"
 WEIGHTS_FILE = "weights.safetensors"

@@ -1,13 +1,44 @@
 """The pipeline's threads."""
 
 import queue
+import signal
 import threading
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
+from types import FrameType
 from typing import Generic, TypeVar
 
 import cv2
+
+# Ctrl-C, put off until a step that must not be torn is over.
+
+REQUESTS_TO_STOP = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+"""From a service manager, and from a terminal that has gone. Windows lacks the second."""
+
+
+@contextmanager
+def defer_interrupts() -> Iterator[list[BaseException]]:
+    """Collects what signal handlers raise, and raises it at the end."""
+    raised: list[BaseException] = []
+
+    def hold(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as interrupt:
+            raised.append(interrupt)
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, *REQUESTS_TO_STOP):
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, partial(hold, handler))
+                    restore.callback(signal.signal, number, handler)
+        yield raised
+    if raised:
+        raise raised[0]
+
 
 T = TypeVar("T")
 
@@ -23,7 +54,7 @@ def opencv_shared_among(stages: int) -> Iterator[None]:
         cv2.setNumThreads(before)
 
 
-class Ahead(Generic[T]):
+class Prefetcher(Generic[T]):
     """A generator, run one item ahead of its consumer until the context is left.
 
     An error reaches the consumer after the items before it.
@@ -39,7 +70,7 @@ class Ahead(Generic[T]):
             target=copy_context().run, args=[self._produce], name=name, daemon=True
         )
 
-    def __enter__(self) -> "Ahead[T]":
+    def __enter__(self) -> "Prefetcher[T]":
         self._thread.start()
         return self
 

@@ -6,13 +6,13 @@ import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
 
-from edgecrack.data.render import render_road
-from edgecrack.engines import Choice, open_engine
-from edgecrack.folders import find_model
+from edgecrack.engines import EngineConfig, open_engine
+from edgecrack.io.folders import find_model
+from edgecrack.synthetic import render_road
 from edgecrack_calibration import search
 from edgecrack_calibration.frames import Pool, Shot, choose_frames, most_varied
 from edgecrack_calibration.qdq import dense_convolutions, quantize, without_quantization
-from edgecrack_calibration.ranges import best_clip
+from edgecrack_calibration.search import best_clip
 from edgecrack_export.gate import Gate
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
@@ -98,7 +98,7 @@ def test_the_search_keeps_in_float_the_layer_that_hurts(fp32, monkeypatch):
         return true_ranges(*arguments) | {dense_convolutions(fp32)[culprit]: 1e-3}
 
     monkeypatch.setattr(search, "measure_ranges", one_ruined)
-    with open_engine(MODEL, Choice("onnxruntime", "fp32")) as reference:
+    with open_engine(MODEL, EngineConfig("onnxruntime", "fp32")) as reference:
         gate = Gate(shots(range(8)), reference, "fp32")
 
     def score(candidate, budget):

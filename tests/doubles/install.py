@@ -27,7 +27,7 @@ def fake_gpu(driver="cuda-bindings", tensorrt="10.13.3"):
     """
     with pytest.MonkeyPatch.context() as patch:
         gpu = install(patch, driver, tensorrt)
-        patch.setattr("edgecrack.engines.kinds.has_nvidia_driver", lambda: True)
+        patch.setattr("edgecrack.engines.backends.has_nvidia_driver", lambda: True)
         patch.setenv(CHILD_VARIABLE, json.dumps([driver, tensorrt]))
         folders = os.pathsep.join(map(str, (HERE / "child", HERE.parents[1])))
         patch.setenv("PYTHONPATH", folders, prepend=os.pathsep)

@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 
 import edgecrack
 from edgecrack_calibration.qdq import dense_convolutions, quantize, without_quantization
-from edgecrack_calibration.ranges import measure_ranges
+from edgecrack_calibration.search import measure_ranges
 from edgecrack_export.fp16 import to_fp16
 from edgecrack_export.from_torch import to_onnx
 from edgecrack_export.lint import lint

@@ -3,7 +3,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from edgecrack.folders import find_model
+from edgecrack.io.folders import find_model
 from edgecrack_export.lint import lint
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines.tensorrt.wrapper import wrap

@@ -188,7 +188,7 @@ def test_opencv_gets_its_threads_back_after_an_error():
 
 
 def test_ctrl_c_that_reaches_another_thread_ends_a_wait_for_frames():
-    from edgecrack_runtime.threads import Ahead
+    from edgecrack_runtime.threads import Prefetcher
 
     released, waits = threading.Event(), []
 
@@ -200,7 +200,7 @@ def test_ctrl_c_that_reaches_another_thread_ends_a_wait_for_frames():
 
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with Ahead(silent_camera(), "decode") as frames:
+        with Prefetcher(silent_camera(), "decode") as frames:
             with pytest.raises(KeyboardInterrupt):
                 list(frames)
             released.set()

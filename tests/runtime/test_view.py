@@ -3,11 +3,11 @@ import numpy as np
 import pytest
 
 from edgecrack_runtime.arrays import Size, size_of
-from edgecrack_runtime.engines import Prediction, masks_of
+from edgecrack_runtime.engines import Prediction, predict_masks
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.region import Box, Region
-from edgecrack_runtime.tiles import tiles_of
 from edgecrack_runtime.view import View
+from edgecrack_runtime.view.region import Box, Region
+from edgecrack_runtime.view.tiles import make_tiles
 
 FOUR_K = Size(3840, 2160)
 
@@ -33,7 +33,7 @@ class Bright:
 
 
 def look(view, frame, engine=None):
-    (mask,) = masks_of(view.through(engine or Bright()), [frame])
+    (mask,) = predict_masks(view.through(engine or Bright()), [frame])
     return mask
 
 
@@ -103,7 +103,7 @@ def test_tiles_put_any_picture_together_again():
 
 def test_the_work_follows_the_pixels():
     def work_per_pixel(size):
-        return len(tiles_of(size, 672)) * 672**2 / (size.width * size.height)
+        return len(make_tiles(size, 672)) * 672**2 / (size.width * size.height)
 
     assert all(1 < work_per_pixel(Size(1920 * n, 1080 * n)) < 1.65 for n in range(2, 9))
 

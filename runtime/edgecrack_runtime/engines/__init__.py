@@ -1,7 +1,9 @@
 """What runs a network. An engine takes raw frames, and keeps several in flight."""
 
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Protocol
 
 from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size
@@ -64,11 +66,11 @@ class Engine(Predictor, Protocol):
         """None where no GPU is used."""
 
 
-def masks_of(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Mask]:
-    return (prediction.mask for prediction in predictions_of(engine, frames))
+def predict_masks(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Mask]:
+    return (prediction.mask for prediction in predict_all(engine, frames))
 
 
-def predictions_of(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Prediction]:
+def predict_all(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Prediction]:
     """In order, with every slot kept busy."""
     in_flight = 0
     for frame in frames:
@@ -79,3 +81,18 @@ def predictions_of(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Pr
         in_flight += 1
     for _ in range(in_flight):
         yield engine.collect()
+
+
+# How fast an engine streams.
+
+
+def ms_per_frame(engine: Engine, frames: Sequence[RgbImage]) -> float:
+    """With every slot busy. The best of three rounds: other programs only ever add time."""
+    batch = list(islice(cycle(frames), 4 * engine.slots))
+    rounds_s = []
+    for _ in range(3):
+        started_s = time.perf_counter()
+        for _ in predict_masks(engine, batch):
+            pass
+        rounds_s.append(time.perf_counter() - started_s)
+    return 1000 * min(rounds_s) / len(batch)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from edgecrack_runtime.arrays import Mask
-from edgecrack_runtime.region import WHOLE_FRAME, Region
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.topology import Topology
+from edgecrack_runtime.view.region import WHOLE_FRAME, Region
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 from dataclasses import astuple, fields
 from pathlib import Path
 
+from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
-from edgecrack_runtime.sinks.growing import kept_on_disk
 from edgecrack_runtime.topology import Topology
 
 COLUMNS = ("frame", "name", "time_s", *(field.name for field in fields(Topology)))
@@ -37,7 +37,7 @@ class GrowingTable:
     def __init__(self, path: Path, columns: Iterable[str]) -> None:
         with ExitStack() as opened:
             self._whole_bytes = 0
-            opened.enter_context(kept_on_disk(path))
+            opened.enter_context(synced_to_disk(path))
             # After the file is closed, which tries a failed write once more.
             opened.callback(lambda: os.truncate(path, self._whole_bytes))
             self._file = opened.enter_context(path.open("wb"))

@@ -38,7 +38,7 @@ _HARMLESS_SETTINGS = re.compile(
 _SETTING = re.compile(r"(?s)([\w:.-]+\s*=\s*)(.*)")
 
 
-def without_secrets(address: str) -> str:
+def redact(address: str) -> str:
     if _PIPELINE.match(address):
         return _masked_pipeline(address)
     if re.fullmatch(r"[^:@?=#]*|/dev/[\w/:.-]+", address):
@@ -46,13 +46,13 @@ def without_secrets(address: str) -> str:
     return _masked_url(address)
 
 
-def is_address(path: str | Path) -> bool:
+def is_url(path: str | Path) -> bool:
     """Whether it is no file but a camera's address, given to the wrong option."""
     return bool(_ADDRESS.match(str(path))) and not Path(path).exists()
 
 
-def shown_path(path: Path) -> str:
-    return without_secrets(str(path)) if is_address(path) else str(path)
+def redact_path(path: Path) -> str:
+    return redact(str(path)) if is_url(path) else str(path)
 
 
 def _masked_url(url: str) -> str:
@@ -116,5 +116,5 @@ def _masked_setting(word: str) -> str:
     if not (setting := _SETTING.fullmatch(word)) or not setting[2].strip("="):
         return MASK
     value = setting[2].strip("\"'")
-    is_url = re.match(r"(location|uri)\b", word) and _SCHEME.match(value)
-    return setting[1] + (_masked_url(value) if is_url else MASK)
+    holds_url = re.match(r"(location|uri)\b", word) and _SCHEME.match(value)
+    return setting[1] + (_masked_url(value) if holds_url else MASK)

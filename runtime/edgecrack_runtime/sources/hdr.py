@@ -21,7 +21,7 @@ _BT2020_TO_BT709 = np.array(
 _SIGNAL = np.linspace(0, 1, 1 << 16)
 
 
-def to_ordinary(image: NDArray[np.uint16], transfer: int) -> RgbImage:
+def tone_map(image: NDArray[np.uint16], transfer: int) -> RgbImage:
     to_light, to_levels = _tables(transfer)
     light = np.asarray(cv2.transform(to_light[image], _BT2020_TO_BT709), np.uint16)
     return np.take(to_levels, light)

@@ -16,11 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.arrays import RgbImage, check_pixels, too_many_pixels
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.limits import check_pixels, too_many_pixels
 from edgecrack_runtime.sources import Frame, bit_depth, hdr
-from edgecrack_runtime.sources.addresses import shown_path
+from edgecrack_runtime.sources.addresses import redact_path
 from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES, RAW_SUFFIXES, list_images, passed_over
 
 __all__ = [
@@ -112,7 +111,7 @@ def _decode(path: Path) -> _Decoded:
                 raise ValueError("its 32-bit values have no fixed range. Save it in 8 or 16 bits.")
             pixels = np.array(ImageOps.exif_transpose(stored).convert("RGB"))
             if transfer in (hdr.PQ, hdr.HLG):
-                pixels = hdr.to_ordinary(pixels * np.uint16(257), transfer)
+                pixels = hdr.tone_map(pixels * np.uint16(257), transfer)
             return _Decoded(pixels, 8, has_more_pages)
     except UNREADABLE_IMAGE as error:
         raise EdgecrackError(f"{path} cannot be read as an image: {error}") from error
@@ -157,7 +156,7 @@ class ImageSource:
     def __init__(self, path: Path, every: int = 1) -> None:
         self.label, self._every = str(path), every
         if not path.exists():
-            raise EdgecrackError(f"{shown_path(path)} does not exist.")
+            raise EdgecrackError(f"{redact_path(path)} does not exist.")
         self.paths = list_images(path) if path.is_dir() else [path]
         remarks = passed_over(path) if path.is_dir() else []
         if not self.paths:

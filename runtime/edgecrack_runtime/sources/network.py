@@ -10,7 +10,7 @@ import av.logging
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import connections
 from edgecrack_runtime.sources.connections import LostError
-from edgecrack_runtime.sources.decoded import Upright, main_stream, open_container
+from edgecrack_runtime.sources.decoding import Upright, main_stream, open_container
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from av.format import Flags
 from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
-from edgecrack_runtime.sources.addresses import shown_path
-from edgecrack_runtime.sources.decoded import Upright, as_fraction, main_stream, open_container
+from edgecrack_runtime.sources.addresses import redact_path
+from edgecrack_runtime.sources.decoding import Upright, as_fraction, main_stream, open_container
 from edgecrack_runtime.sources.truncation import Tail
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class VideoSource:
         self._duration_s = duration_s
         if not path.is_file():
             problem = "is a folder, not a video" if path.is_dir() else "does not exist"
-            raise EdgecrackError(f"{shown_path(path)} {problem}.")
+            raise EdgecrackError(f"{redact_path(path)} {problem}.")
         if path.stat().st_size == 0:
             raise EdgecrackError(f"{path} is empty.")
         with self._open() as container:

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Floats, Mask
-from edgecrack_runtime.topology.canvas import Canvas, Indices, Points
-from edgecrack_runtime.topology.rays import Rays
+from edgecrack_runtime.topology.canvas import Canvas, Indices, Points, Rays
 
 SPECK_PX = 5
 """A component or a hole that fits in a square of this side is noise."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgecrack_runtime.arrays import Floats, Mask
-from edgecrack_runtime.topology.canvas import Indices, Points, stretch
-from edgecrack_runtime.topology.rays import Rays
+from edgecrack_runtime.topology.canvas import Indices, Points, Rays, stretch
 from edgecrack_runtime.topology.skeleton import Skeleton
 
 _SMOOTHING_PASSES = 8

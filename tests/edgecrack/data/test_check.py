@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import edgecrack
-from edgecrack.data.render import render_road
+from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 
 

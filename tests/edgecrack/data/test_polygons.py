@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage.measure import label
 
-from edgecrack.data.polygons import rasterise
+from edgecrack.data.shapes import rasterise
 from edgecrack_runtime.arrays import Size
 
 SIZE = Size(240, 220)

@@ -11,10 +11,11 @@ from PIL import Image
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset, split_names
-from edgecrack.data.render import render_road
-from edgecrack.evaluation import pictures
-from edgecrack.folders import find_model
-from edgecrack.training.plan import Plan, Settings, write_plan
+from edgecrack.evaluation import plots
+from edgecrack.io.folders import find_model
+from edgecrack.synthetic import render_road
+from edgecrack.training.plan import TrainingPlan, write_plan
+from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import TrainingData
 from edgecrack_runtime.preprocess import SQUARE_CUBIC
@@ -24,15 +25,15 @@ from tests.doubles.install import fake_gpu
 ONNX = ("--engine", "onnxruntime", "--precision", "fp32")
 CRACK = np.zeros((40, 60), np.uint8)
 CRACK[18:22, 5:55] = 255
-DRAWINGS = {name: getattr(pictures, name) for name in ("precision_recall_png", "sheet_png")}
+DRAWINGS = {name: getattr(plots, name) for name in ("precision_recall_png", "sheet_png")}
 
 
 @pytest.fixture(autouse=True)
 def sheets(monkeypatch):
     """The panels of each sheet. Drawing is slow, and left to the tests that look."""
     drawn = []
-    monkeypatch.setattr(pictures, "precision_recall_png", lambda *_: b"")
-    monkeypatch.setattr(pictures, "sheet_png", lambda _, panels: drawn.append(panels) or b"")
+    monkeypatch.setattr(plots, "precision_recall_png", lambda *_: b"")
+    monkeypatch.setattr(plots, "sheet_png", lambda _, panels: drawn.append(panels) or b"")
     return drawn
 
 
@@ -135,7 +136,7 @@ class TestSplits:
     def trained(self, model_copy, small_dataset, roads):
         """The bundled model, with the records of a run whose second set is `small_dataset`."""
         dataset = open_dataset(small_dataset, seed=7)
-        plan = Plan(Settings(), (roads, small_dataset), None)
+        plan = TrainingPlan(TrainingSettings(), (roads, small_dataset), None)
         write_plan(model_copy, plan, [replace(dataset, train=(), test=()), dataset])
         card = find_model(model_copy).card
         write_card(model_copy, replace(card, training_data=(TrainingData(dataset.name, 16),)))
@@ -192,7 +193,7 @@ class TestSplits:
 class TestSavedPredictions:
     def test_what_is_written(self, cli, monkeypatch):
         for name, drawing in DRAWINGS.items():
-            monkeypatch.setattr(pictures, name, drawing)
+            monkeypatch.setattr(plots, name, drawing)
         pairs = {"=1+1": (np.roll(CRACK, 2, axis=0), CRACK), "路$a^$": (CRACK, 0 * CRACK)}
         printed = cli("eval", *saved(**pairs), "--out", "out").stdout
         result = json.loads(Path("out/summary.json").read_bytes())
@@ -202,7 +203,7 @@ class TestSavedPredictions:
         figures = [line for line in printed.splitlines() if "0." in line]
         assert len(figures) > 15 and all("fixed" in line for line in figures)
         sheet = np.asarray(Image.open("out/worst.png").convert("RGB"))
-        areas = [(sheet == colour).all(axis=2).sum() for colour in pictures.COLOURS.values()]
+        areas = [(sheet == colour).all(axis=2).sum() for colour in plots.COLOURS.values()]
         assert np.divide(areas, areas[0]) == pytest.approx([1, 1, 3], rel=0.2)
         assert Image.open("out/precision-recall.png").format == "PNG"
 

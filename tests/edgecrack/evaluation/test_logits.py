@@ -8,12 +8,12 @@ import pytest
 import tensorrt_rtx
 import torch
 
-from edgecrack.data.render import render_road
-from edgecrack.engines import ENGINES, Choice, open_engine
-from edgecrack.folders import find_model
+from edgecrack.engines import BACKENDS, EngineConfig, open_engine
+from edgecrack.io.folders import find_model
+from edgecrack.synthetic import render_road
 from edgecrack_export.lint import lint
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.engines import masks_of
+from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.engines.cuda import DRIVERS
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
@@ -44,7 +44,9 @@ def test_tensorrt_gives_logits_of_any_size_from_one_build_and_still_gives_masks(
         for image in map(CARD.preprocessing.apply, frames):
             np.testing.assert_allclose(engine.logits(image), on_cpu.logits(image), atol=1e-4)
         assert len(gpu.builds) == 1
-        for mask, expected in zip(masks_of(engine, frames), masks_of(on_cpu, frames), strict=True):
+        for mask, expected in zip(
+            predict_masks(engine, frames), predict_masks(on_cpu, frames), strict=True
+        ):
             assert (mask == expected).mean() > 0.999
 
 
@@ -73,14 +75,14 @@ def test_the_real_builder_builds_the_graph_for_logits(precision):
     "name", ["tensorrt fp32", "tensorrt fp16", "tensorrt int8", "torch fp32", "torch fp16"]
 )
 def test_a_real_gpu_gives_the_cpus_logits(name):
-    choice = Choice(*name.split())
-    if problem := ENGINES[choice.engine].problem():
+    choice = EngineConfig(*name.split())
+    if problem := BACKENDS[choice.engine].problem():
         pytest.skip(problem)
     if choice.engine == "torch" and not torch.cuda.is_available():
         pytest.skip("PyTorch finds no CUDA device")
     with (
         open_engine(MODEL, choice, streaming=False) as engine,
-        open_engine(MODEL, Choice("onnxruntime", "fp32")) as on_cpu,
+        open_engine(MODEL, EngineConfig("onnxruntime", "fp32")) as on_cpu,
     ):
         for size in Size(640, 384), Size(333, 517):
             image = MODEL.card.preprocessing.apply(render_road(1, size)[0])

@@ -8,12 +8,18 @@ import pytest
 from scipy import ndimage
 from scipy.spatial.distance import directed_hausdorff
 
-from edgecrack.evaluation import shapes
+from edgecrack.evaluation import metrics as shapes
+from edgecrack.evaluation.metrics import (
+    THRESHOLDS,
+    Share,
+    best_miou,
+    grades_at_size,
+    grades_of_logits,
+    rift_skeleton,
+    soft_skeleton,
+)
 from edgecrack.evaluation.protocols import PROTOCOLS, rift_levels
 from edgecrack.evaluation.scoring import Tally, score
-from edgecrack.evaluation.shapes import Share
-from edgecrack.evaluation.skeletons import rift_skeleton, soft_skeleton
-from edgecrack.evaluation.sweep import THRESHOLDS, best_miou, grades_at_size, grades_of_logits
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.preprocess import logits_to_mask, mask_at_size
 

@@ -1,5 +1,9 @@
 """From an ONNX file to a serialised engine, in TensorRT 10.3 to 11 and in TensorRT-RTX."""
 
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -7,7 +11,6 @@ from typing import Any
 
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import UnbuildableError
-from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.library import (
     WEAK_TYPING,
     has_weak_typing,
@@ -16,11 +19,46 @@ from edgecrack_runtime.engines.tensorrt.library import (
     make_logger,
     name_of,
 )
-from edgecrack_runtime.engines.tensorrt.monitor import build_monitor
 from edgecrack_runtime.engines.tensorrt.wrapper import PREFIX
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import read_with_checksum, write_with_checksum
 from edgecrack_runtime.preprocess import Preprocessing
+from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.store import FILE_PRECISIONS
+from edgecrack_runtime.threads import defer_interrupts
+
+# A build's progress on the terminal, and Ctrl-C during it.
+
+
+@contextmanager
+def build_monitor(trt: ModuleType, description: str) -> Iterator[Any]:
+    """An IProgressMonitor. It counts steps: phases nest, and how many will come is not known."""
+    elsewhere = threading.current_thread() is not threading.main_thread()
+    # During a build Python runs only inside TensorRT's callbacks, which swallow exceptions.
+    with defer_interrupts() as interrupts, progress_bar(description, None) as advance:
+
+        class Monitor(trt.IProgressMonitor):  # type: ignore[misc,name-defined]
+            def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+                pass
+
+            def phase_finish(self, phase: str) -> None:
+                pass
+
+            def step_complete(self, phase: str, step: int) -> bool:
+                advance()
+                if elsewhere and _main_thread_is_interrupted():
+                    interrupts.append(KeyboardInterrupt())
+                return not interrupts
+
+        yield Monitor()
+
+
+def _main_thread_is_interrupted() -> bool:
+    """Ctrl-C reaches only the main thread, which then waits for the thread that is building."""
+    handled: object = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    # Before Python 3.12 it is a type, a value and a traceback.
+    return isinstance(handled[1] if isinstance(handled, tuple) else handled, KeyboardInterrupt)
+
 
 # TensorRT-RTX 1.7 fails with std::bad_alloc on a dynamic RIFT-T that is tuned for 896 or more.
 _LARGEST_TUNED_SIDE = 672
@@ -94,7 +132,7 @@ def build_engine(
     if plan is None:
         raise _failed_build(trt, options, logger.first_error())
     if timing_cache and timings is not None:
-        write_sealed(timing_cache, {"library": name_of(trt)}, bytes(timings.serialize()))
+        write_with_checksum(timing_cache, {"library": name_of(trt)}, bytes(timings.serialize()))
     return bytes(plan)
 
 
@@ -174,7 +212,7 @@ def _allow_lower_precision(trt: ModuleType, network: Any, config: Any, precision
 
 
 def _attach_timings(trt: ModuleType, config: Any, path: Path) -> Any:
-    label, stored = read_sealed(path) or ({}, b"")
+    label, stored = read_with_checksum(path) or ({}, b"")
     for content in (stored, b"") if label == {"library": name_of(trt)} else (b"",):
         timings = config.create_timing_cache(content)
         # TensorRT itself refuses timings from another kind of GPU.

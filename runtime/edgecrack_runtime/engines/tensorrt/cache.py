@@ -9,12 +9,11 @@ from typing import TypeVar
 
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Card
-from edgecrack_runtime.engines.sealed import read_sealed, write_sealed
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
 from edgecrack_runtime.engines.tensorrt.library import make_logger, name_of
 from edgecrack_runtime.engines.tensorrt.wrapper import OUTPUT, wrap
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.files import cache_folder, sha256
+from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
 
 T = TypeVar("T")
 
@@ -47,7 +46,7 @@ def obtain_engine(
     }
     logger = make_logger(trt)
 
-    stored = read_sealed(path)
+    stored = read_with_checksum(path)
     if stored is None:
         # Unlike Path.exists, this does not raise in a folder that may not be read.
         why = "the cached one is damaged" if os.access(path, os.F_OK) else "this is its first use"
@@ -70,7 +69,7 @@ def obtain_engine(
             f"{name_of(trt)} built an engine, but cannot load it on {gpu}: "
             f"{logger.first_error() or 'it gave no reason.'}"
         )
-    write_sealed(path, label, plan)
+    write_with_checksum(path, label, plan)
     return engine
 
 

@@ -1,0 +1,115 @@
+"""`edgecrack doctor`."""
+
+import logging
+import platform
+from dataclasses import dataclass
+from importlib.metadata import distributions
+
+from edgecrack.engines import BACKENDS, EngineConfig, available_configs
+from edgecrack.engines.benchmark import FULL_HD, Workload, reference_on, trial_frames, try_out
+from edgecrack.engines.reference import open_reference
+from edgecrack.engines.selection import announce
+from edgecrack.io.folders import find_model
+from edgecrack_runtime import jetson
+from edgecrack_runtime.engines.pooled import cores
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.parity import Parity
+
+PACKAGE_PREFIXES = ("edgecrack", "numpy", "av", "opencv", "onnx", "openvino", "torch", "tensorrt")
+DRIVER_PACKAGES = ("cuda-bindings", "pycuda")
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    works: bool
+    detail: str
+    """Its version and device, or why it does not work and what would fix that."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    engine: str
+    precision: str
+    fps: float | None
+    gpu_memory_mb: float | None
+    parity: Parity | None
+    passed: bool | None
+    problem: str | None
+
+
+@dataclass(frozen=True)
+class DoctorResult:
+    system: dict[str, str]
+    packages: dict[str, str]
+    engines: dict[str, EngineStatus]
+    frame_size: list[int]
+    input_size: list[int]
+    measurements: list[Measurement]
+    passed: bool
+    """Nothing that ran missed its parity budget."""
+
+
+def doctor() -> DoctorResult:
+    """Say what is installed, and run the bundled model in every engine and precision that works."""
+    model = find_model("bundled")
+    announce("Checking", model, "in every engine and precision")
+    if warning := jetson.offline_cores_warning():
+        log.warning(warning)
+    workload = Workload(frame_size=FULL_HD)
+    frames = trial_frames(model, workload)
+    reference = reference_on(frames, open_reference(model))
+
+    def measure(choice: EngineConfig) -> Measurement:
+        outcome = try_out(model, choice, workload, frames, reference)
+        trial = outcome.trial
+        fps = 1000 / trial.ms_per_frame if trial.ms_per_frame else None
+        return Measurement(
+            *choice, fps, outcome.gpu_memory_mb, outcome.parity, trial.passed, trial.problem
+        )
+
+    measurements = [
+        measure(choice) for name in BACKENDS for choice in available_configs(model, name)
+    ]
+    return DoctorResult(
+        system=_system(),
+        packages=_packages(),
+        engines={name: _status(name, measurements) for name in BACKENDS},
+        frame_size=list(FULL_HD),
+        input_size=list(model.card.preprocessing.input_size(FULL_HD)),
+        measurements=measurements,
+        passed=all(each.passed is not False for each in measurements),
+    )
+
+
+def _status(engine: str, measurements: list[Measurement]) -> EngineStatus:
+    try:
+        identity = BACKENDS[engine].identity()
+    except EdgecrackError as error:
+        return EngineStatus(False, str(error))
+    problems = [each.problem for each in measurements if each.engine == engine]
+    if problems and all(problems):
+        return EngineStatus(False, f"{identity}: {problems[0]}")
+    return EngineStatus(True, identity)
+
+
+def _system() -> dict[str, str]:
+    system = {
+        "python": platform.python_version(),
+        "platform": platform.platform(),
+        "cores": str(cores()),
+    }
+    if jetson.is_jetson():
+        system["jetson"] = jetson.release()
+    return system
+
+
+def _packages() -> dict[str, str]:
+    """Reversed, so that of two copies the one that Python would import is named."""
+    found = {
+        str(each.name).lower().replace("_", "-"): each.version
+        for each in reversed(list(distributions()))
+    }
+    prefixes = (*PACKAGE_PREFIXES, *DRIVER_PACKAGES)
+    return {name: found[name] for name in sorted(found) if name.startswith(prefixes)}

@@ -1,0 +1,149 @@
+"""What there is to score: a model's predictions for labelled images."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgecrack.data.dataset import Sample
+from edgecrack.data.findings import Findings, listing
+from edgecrack.data.labels.masks import is_coloured, read_values
+from edgecrack.data.samples import read_each
+from edgecrack.evaluation.protocols import Drawing, Protocol
+from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.card import Card
+from edgecrack_runtime.engines import Engine, NotFiniteError
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sources.images import IMAGE_SUFFIXES
+from edgecrack_runtime.view import View
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    picture: RgbImage
+    """The photograph or, where there is none, the prediction. Of any size."""
+    drawing: Drawing
+
+
+def predict(
+    samples: Sequence[Sample], engine: Engine, card: Card, protocol: Protocol, view: View
+) -> Generator[Case, None, None]:
+    for sample in samples:
+        image, label = sample.read()
+        if multiscale := view.multiscale_for(size_of(image)):
+            probabilities = multiscale.probabilities(engine, image)
+            yield Case(sample.name, image, protocol.from_probabilities(probabilities, label, card))
+            continue
+        logits = engine.logits(card.preprocessing.apply(image))
+        if not np.isfinite(logits).all():
+            raise NotFiniteError
+        yield Case(sample.name, image, protocol.from_logits(logits, label, card))
+
+
+# A folder of saved predictions: `NAME_pre.png` beside `NAME_lab.png`.
+
+LABEL, PREDICTION = "_lab", "_pre"
+LABEL_CUT = 127
+_PAIRING = f"Give each NAME{PREDICTION} one NAME{LABEL}, and keep other images out of the folder."
+
+
+@dataclass(frozen=True)
+class Pair:
+    name: str
+    label: Path
+    prediction: Path
+
+
+def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[Pair]:
+    """Reads every file, and raises one error that lists all that is wrong."""
+    if not folder.is_dir():
+        found = "is a file, not a folder" if folder.exists() else "does not exist"
+        raise EdgecrackError(f"{folder} {found}.")
+    findings = Findings(folder)
+    pairs = _pair_up(folder, findings)
+    if not pairs:
+        raise EdgecrackError(
+            f"{folder} holds no pair of images such as 7{PREDICTION}.png and 7{LABEL}.png. "
+            "Subfolders are not searched."
+        )
+    _check(pairs, crack_values, findings)
+    findings.raise_problems()
+    if crack_values:
+        held = (np.unique(read_values(pair.label, by_index=True)).tolist() for pair in pairs)
+        findings.warn_of_absent(crack_values, set().union(*held))
+    for warning in findings.warnings:
+        log.warning(warning)
+    return pairs
+
+
+def read_pairs(
+    pairs: Sequence[Pair], crack_values: frozenset[int] | None, protocol: Protocol
+) -> Generator[Case, None, None]:
+    for pair in pairs:
+        levels = read_values(pair.prediction, by_index=False).astype(np.uint8)
+        values = read_values(pair.label, by_index=bool(crack_values))
+        label = np.isin(values, list(crack_values)) if crack_values else values > LABEL_CUT
+        yield Case(pair.name, np.dstack([levels] * 3), protocol.from_levels(levels, label))
+
+
+def _pair_up(folder: Path, findings: Findings) -> list[Pair]:
+    named: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {LABEL: [], PREDICTION: []})
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.is_dir():
+            continue
+        name, role = path.stem[: -len(LABEL)], path.stem[-len(LABEL) :].lower()
+        if role in (LABEL, PREDICTION):
+            named[name][role].append(path)
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
+            findings.problem(f"{path.name} is neither a label nor a prediction.", _PAIRING)
+    pairs = []
+    for name, files in named.items():
+        for role, other in ((LABEL, PREDICTION), (PREDICTION, LABEL)):
+            if not files[role]:
+                findings.problem(f"{files[other][0].name} has no {name}{role}.", _PAIRING)
+            elif len(files[role]) > 1:
+                findings.problem(f"{listing(p.name for p in files[role])} share a name.", _PAIRING)
+        if all(files.values()):
+            pairs.append(Pair(name, files[LABEL][0], files[PREDICTION][0]))
+    return pairs
+
+
+def _check(pairs: Sequence[Pair], crack_values: frozenset[int] | None, findings: Findings) -> None:
+    def survey(path: Path) -> tuple[Size, int]:
+        values = read_values(path, by_index=False)
+        return size_of(values), int(values.max())
+
+    labels = dict(read_each([pair.label for pair in pairs], survey, "labels", findings))
+    maps = dict(read_each([pair.prediction for pair in pairs], survey, "predictions", findings))
+    for pair in pairs:
+        if pair.label in labels and pair.prediction in maps:
+            wanted, size = labels[pair.label][0], maps[pair.prediction][0]
+            if size != wanted:
+                findings.problem(
+                    f"{pair.prediction.name} is {size.width}×{size.height}, but "
+                    f"{pair.label.name} is {wanted.width}×{wanted.height}.",
+                    "Save each prediction at its label's size.",
+                )
+    for path, (_, highest) in labels.items():
+        if not crack_values and 0 < highest <= LABEL_CUT:
+            findings.problem(
+                f"{path.name} is not blank, but its highest value is {highest}.",
+                f"Save cracks above {LABEL_CUT}, or say what means crack with --crack-values.",
+            )
+    rescale = "Save predictions in 8 bits, from 0 for road to 255 for crack."
+    for path, (_, highest) in maps.items():
+        if highest > 255:
+            findings.problem(f"{path.name} holds values up to {highest}.", rescale)
+        elif is_coloured(path):
+            findings.problem(f"{path.name} is in colour, not grey.", rescale)
+    brightest = max((highest for _, highest in maps.values()), default=0)
+    if brightest == 1:
+        findings.problem("The predictions hold only 0 and 1.", rescale)
+    elif brightest <= LABEL_CUT:
+        findings.warn(f"no prediction is brighter than {brightest}, where 255 means crack")

@@ -1,1 +1,0 @@
-"""The steps of `export`, which join the export and calibration packages to the engines."""

@@ -1,0 +1,1 @@
+"""The run and demo commands, and Segmenter."""

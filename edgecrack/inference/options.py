@@ -1,0 +1,100 @@
+"""A run's options, and the source and the sinks that they call for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgecrack.inference.results import TABLE_FILE, Roi
+from edgecrack.io.arguments import optional_seconds, whole_number
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.sinks import Sink
+from edgecrack_runtime.sinks.images import MaskSink, OverlayPictureSink
+from edgecrack_runtime.sinks.table import TableSink
+from edgecrack_runtime.sources import Source
+from edgecrack_runtime.sources.addresses import is_url
+from edgecrack_runtime.sources.camera import CameraSource
+from edgecrack_runtime.sources.images import ImageSource
+from edgecrack_runtime.view.region import WHOLE_FRAME, Region
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Plain values under the names of `run`'s arguments, so that they can be stored and sent."""
+
+    size: int | None
+    roi: Roi | None
+    tile: bool
+    every: int
+    duration: float | None
+    segment: float | None
+    masks: bool
+    overlay: bool
+    reference: bool
+
+    @property
+    def region(self) -> Region:
+        return WHOLE_FRAME if self.roi is None else Region.of(self.roi)
+
+    def checked(self) -> "RunOptions":
+        """With each value in range and of a type that JSON holds, and `roi` as its corners."""
+        if self.tile not in (True, False):
+            raise EdgecrackError(
+                f"tile is True or False, not {self.tile!r}. size sets a tile's side."
+            )
+        return RunOptions(
+            size=None if self.size is None else whole_number("--size", self.size),
+            roi=None if self.roi is None else list(map(list, self.region.corners)),
+            tile=bool(self.tile),
+            every=whole_number("--every", self.every),
+            duration=optional_seconds("--duration", self.duration),
+            segment=optional_seconds("--segment", self.segment),
+            masks=bool(self.masks),
+            overlay=bool(self.overlay),
+            reference=bool(self.reference),
+        )
+
+
+# The two ends of a run's pipeline: its source and its files.
+
+CAMERA_SEGMENT_S = 600.0
+
+
+def file_path(name: str | Path) -> Path:
+    if is_url(name):
+        # Not quoted, for it may hold a password.
+        raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
+    return Path(name)
+
+
+def open_source(
+    video: str | Path | None,
+    images: str | Path | None,
+    camera: int | str | None,
+    options: RunOptions,
+) -> Source:
+    if (video, images, camera).count(None) != 2:
+        raise EdgecrackError("Name one source: a video, images or a camera.")
+    if images is not None:
+        if options.duration or options.segment:
+            raise EdgecrackError("Images have no times, so --duration and --segment do not apply.")
+        return ImageSource(file_path(images), options.every)
+    if video is None:
+        return CameraSource(str(camera), options.every, options.duration)
+    if not isinstance(video, str | Path) or Path(video).is_dir():
+        raise EdgecrackError("`run` takes one video. For several, or a folder, use `run_archive`.")
+    from edgecrack_runtime.sources.video import VideoSource
+
+    return VideoSource(file_path(video), options.every, options.duration)
+
+
+def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
+    """The table comes last, so that a frame with a row has all its other results."""
+    sinks: list[Sink] = [MaskSink(folder / "masks")] if options.masks else []
+    if options.overlay and source.rate:
+        from edgecrack_runtime.sinks.video import OverlayVideoSink
+
+        usual_s = CAMERA_SEGMENT_S if isinstance(source, CameraSource) else None
+        segment_s = options.segment or usual_s
+        sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
+    elif options.overlay:
+        sinks.append(OverlayPictureSink(folder / "overlays"))
+    return [*sinks, TableSink(folder / TABLE_FILE)]

@@ -1,0 +1,250 @@
+"""`edgecrack run`, for one source: open it, stream it through the engine, write the summary."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edgecrack.engines import EngineConfig
+from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError
+from edgecrack.engines.selection import announce_run
+from edgecrack.inference.options import RunOptions, file_sinks, open_source
+from edgecrack.inference.parity import warn_of_parity, with_parity
+from edgecrack.inference.results import (
+    FORMAT_VERSION,
+    Roi,
+    RunResult,
+    check_results_folder,
+    own_files,
+    result_names,
+)
+from edgecrack.io import folders
+from edgecrack.io.arguments import as_optional_path
+from edgecrack.io.logs import collect_warnings
+from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder
+from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.parity import Parity
+from edgecrack_runtime.pipeline import stream
+from edgecrack_runtime.sinks import Sink
+from edgecrack_runtime.sinks.sample import SampleSink
+from edgecrack_runtime.sources.images import ImageSource
+from edgecrack_runtime.statistics import Statistics
+from edgecrack_runtime.view import make_view
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_INTERVAL, _CLEAR_INTERVAL = 8, 300
+"""Of the parity checks, in a video's frames."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRequest:
+    video: str | Path | None = None
+    images: str | Path | None = None
+    camera: int | str | None = None
+    model: str | Path
+    engine: str
+    precision: str
+    options: RunOptions
+    preview: int | str | None = None
+    start_with: EngineConfig | None = None
+    """What `engine` and `precision` have come to already, as for the videos of an archive."""
+
+
+def run(
+    video: str | Path | None = None,
+    *,
+    images: str | Path | None = None,
+    camera: int | str | None = None,
+    model: str | Path = "bundled",
+    engine: str = "auto",
+    precision: str = "auto",
+    size: int | None = None,
+    roi: Roi | None = None,
+    tile: bool = False,
+    every: int = 1,
+    duration: float | None = None,
+    segment: float | None = None,
+    masks: bool = False,
+    overlay: bool = True,
+    reference: bool = True,
+    preview: int | str | None = None,
+    out: str | Path | None = None,
+    overwrite: bool = False,
+) -> RunResult:
+    """Find the cracks in a video, in images or before a camera, and write the results.
+
+    If the source breaks off, the results so far are kept and EdgecrackError is raised. Without a
+    duration, a camera runs until Ctrl-C, and the result is then returned.
+    """
+    options = RunOptions(
+        size=size,
+        roi=roi,
+        tile=tile,
+        every=every,
+        duration=duration,
+        segment=segment,
+        masks=masks,
+        overlay=overlay,
+        reference=reference,
+    ).checked()
+    request = RunRequest(
+        video=video,
+        images=images,
+        camera=camera,
+        model=model,
+        engine=engine,
+        precision=precision,
+        options=options,
+        preview=preview,
+    )
+    return run_request(request, as_optional_path("--out", out), overwrite)
+
+
+def run_request(request: RunRequest, out: Path | None, overwrite: bool) -> RunResult:
+    with collect_warnings() as warnings:
+        job = _Run(request, out, overwrite, warnings)
+        return job.deployment.repeat_until_parity(job.attempt)
+
+
+class _Run:
+    def __init__(
+        self, request: RunRequest, out: Path | None, overwrite: bool, warnings: list[str]
+    ) -> None:
+        self._request, self._options, self._warnings = request, request.options, warnings
+        self._out, self._overwrite, self._announced = out, overwrite, False
+        self._live = request.camera is not None
+        options = request.options
+        self._source = source = open_source(request.video, request.images, request.camera, options)
+        images = source.paths if isinstance(source, ImageSource) else ()
+        check_results_folder(out, None if self._live else Path(source.label), overwrite, images)
+        self._model = folders.find_model(request.model)
+        self._view = make_view(self._model.card, options.size, options.region, options.tile)
+        footage = Footage(source.frame_size, repeatable=not self._live)
+        if not images:
+            shortest, clear = (
+                -(-n // options.every) for n in (_SHORTEST_INTERVAL, _CLEAR_INTERVAL)
+            )
+            footage = replace(footage, shortest_interval=shortest, clear_interval=clear)
+        self.deployment = Deployment(
+            self._model,
+            request.engine,
+            request.precision,
+            options.size,
+            footage,
+            view=self._view,
+            start_with=request.start_with,
+        )
+
+    def attempt(self) -> RunResult:
+        """Streams the source once, compares a sample with the reference, and writes the summary."""
+        deployment, options = self.deployment, self._options
+        with ExitStack() as claim, SampleSink() as sample:
+            result, writer = self._stream([sample] if options.reference else [], claim)
+            if isinstance(writer.error, ParityMissedError):
+                raise writer.error
+            if self._ended_in_order(writer) and not self._missed_parity(None):
+                sample.drop_first(deployment.frames_before)
+                if sample.frame_sizes:
+                    result = with_parity(
+                        result,
+                        sample,
+                        self._model,
+                        deployment.choice,
+                        size=options.size,
+                        view=self._view,
+                    )
+            if self._ended_in_order(writer) and self._missed_parity(result.parity):
+                # Should the next attempt never begin, these must not pass for finished results.
+                writer.error = miss = ParityMissedError(deployment.choice)
+                writer.write_summary(result)
+                raise miss
+            if result.parity:
+                warn_of_parity(result.parity, deployment.choice)
+            result = writer.write_summary(result)
+        if not self._stopped_as_intended(writer):
+            kept = f"The results for {result.frames} frames are kept in {result.out}."
+            writer.raise_error(kept if result.frames else None)
+        return result
+
+    def _stream(self, watchers: list[Sink], claim: ExitStack) -> tuple[RunResult, ResultWriter]:
+        """The claim on the results folder outlasts this call, on `claim`."""
+        source, statistics = self._source, Statistics()
+        with ExitStack() as streaming:
+            if self._request.preview is not None:
+                from edgecrack_runtime.sinks.preview import PreviewSink
+
+                watchers.append(page := PreviewSink(self._request.preview, source, statistics))
+                streaming.enter_context(page)
+            streaming.enter_context(self.deployment)
+            if not self._announced:
+                announce_run(self._model, self.deployment.decision)
+            if self._request.preview is not None:
+                log.info(f"The preview is at {page.url}")
+            streaming.enter_context(source)
+            folder = claim.enter_context(
+                claim_results_folder(self._out, own_files, self._overwrite)
+            )
+            self._out, self._overwrite, self._announced = folder, True, True  # For another attempt.
+            writer = ResultWriter(folder, self._warnings)
+            with writer.recording_errors():
+                sinks = file_sinks(folder, source, self._options)
+                sinks = [writer.files.enter_context(sink) for sink in sinks]
+                stream(source, self.deployment, [*sinks, *watchers], statistics, self._view)
+                if not self._live:
+                    self.deployment.check_last_frame()
+            with writer.finishing():
+                # Written now as well, so that nothing in the comparison can lose the run's figures.
+                return writer.write_summary(self._summary(folder, statistics)), writer
+
+    def _stopped_as_intended(self, writer: ResultWriter) -> bool:
+        """Ctrl-C is how a camera's run without a duration ends."""
+        endless = self._live and not self._options.duration
+        return endless and isinstance(writer.error, KeyboardInterrupt)
+
+    def _ended_in_order(self, writer: ResultWriter) -> bool:
+        return isinstance(writer.error, EdgecrackError | None) or self._stopped_as_intended(writer)
+
+    def _missed_parity(self, sample: Parity | None) -> bool:
+        """Only where another attempt can mend it."""
+        if self._live or not self.deployment.can_fall_back:
+            return False
+        return self.deployment.missed() or bool(sample and sample.passed is False)
+
+    def _summary(self, folder: Path, statistics: Statistics) -> RunResult:
+        source, options, first = self._source, self._options, statistics.first_frame_size
+        present = [n for n in result_names(folder) if n == SUMMARY_FILE or (folder / n).exists()]
+        written = {"masks": options.masks, "overlays": options.overlay and not source.rate}
+        kept = [name for name in present if not written.get(name, True)]
+        return RunResult(
+            format_version=FORMAT_VERSION,
+            source=source.label,
+            out=str(folder),
+            files=[name for name in present if name not in kept],
+            kept=kept,
+            complete=False,
+            model=folders.model_label(self._model),
+            engine=self.deployment.choice.engine,
+            precision=self.deployment.choice.precision,
+            input_size=list(self._input_size(first)) if first else None,
+            frames=statistics.frames,
+            dropped_frames=source.dropped_frames,
+            fps=statistics.fps,
+            latency_ms=statistics.latency_ms(),
+            stages_ms=statistics.stages_ms(),
+            peak_rss_mb=statistics.peak_rss_mb,
+            gpu_memory_mb=self.deployment.gpu_memory_mb(),
+            topology=statistics.topology.per_frame(),
+            roi=options.roi,
+            tile=options.tile,
+            every=options.every,
+            duration_s=options.duration,
+            gaps=list(source.gaps),
+        )
+
+    def _input_size(self, frame: Size) -> Size:
+        if multiscale := self._view.multiscale_for(frame):
+            return multiscale.finest_size(self._view.region.box(frame).size)
+        sizing = self._model.card.preprocessing.at_size(self._options.size)
+        return sizing.input_size(self._view.submitted_size(frame))

@@ -1,0 +1,106 @@
+"""Cracks in one array."""
+
+import logging
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgecrack.engines.deployment import Deployment, Footage
+from edgecrack.io.arguments import whole_number
+from edgecrack.io.folders import find_model
+from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.topology import Topology, measure
+from edgecrack_runtime.view import make_view
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Segmentation:
+    mask: Mask
+    """Booleans, of the image's height and width; true on a crack."""
+    topology: Topology
+    """In the image's pixels."""
+
+
+class Segmenter:
+    """Finds cracks in one RGB array at a time, as `edgecrack run` does in a frame.
+
+    Close it, or use it as a context manager, to free the engine.
+    """
+
+    def __init__(
+        self,
+        model: str | Path = "bundled",
+        *,
+        engine: str = "auto",
+        precision: str = "auto",
+        size: int | None = None,
+    ) -> None:
+        stored = find_model(model)
+        size = None if size is None else whole_number("--size", size)
+        view, footage = make_view(stored.card, size), Footage(streaming=False, longest_interval=32)
+        self._deployment = Deployment(stored, engine, precision, size, footage, view=view)
+        if self._deployment.decision.missed_parity:
+            log.warning(f"{self._deployment.choice} missed its parity budget for this model.")
+        self._resources = ExitStack()
+        self._resources.enter_context(self._deployment)
+        self._is_open = True
+        self._lock = threading.Lock()
+        self._prepared = self._closed = False
+
+    @property
+    def engine(self) -> str:
+        return self._deployment.choice.engine
+
+    @property
+    def precision(self) -> str:
+        """Of the last result. Under `auto` it steps up if the images call for that."""
+        return self._deployment.choice.precision
+
+    def __call__(self, image: RgbImage) -> Segmentation:
+        """Takes H×W×3 uint8 in RGB order. (OpenCV reads files as BGR.)"""
+        image = np.ascontiguousarray(image)
+        if image.dtype != np.uint8 or image.ndim != 3 or image.shape[2] != 3 or not image.size:
+            raise EdgecrackError(
+                f"The image must be H×W×3 uint8 in RGB order, and this one is {image.dtype} of "
+                f'shape {image.shape}. numpy.asarray(PIL.Image.open(path).convert("RGB")) works.'
+            )
+        size = size_of(image)
+        with self._lock:
+            if self._closed:
+                raise EdgecrackError("This Segmenter is closed.")
+            try:
+                mask = self._mask_of(image)
+            except BaseException:
+                # As after Ctrl-C. The image would stay in flight, and answer the next call.
+                self._is_open = self._prepared = False
+                self._resources.close()
+                raise
+        return Segmentation(mask_at_size(mask, size), measure(mask, size))
+
+    def _mask_of(self, image: RgbImage) -> Mask:
+        if not self._is_open:
+            self._resources.enter_context(self._deployment)
+            self._is_open = True
+        if not self._prepared:
+            self._deployment.prepare(size_of(image))
+            self._prepared = True
+        self._deployment.submit(image)
+        return self._deployment.collect().mask
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._resources.close()
+
+    def __enter__(self) -> "Segmenter":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

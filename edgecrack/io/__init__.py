@@ -1,0 +1,1 @@
+"""Result folders, model folders and settings files."""

@@ -1,0 +1,152 @@
+"""Where commands read and write by default, and the rule that earlier results are kept."""
+
+import logging
+import os
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import write_atomically
+from edgecrack_runtime.store import (
+    CARD_FILE,
+    FILE_PRECISIONS,
+    WEIGHTS_FILE,
+    StoredModel,
+    onnx_name,
+    open_model,
+)
+
+log = logging.getLogger(__name__)
+
+RUNS = Path("runs")
+RESULTS = Path("results")
+LATEST = RUNS / "latest"
+PACKAGE = Path(__file__).resolve().parents[1]
+BUNDLED = PACKAGE / "bundled"
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+SPLIT_FILE = "split.json"
+PLAN_FILE = "training.json"
+MODEL_FILES = (
+    CARD_FILE,
+    WEIGHTS_FILE,
+    *(onnx_name(precision) for precision in FILE_PRECISIONS),
+    CHECKPOINT_FILE,
+    PLAN_FILE,
+    SPLIT_FILE,
+    "history.csv",
+    "curves.png",
+    "predictions.png",
+)
+
+
+def find_model(model: str | Path) -> StoredModel:
+    """A model folder, one exported file, `bundled`, or a pointer such as `runs/latest`."""
+    if model == "bundled":
+        return open_model(BUNDLED)
+    path = Path(model)
+    if path.name == LATEST.name and path.is_file():
+        target = path.parent / os.fsdecode(path.read_bytes().removeprefix(BOM_UTF8).strip())
+        if not os.path.exists(target) or target == path.parent:  # noqa: PTH110  It never raises.
+            raise EdgecrackError(
+                f"{path} names {str(target)[:200]}, which is gone. Pass --model, or delete "
+                f"{path} to use the bundled model."
+            )
+        path = target
+    if (path / PLAN_FILE).is_file() and not (path / CARD_FILE).exists():
+        raise EdgecrackError(
+            f"{path} holds an unfinished run. Finish it with `edgecrack train --resume --out "
+            f"{path}`, or pass another --model."
+        )
+    return open_model(path)
+
+
+def default_model() -> str:
+    return str(LATEST) if LATEST.exists() else "bundled"
+
+
+def default_model_for_footage() -> str:
+    """A model that has seen rendered roads only draws cracks all over real ones."""
+    model = default_model()
+    if model != "bundled" and (latest := find_model(model)).card.rendered_only:
+        log.info(
+            f"Taking the bundled model, because {latest.path} has seen rendered roads only. "
+            f"--model {latest.path} takes that one."
+        )
+        return "bundled"
+    return model
+
+
+def model_label(model: StoredModel) -> str:
+    return "bundled" if model.path == BUNDLED else str(model.path)
+
+
+def point_latest_at(folder: Path) -> None:
+    """Relative for a folder in `runs/`, so that the project can be moved."""
+    inside = folder.resolve().parent == RUNS.resolve()
+    try:
+        RUNS.mkdir(exist_ok=True)
+        write_atomically(LATEST, os.fsencode(f"{folder.name if inside else folder.resolve()}\n"))
+    except OSError as error:
+        log.warning(f"{LATEST} cannot be written ({error.strerror}), so pass --model {folder}.")
+
+
+def numbered_folders(parent: Path) -> list[Path]:
+    """Oldest first."""
+    found = [path for path in parent.glob("*") if path.name.isascii() and path.name.isdigit()]
+    return sorted(found, key=lambda path: int(path.name))
+
+
+def new_numbered_folder(parent: Path) -> Path:
+    earlier = numbered_folders(parent)
+    numbers = count(int(earlier[-1].name) + 1 if earlier else 1)
+    parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        folder = parent / f"{next(numbers):03}"
+        try:
+            folder.mkdir()
+        except FileExistsError:  # Another command took this number a moment ago.
+            continue
+        return folder
+
+
+def check_output(out: Path | None, names: Sequence[str], overwrite: bool) -> None:
+    """Refuses a folder that holds any of `names`. Called before the work, and changes nothing."""
+    if out is None:
+        return
+    with suppress(FileNotFoundError):
+        out.stat()  # An OSError names a loop of links, which `resolve` takes for a bug.
+    if out.resolve().is_relative_to(PACKAGE):
+        raise EdgecrackError(f"{out} is inside the installed package. Choose another --out.")
+    if out.resolve() == LATEST.resolve():
+        raise EdgecrackError(f"{out} is the pointer to the newest model. Choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise EdgecrackError(f"{out} is a file, and --out takes a folder.")
+    if not overwrite and (earlier := [n for n in names if "/" not in n and (out / n).exists()]):
+        raise EdgecrackError(
+            f"{out} holds earlier results ({', '.join(earlier)}). "
+            "Choose another --out, or pass --overwrite to replace them."
+        )
+
+
+def claim_output(out: Path | None, parent: Path, names: Sequence[str], overwrite: bool) -> Path:
+    """A folder cleared of `names`. Called last, once the input is known to be good."""
+    if out is None:
+        return new_numbered_folder(parent)
+    check_output(out, names, overwrite)
+    out.mkdir(parents=True, exist_ok=True)
+    remove(out, names)
+    return out
+
+
+def remove(folder: Path, names: Sequence[str]) -> None:
+    """In their order. A subfolder goes only if that has left it empty: the rest is the user's."""
+    for path in (folder / name for name in names):
+        if path.is_dir():
+            with suppress(OSError):
+                path.rmdir()
+        else:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,161 @@
+"""The life of a results folder: it is claimed, filled, and given a summary however the work ends.
+
+`run`, archives and `survey` share this. Each says for itself which files in a folder are its own.
+"""
+
+import csv
+import json
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from edgecrack.io import folders
+from edgecrack.io.locking import locked
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import write_json
+from edgecrack_runtime.threads import defer_interrupts
+
+log = logging.getLogger(__name__)
+
+Summary = TypeVar("Summary", bound=Any)
+
+SUMMARY_FILE = "summary.json"
+UNFINISHED_FILE = ".unfinished"
+_FAILED_WRITE = "Writing to"
+"""How `cut_short_by` then begins, also in stored summaries."""
+_RESERVED_BYTES = 256 << 10
+
+
+@contextmanager
+def claim_results_folder(
+    out: Path | None, earlier: Callable[[Path], Sequence[str]], overwrite: bool
+) -> Iterator[Path]:
+    """A folder cleared of the `earlier` results in it, which no other command can claim meanwhile.
+
+    A marker says that it is ours until its summary does, and holds room for that on a full disk.
+    """
+    # Asked before the marker is made, which would pass for that of a run that was killed.
+    names = earlier(out) if out else ()
+    folders.check_output(out, names, overwrite)
+    folder = folders.claim_output(out, folders.RESULTS, (), overwrite)
+    marker = folder / UNFINISHED_FILE
+    with locked(marker, keep=lambda: not (folder / SUMMARY_FILE).exists()) as file:
+        folders.claim_output(folder, folders.RESULTS, names, overwrite)
+        file.truncate(0)
+        file.write(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
+        yield folder
+
+
+class ResultWriter:
+    """Ends the work in a claimed folder, also after Ctrl-C, a full disk or a bug.
+
+    The sequence is `recording_errors` around the work, `finishing` around `write_summary`, and
+    then `raise_error`.
+    """
+
+    def __init__(self, folder: Path, warnings: Sequence[str] = ()) -> None:
+        self.folder, self._warnings = folder, warnings
+        self.files = ExitStack()
+        """What must be closed before the summary is written."""
+        self.error: BaseException | None = None
+        """The first thing that went wrong."""
+
+    @contextmanager
+    def recording_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, KeyboardInterrupt) as error:  # Even a bug must not cost the summary.
+            self.error = self.error or error
+
+    @contextmanager
+    def finishing(self) -> Iterator[None]:
+        """Closes `files`, then runs a block that Ctrl-C cannot interrupt."""
+        with defer_interrupts():
+            with suppress(OSError):
+                os.truncate(self.folder / UNFINISHED_FILE, 0)  # Frees the space that it reserved.
+            with self.recording_errors():
+                self.files.close()
+            if isinstance(self.error, OSError):
+                self.error = self._failed_write(self.error)
+            yield
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """A failure to write must not hide the error that ended the work, its likely cause."""
+        try:
+            yield
+        except OSError as error:
+            if self.error is None or isinstance(self.error, KeyboardInterrupt):
+                self.error = self._failed_write(error)
+
+    def write_summary(self, summary: Summary) -> Summary:
+        """Fills in the dataclass's `complete`, `cut_short_by` and `warnings`, and returns it."""
+        summary = replace(
+            summary,
+            complete=self.error is None,
+            cut_short_by=_describe(self.error),
+            warnings=list(dict.fromkeys([*self._warnings, *summary.warnings])),
+        )
+        with self.writing():
+            write_json(self.folder / SUMMARY_FILE, asdict(summary))
+        return summary
+
+    def raise_error(self, kept: str | None = None) -> None:
+        """If there was one. `kept` tells the user what was saved, if anything."""
+        if self.error is None:
+            return
+        if kept and isinstance(self.error, EdgecrackError):
+            raise EdgecrackError(f"{self.error}\n{kept}") from self.error
+        if kept:
+            log.info(kept)
+        raise self.error
+
+    def _failed_write(self, error: OSError) -> EdgecrackError:
+        return EdgecrackError(f"{_FAILED_WRITE} {self.folder} failed: {error.strerror}.")
+
+
+def _describe(error: BaseException | None) -> str | None:
+    if isinstance(error, KeyboardInterrupt):
+        return "Ctrl-C or SIGTERM"
+    if isinstance(error, EdgecrackError):
+        return str(error)
+    # Its text may quote a camera's address.
+    return f"A fault in edgecrack ({type(error).__name__})" if error else None
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    """Empty if there is none that can be read."""
+    try:
+        return dict(json.loads((folder / SUMMARY_FILE).read_bytes()))
+    except (OSError, ValueError, TypeError, RecursionError):
+        return {}
+
+
+def table_rows(table: Path, *columns: str) -> Iterator[dict[str, str]]:
+    """As many as can be read with all those columns."""
+    with (
+        suppress(OSError, ValueError, csv.Error),
+        table.open(encoding="utf-8-sig", newline="") as f,
+    ):
+        for row in csv.DictReader(f):
+            if all(row.get(column) is not None for column in columns):
+                yield row
+
+
+def may_lack_a_row(folder: Path) -> bool:
+    """A kill or a failed write can come between a picture and the row that would name it."""
+    failed = str(read_summary(folder).get("cut_short_by")).startswith(_FAILED_WRITE)
+    return failed or (folder / UNFINISHED_FILE).exists()
+
+
+def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
+    """`spare` of them may be ours all the same."""
+    if len(paths) > spare:
+        raise EdgecrackError(
+            f"{min(paths)} is not among the earlier results, and the new ones could replace it. "
+            "Move it, or choose another --out."
+        )

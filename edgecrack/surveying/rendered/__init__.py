@@ -1,1 +1,0 @@
-"""Drives over a road whose cracks are known, for the demo and for measuring the survey."""

@@ -1,0 +1,93 @@
+"""A lane from above, of any length. A point is metres to the right + i·metres along."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from edgecrack.synthetic.camera import Camera, Points
+from edgecrack.synthetic.cracks import alligator, branching, centrelines
+from edgecrack.synthetic.ground import make_ground, worn_asphalt
+from edgecrack.synthetic.scene import Scene
+from edgecrack_runtime.arrays import Mask, RgbImage, Size
+
+TEXEL_M = 0.004
+_TILE = Size(1600, 500)
+_BAY_M, _LOOP_M, _STEP_M = 5.0, 40.0, 0.02
+_WHEEL_PATH_M = 0.85
+
+
+@dataclass(frozen=True)
+class TrueCrack:
+    kind: str
+    line: NDArray[np.complex128]
+
+
+class Road:
+    """`wear` says how cracked it is, from 0 to 1, at evenly spread places from start to end."""
+
+    texel_m, columns = TEXEL_M, _TILE.width
+
+    def __init__(self, seed: int, length_m: float, wear: tuple[float, ...] = (0.8,)) -> None:
+        rng = np.random.default_rng(seed)
+        grey = rng.uniform(105, 135)
+        look = worn_asphalt(grey, rng.uniform(0.0045, 0.005), patches=6)
+        above = Camera(_TILE, _TILE.width * TEXEL_M, x_m=0, pitch=math.pi / 2, yaw=0)
+        texels = Size(round(_TILE.width * TEXEL_M / 0.02) + 2, round(_LOOP_M / 0.02))
+        self._scene = Scene(above, look, make_ground(rng, look, above.low_m, texels, 0.02))
+        self._outlines: list[Points] = []
+        self.cracks: list[TrueCrack] = []
+        for start_m in np.arange(0, length_m - _BAY_M + 1e-6, _BAY_M):
+            share = np.interp(start_m, np.linspace(0, length_m, len(wear)), wear)
+            self._crack_a_bay(rng, float(start_m), float(share))
+        self._tile = lru_cache(16)(self._render)
+
+    def rows(self, first: int, end: int) -> RgbImage:
+        """Row 0 is at the road's start, and the middle column on the lane's centre."""
+        return self._rows(first, end, 0)
+
+    def mask_rows(self, first: int, end: int) -> Mask:
+        return np.asarray(self._rows(first, end, 1), np.bool_)
+
+    def _rows(self, first: int, end: int, layer: int) -> RgbImage:
+        height = _TILE.height
+        tiles = range(first // height, (end - 1) // height + 1)
+        return np.concatenate(
+            [self._tile(n)[layer][max(0, first - n * height) : end - n * height] for n in tiles]
+        )
+
+    def _render(self, tile: int) -> tuple[RgbImage, RgbImage]:
+        image, mask = self._scene.photograph(self._outlines, (tile + 0.5) * _TILE.height * TEXEL_M)
+        return image[::-1], mask[::-1].view(np.uint8)
+
+    def _crack_a_bay(self, rng: Generator, start_m: float, wear: float) -> None:
+        side = rng.choice([-1, 1])
+        for x_m in (side * _WHEEL_PATH_M, -side * _WHEEL_PATH_M):
+            if x_m * side < 0 and rng.random() < wear**2 * 0.6:
+                radii_m = rng.uniform((0.35, 0.7), (0.45, 1.3))
+                centre_m = np.array([x_m, start_m + 2.2])
+                self._add("pattern", alligator(rng, centre_m, radii_m, 0.24, 0.009, _STEP_M))
+            elif rng.random() < wear:
+                ends_m = np.column_stack(
+                    [x_m + rng.normal(0, 0.1, 2), start_m + rng.uniform((0.2, 2.6), (1, 4.8))]
+                )
+                self._add(
+                    "longitudinal",
+                    branching(rng, ends_m[0], ends_m[1], rng.uniform(0.009, 0.016), _STEP_M, 0),
+                )
+        if rng.random() < wear:
+            ends_m = np.column_stack(
+                [rng.uniform((-1.3, 0.3), (-0.5, 1.3)), start_m + 4.3 + rng.normal(0, 0.1, 2)]
+            )
+            self._add(
+                "transverse",
+                branching(rng, ends_m[0], ends_m[1], rng.uniform(0.012, 0.02), _STEP_M, 0),
+            )
+
+    def _add(self, kind: str, batches_m: list[Points]) -> None:
+        self._outlines += batches_m
+        for batch_m in batches_m:
+            self.cracks += [TrueCrack(kind, path @ [1, 1j]) for path in centrelines(batch_m)]

@@ -1,0 +1,123 @@
+"""`edgecrack train`."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgecrack.data.crack_values import as_crack_values
+from edgecrack.io.arguments import as_optional_path, as_paths
+from edgecrack.training.openmp import short_spins
+from edgecrack.training.settings import TrainingSettings
+from edgecrack_runtime.errors import require_extra
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    model: str
+    arch: str
+    epochs: int
+    best_epoch: int
+    """0 if no epoch of fine-tuning did as well as the starting weights, which were kept."""
+    threshold: float
+    metrics: dict[str, dict[str, float]]
+    started_from: str | None
+    rendered_only: bool
+    """It has seen no photograph, so it is used on footage only where it is named."""
+
+
+def train(
+    data: str | Path | Sequence[str | Path] = (),
+    *,
+    start_from: str | Path | None = None,
+    recipe: str | Path | None = None,
+    arch: str | None = None,
+    encoder: str | None = None,
+    encoder_weights: str | None = None,
+    loss: str | None = None,
+    cldice_weight: float | None = None,
+    cldice_iterations: int | None = None,
+    epochs: int | None = None,
+    size: int | None = None,
+    crop: int | None = None,
+    batch_size: int | None = None,
+    seed: int | None = None,
+    rendered_share: float | None = None,
+    split_file: str | Path | None = None,
+    crack_values: Iterable[int | str] | None = None,
+    device: str = "auto",
+    out: str | Path | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+) -> TrainResult:
+    """Train a model, write its folder, and point `runs/latest` at it.
+
+    `start_from` is the command's `--from`: `bundled` or a model folder, to fine-tune.
+
+    A setting left at None takes the recipe's value or, with `resume`, the one that the run began
+    with. Under `torchrun` the first process does that, and the others end with SystemExit(0).
+    """
+    require_extra("train", "Training")
+    from edgecrack.training.devices import choose_device
+    from edgecrack.training.distributed import init_process_group
+    from edgecrack.training.preflight import out_of_memory_explained
+    from edgecrack.training.recipe import read_recipe
+    from edgecrack.training.runs import Request, finish, new_run, resumed_run
+    from edgecrack.training.trainer import brief, follow, or_dismiss, train_to_the_end
+
+    roots = as_paths("data", data)
+    named = {
+        "arch": arch,
+        "encoder_weights": encoder_weights,
+        "loss": loss,
+        "cldice_weight": cldice_weight,
+        "cldice_iterations": cldice_iterations,
+        "epochs": epochs,
+        "size": size,
+        "crop": crop,
+        "batch_size": batch_size,
+        "seed": seed,
+        "rendered_share": rendered_share,
+    }
+    # These may also be names, which a Path could change: `./bundled` is not `bundled`.
+    as_optional_path("recipe", recipe)
+    as_optional_path("start_from", start_from)
+    given = {} if recipe is None else read_recipe(recipe)
+    typed = {name: value for name, value in named.items() if value is not None}
+    given |= typed
+    if encoder is not None:
+        given["network"] = {**TrainingSettings(**given).network, "encoder": encoder}
+    split = as_optional_path("split_file", split_file)
+    request = Request(roots, given, typed, split, as_crack_values(crack_values), start_from)
+    folder = as_optional_path("out", out)
+
+    with (
+        init_process_group(choose_device(device)) as team,
+        short_spins(),
+        out_of_memory_explained(),
+        ExitStack() as lock,
+    ):
+        if not team.leads:
+            follow(team)
+            raise SystemExit(0)
+        with or_dismiss(team):
+            run = lock.enter_context(
+                resumed_run(folder, request, team)
+                if resume
+                else new_run(folder, request, team, overwrite)
+            )
+        brief(team, run)
+        card = train_to_the_end(run, team)
+        finish(run)
+
+    assert card is not None
+    return TrainResult(
+        model=str(run.folder),
+        arch=run.plan.settings.arch,
+        epochs=run.plan.settings.epochs,
+        best_epoch=card.training["best_epoch"],
+        threshold=card.threshold,
+        metrics=card.metrics,
+        started_from=run.plan.origin.model if run.plan.origin else None,
+        rendered_only=card.rendered_only,
+    )

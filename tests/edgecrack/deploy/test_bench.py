@@ -1,0 +1,84 @@
+import shutil
+
+import numpy as np
+import pytest
+from torch import nn
+from torch.nn import functional
+
+from edgecrack.engines import EngineConfig, costs
+from edgecrack.io.folders import BUNDLED, find_model
+from edgecrack.models import Network, architecture, count_macs, count_parameters
+from edgecrack_runtime.preprocess import Preprocessing
+from tests.doubles.install import fake_gpu
+
+
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
+    monkeypatch.setattr(costs, "ROUND_S", 0)
+
+
+class Attention(nn.Module):
+    def forward(self, image):
+        tokens = image.flatten(2).transpose(1, 2)[:, None].contiguous()
+        return functional.scaled_dot_product_attention(tokens, tokens, tokens)
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [
+        (nn.Conv2d(3, 5, 3, stride=2, padding=1), 4 * 4 * 5 * 27),
+        (nn.Conv2d(3, 3, (1, 5), padding=(0, 2), groups=3), 8 * 8 * 3 * 5),
+        (nn.Linear(8, 7), 3 * 8 * 8 * 7),
+        (Attention(), 2 * 64 * 64 * 3),
+        (nn.GroupNorm(1, 3), 0),
+    ],
+    ids=["strided", "depthwise", "linear", "attention", "norm"],
+)
+def test_multiply_adds_of_one_layer(layer, expected):
+    assert count_macs(layer, 8) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "giga"), [("rift-t", 465_961, 1.39), ("rift-b", 1_688_977, 3.34)]
+)
+def test_rift_is_as_large_as_its_table_3_says_less_its_norms(name, count, giga):
+    network = Network(architecture(name), Preprocessing(512))
+    assert count_parameters(network) == count
+    assert 0.98 * giga < count_macs(network, 512) / 1e9 < giga
+
+
+def test_one_exported_file_is_measured_apart_from_this_process(cli):
+    ballast = np.ones(600_000_000, np.uint8)
+    lone = shutil.copy(BUNDLED / "model.int8.onnx", ".")
+    found = cli.json("bench", "--model", lone, "--size", 64)
+    assert (found["parameters"], found["input_size"]) == (197_337, [64, 64])
+    assert "onnxruntime" in [each["engine"] for each in found["measurements"]]
+    for each in found["measurements"]:
+        assert (each["precision"], each["problem"]) == ("int8", None)
+        assert each["fps"] > 0 and each["latency_ms"] > 0
+        assert 20 < each["peak_rss_mb"] < ballast.nbytes / 1e6
+
+
+def test_an_engine_that_fails_is_listed_with_its_reason(cli, model_copy, monkeypatch):
+    (model_copy / "model.int8.onnx").write_bytes(b"damaged")
+    offered = [EngineConfig("onnxruntime", "int8"), EngineConfig("onnxruntime", "fp32")]
+    monkeypatch.setattr(
+        "edgecrack.deploy.bench.choices_for",
+        lambda _, name: [choice for choice in offered if choice.engine == name],
+    )
+    *_, worked, failed = cli("bench", "--model", model_copy, "--size", 64).stdout.splitlines()
+    assert worked.split()[:2] == ["onnxruntime", "fp32"]
+    assert "int8 does not work" in failed and "checksum" in failed
+    offered.pop()
+    assert "No engine" in cli.error("bench", "--model", model_copy, "--size", 64)
+
+
+@pytest.mark.slow
+def test_a_gpu_engine_reports_its_memory():
+    with fake_gpu():
+        (cost,) = costs.costs_of(find_model("bundled"), [EngineConfig("tensorrt", "fp16")], 64)
+    assert cost.problem is None and cost.gpu_memory_mb > 5
+
+
+def test_a_bad_size_is_one_message(cli):
+    assert "96 would work" in cli.error("bench", "--size", 100)

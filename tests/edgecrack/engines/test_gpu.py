@@ -1,0 +1,126 @@
+"""Real GPU engines against PyTorch on the CPU, and what is said where there is no GPU."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from edgecrack.engines import BACKENDS, EngineConfig, open_engine
+from edgecrack.engines.backends import has_nvidia_driver
+from edgecrack.engines.benchmark import reference_on
+from edgecrack.engines.pytorch import FrameToMask, WideGroupNorm
+from edgecrack.engines.reference import open_reference
+from edgecrack.io.folders import find_model
+from edgecrack.models.weights import load_network
+from edgecrack.synthetic import render_road
+from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.engines import NOT_FINITE, predict_masks
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.parity import BUDGETS
+
+MODEL = find_model("bundled")
+HD = Size(1280, 720)
+without_a_gpu = pytest.mark.skipif(has_nvidia_driver(), reason="this computer has a GPU")
+
+
+@pytest.fixture(scope="module")
+def frames():
+    sizes = [HD, HD, Size(1920, 1080), HD, Size(333, 517), Size(2800, 900), HD, HD]
+    return [render_road(700 + seed, size)[0] for seed, size in enumerate(sizes)]
+
+
+@pytest.fixture(scope="module")
+def reference(frames):
+    return reference_on(frames, open_reference(MODEL))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("streaming", [True, False])
+@pytest.mark.parametrize(
+    "name", ["tensorrt fp32", "tensorrt fp16", "tensorrt int8", "torch fp32", "torch fp16"]
+)
+def test_a_gpu_engine_is_inside_its_budget_while_the_size_changes(name, streaming, request):
+    choice = EngineConfig(*name.split())
+    try:
+        BACKENDS[choice.engine].identity()
+    except EdgecrackError as error:
+        pytest.skip(str(error))
+    if choice.engine == "torch" and not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no CUDA device")
+    frames, reference = map(request.getfixturevalue, ("frames", "reference"))
+    with open_engine(MODEL, choice, streaming=streaming) as engine:
+        engine.prepare(HD)
+        parity = reference.compare(list(predict_masks(engine, frames)), BUDGETS[choice.precision])
+        assert engine.gpu_memory_mb() > 0
+    assert parity.passed is True, parity
+
+
+def test_the_tensor_path_for_gpus_gives_the_masks_of_the_cpu_path(frames, reference):
+    frame_to_mask = FrameToMask(load_network(MODEL), MODEL.card, torch.float32)
+    masks = [frame_to_mask(torch.from_numpy(frame)).numpy() == 1 for frame in frames]
+    assert reference.compare(masks, BUDGETS["fp32"]).iou > 0.999
+
+
+def test_the_tensor_path_gives_them_with_group_norms_too():
+    stored = Path(__file__).parents[2] / "fixtures" / "format-1"
+    model, image = find_model(stored / "model"), np.array(Image.open(stored / "road.png"))
+    frame_to_mask = FrameToMask(load_network(model), model.card, torch.float32)
+    assert any(isinstance(each, WideGroupNorm) for each in frame_to_mask.modules())
+    with open_reference(model)[1] as engine:
+        (expected,) = predict_masks(engine, [image])
+    found = frame_to_mask(torch.from_numpy(image)).numpy() == 1
+    assert (found & expected).sum() / (found | expected).sum() > 0.99
+
+
+def test_the_tensor_path_marks_nan():
+    network = load_network(MODEL)
+    network.std.zero_()
+    card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.at_size(64))
+    mask = FrameToMask(network, card, torch.float32)(torch.zeros(64, 64, 3, dtype=torch.uint8))
+    assert (mask == NOT_FINITE).all()
+
+
+def test_the_wide_norm_equals_group_norm_and_does_not_overflow_in_fp16():
+    torch.manual_seed(0)
+    norm = torch.nn.GroupNorm(8, 48)
+    for parameter in norm.parameters():
+        torch.nn.init.normal_(parameter)
+    features = (600 * torch.randn(1, 48, 20, 30) + 100).half()
+    found = WideGroupNorm(norm)(features.contiguous(memory_format=torch.channels_last))
+    assert found.dtype == torch.float16
+    assert torch.allclose(found.float(), norm(features.float()), atol=1e-2)
+
+
+@without_a_gpu
+def test_tensorrt_without_a_gpu_is_one_message_that_names_the_cause(cli, clip):
+    assert "NVIDIA driver" in cli.error("run", "--video", clip, "--engine", "tensorrt")
+    assert "GPU" in cli.error("run", "--video", clip, "--engine", "torch", "--precision", "fp16")
+
+
+@without_a_gpu
+@pytest.mark.slow
+def test_doctor_runs_what_works_and_gives_the_remedy_for_the_rest(cli):
+    done = cli.without(("torch", "onnx"), "doctor", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["passed"]) == (0, True)
+    works = {name: status["works"] for name, status in report["engines"].items()}
+    assert works == {"tensorrt": False, "openvino": True, "onnxruntime": True, "torch": False}
+    assert 'pip install "edgecrack[train]"' in report["engines"]["torch"]["detail"]
+    ran = [each for each in report["measurements"] if each["precision"] != "bf16"]
+    assert len(ran) == 6 and all(each["passed"] and each["fps"] > 0 for each in ran)
+    assert "onnxruntime" in report["packages"]
+
+
+@without_a_gpu
+def test_doctor_exits_3_on_a_miss(cli, monkeypatch):
+    monkeypatch.setitem(BUDGETS, "int8", BUDGETS["fp32"])
+    monkeypatch.setattr("edgecrack.deploy.doctor.choices_for", lambda _, name: int8_in(name))
+    assert "MISSED" in cli("doctor", code=3).stdout
+
+
+def int8_in(engine):
+    return [EngineConfig(engine, "int8")] if engine == "onnxruntime" else []

@@ -1,0 +1,56 @@
+"""The benchmarks' 1080p H.264 clip."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import cycle
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from edgecrack.synthetic import render_drive
+from edgecrack_runtime.arrays import RgbImage, Size
+from edgecrack_runtime.sources.images import list_images, read_image
+
+FRAME = Size(1920, 1080)
+SCROLL_PX = 24
+
+
+def write_clip(path: Path, photos: Path | None, frames: int) -> None:
+    """As a camera encodes, not as the overlay does: with B-frames, and in one slice."""
+    drive = (image for image, _ in render_drive(0, FRAME, frames))
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "21"})
+        stream.codec_context.width, stream.codec_context.height = FRAME
+        stream.codec_context.thread_type = "FRAME"
+        for image in scrolled(photos, frames) if photos else drive:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def scrolled(photos: Path, frames: int) -> Iterator[RgbImage]:
+    """A camera that looks straight down, moving over photographs laid end to end."""
+    strip = np.empty((0, FRAME.width, 3), np.uint8)
+    files = cycle(sorted(list_images(photos)))
+    for _ in range(frames):
+        while len(strip) < FRAME.height:
+            photo = read_image(next(files))
+            height = photo.shape[0] * FRAME.width // photo.shape[1]
+            wide = cv2.resize(photo, (FRAME.width, height), interpolation=cv2.INTER_CUBIC)
+            strip = np.vstack([strip, wide])
+        yield strip[: FRAME.height]
+        strip = strip[SCROLL_PX:]
+
+
+def repeat(loop: Path, path: Path, frames: int, rate: int) -> None:
+    """Without encoding it again."""
+    with av.open(loop) as source, av.open(path, "w") as out:
+        stream = out.add_stream_from_template(source.streams.video[0])
+        packets = [each for each in source.demux(video=0) if each.size]
+        for index in range(frames):
+            packet = av.Packet(bytes(packets[index % len(packets)]))
+            packet.stream, packet.time_base = stream, Fraction(1, rate)
+            packet.pts = packet.dts = index
+            packet.is_keyframe = packets[index % len(packets)].is_keyframe
+            out.mux(packet)

@@ -1,0 +1,117 @@
+"""A long run, watched from outside: do memory, threads, open files and FPS stay flat?
+
+    python tools/soak.py --frames 100000
+
+The video is a rendered drive, repeated. The run has the overlay, in segments, and the preview.
+It prints a row for each tenth, and then races the run against a fresh one. It exits with 1 if the
+last tenth holds more than the second, or if the fresh run is clearly the faster.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psutil
+
+from edgecrack.cli.printing import print_table
+from edgecrack.synthetic import render_drive
+from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.sinks.video import VideoWriter
+from tools.benchmarks.clip import repeat
+
+RATE, LOOP_FRAMES, PARTS = 30, 100, 10
+WARM_UP_FRAMES, RACE_FRAMES = 300, 4000
+
+
+class Reading(NamedTuple):
+    frames: int
+    clock_s: float
+    rss_mb: float
+    threads: int
+    open_files: int
+
+
+def write_video(path: Path, size: Size, frames: int) -> None:
+    loop = path.with_stem("loop")
+    with closing(VideoWriter(loop, size, Fraction(RATE))) as writer:
+        for index, (image, _) in enumerate(render_drive(0, size, LOOP_FRAMES)):
+            writer.write(image, Fraction(index, RATE))
+    repeat(loop, path, frames, RATE)
+
+
+class Run:
+    def __init__(self, video: Path, out: Path) -> None:
+        command = [sys.executable, "-m", "edgecrack", "run", "--model", "bundled", "--preview", "0"]
+        command += ["--video", str(video), "--out", str(out), "--segment", "60"]
+        self.process = psutil.Popen(command, stdout=subprocess.DEVNULL)
+        self._table, self._read_bytes, self._lines = out / "frames.csv", 0, 0
+
+    def close(self) -> None:
+        if self.process.poll() is None:
+            self.process.kill()
+            self.process.wait()
+
+    def frames(self) -> int:
+        if self.process.poll() is not None:
+            raise click.ClickException("A run ended too soon.")
+        if self._table.exists():
+            with self._table.open("rb") as table:
+                table.seek(self._read_bytes)
+                self._lines += table.read().count(b"\n")
+                self._read_bytes = table.tell()
+        return max(0, self._lines - 1)
+
+    def watch(self, until_frames: int) -> list[Reading]:
+        readings, process = [], self.process
+        while (frames := self.frames()) < until_frames:
+            if frames:
+                held = process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()
+                readings.append(Reading(frames, time.monotonic(), *held))
+            time.sleep(0.5)
+        return readings
+
+
+def race(old: Run, fresh: Run) -> float:
+    """The old run's FPS over the fresh one's, in the same seconds: a computer's speed drifts."""
+    fresh.watch(WARM_UP_FRAMES)
+    old_start, fresh_start = old.frames(), fresh.frames()
+    old.watch(old_start + RACE_FRAMES)
+    return (old.frames() - old_start) / (fresh.frames() - fresh_start)
+
+
+@click.command(help=__doc__)
+@click.option("--frames", type=click.IntRange(5000), default=100_000, show_default=True)
+@click.option("--size", type=(int, int), default=(640, 360), show_default=True)
+def main(frames: int, size: tuple[int, int]) -> None:
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as work:
+        write_video(video := Path(work, "long.mp4"), Size(*size), frames + 2 * RACE_FRAMES)
+        with closing(Run(video, Path(work, "old"))) as old:
+            readings = old.watch(frames)
+            with closing(Run(video, Path(work, "fresh"))) as fresh:
+                ratio = race(old, fresh)
+            if old.process.wait():
+                raise click.ClickException("The run failed.")
+    rows = []
+    for number in range(PARTS):
+        part = [each for each in readings if each.frames * PARTS // frames == number]
+        fps = (part[-1].frames - part[0].frames) / (part[-1].clock_s - part[0].clock_s)
+        most = Reading(*map(max, zip(*part, strict=True)))
+        rows.append((most.frames, fps, most.rss_mb, most.threads, most.open_files))
+    heading = ["Frames", "FPS", "Most MB", "Most threads", "Most open files"]
+    print_table([heading, *([f"{value:.0f}" for value in row] for row in rows)], text_columns=0)
+    click.echo(f"Side by side, it then had {ratio:.2f} times the FPS of a fresh run.")
+    (_, _, rss_mb, threads, files), last = rows[1], rows[-1]
+    if last[2] > 1.05 * rss_mb or last[3] > threads or last[4] > files + 1:
+        raise click.ClickException("The last tenth holds more than the second.")
+    if ratio < 0.9:
+        raise click.ClickException("The run has slowed down.")
+
+
+if __name__ == "__main__":
+    main()

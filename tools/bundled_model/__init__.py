@@ -1,0 +1,1 @@
+"""Tools: bundled_model."""

@@ -1,0 +1,92 @@
+"""Draw what each stage of an encoder responds to, as in Figure 4 of RIFT's paper.
+
+    python tools/features.py --model runs/001 --model runs/002 --out features.png a.jpg b.jpg
+
+There is a row for each image and model: the image, the four stages, and the prediction.
+"""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from edgecrack.io.folders import find_model
+from edgecrack.models import Network
+from edgecrack.models.weights import load_network
+from edgecrack_runtime.arrays import Floats, Size, size_of
+from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.files import write_atomically
+from edgecrack_runtime.preprocess import enlarge, logits_to_mask
+from edgecrack_runtime.sources.images import read_image
+
+STAGES = 4
+COLUMNS = ["Image", *(f"Stage {stage + 1}" for stage in range(STAGES)), "Prediction"]
+
+
+def stages_and_logits(network: Network, batch: Floats) -> tuple[list[Floats], Floats]:
+    """The encoder's features at strides 4 to 32, each C×h×w."""
+    levels: list[torch.Tensor] = []
+    encoder = network.body.get_submodule("encoder")
+    hook = encoder.register_forward_hook(lambda _, __, output: levels.extend(output[-STAGES:]))
+    with hook, torch.inference_mode():
+        logits = network(torch.from_numpy(batch))
+    return [level[0].numpy() for level in levels], logits[0, 0].numpy()
+
+
+def response(features: Floats, size: Size) -> Floats:
+    """From 0 to 1: how far each place's features lie from those of the typical place."""
+    # A channel's constant offset says nothing about the image, and may dwarf what does.
+    distance = np.linalg.norm(features - np.median(features, axis=(1, 2), keepdims=True), axis=0)
+    least, most = np.percentile(distance, [1, 99.5])
+    scaled = np.clip((distance - least) / max(most - least, 1e-12), 0, 1)
+    return enlarge(scaled.astype(np.float32), size)
+
+
+def draw(models: Sequence[str], images: Sequence[Path]) -> Figure:
+    stored = [find_model(model) for model in models]
+    networks = [load_network(model.origin()) for model in stored]
+    frames = [read_image(image) for image in images]
+    heights = [frame.shape[0] / frame.shape[1] for frame in frames for _ in stored]
+    figure = Figure(figsize=(15, 2.45 * sum(heights) + 0.5), layout="constrained")
+    grid = figure.subplots(len(heights), len(COLUMNS), squeeze=False, height_ratios=heights)
+    rows = iter(grid)
+    for frame in frames:
+        for model, network in zip(stored, networks, strict=True):
+            card, row = model.card, next(rows)
+            size = card.preprocessing.input_size(size_of(frame))
+            stages, logits = stages_and_logits(network, card.preprocessing.to_batch(frame))
+            extent = (0, frame.shape[1], frame.shape[0], 0)
+            row[0].imshow(frame, extent=extent)
+            row[0].set_ylabel(card.architecture.name)
+            for axes, features in zip(row[1:-1], stages, strict=True):
+                axes.imshow(response(features, size), "inferno", vmin=0, vmax=1, extent=extent)
+            mask = logits_to_mask(logits, size, card.threshold)
+            row[-1].imshow(mask, "gray", vmin=0, vmax=1, extent=extent)
+    for axes in grid.flat:
+        axes.set(xticks=[], yticks=[])
+    for axes, title in zip(grid[0], COLUMNS, strict=True):
+        axes.set_title(title)
+    return figure
+
+
+@click.command(help=__doc__)
+@click.argument("images", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--model", "models", multiple=True, default=["bundled"], help="May be repeated.")
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="features.png")
+def main(images: tuple[Path, ...], models: tuple[str, ...], out: Path) -> None:
+    content = io.BytesIO()
+    try:
+        draw(models, images).savefig(content, format="png", dpi=100)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(out, content.getvalue())
+    except (EdgecrackError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(out)
+
+
+if __name__ == "__main__":
+    main()
