@@ -3,7 +3,7 @@ import subprocess
 import sys
 from functools import cache
 from graphlib import TopologicalSorter
-from os.path import commonprefix
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -64,7 +64,9 @@ def imports():
 
 
 def own_imports():
-    edges = [(a, b) for a, imported in imports().items() for b in imported if b in imports()]
+    edges = [
+        (a, b) for a, imported in imports().items() for b in imported if b in imports() and b != a
+    ]
     assert len(edges) > len(imports())
     return edges
 
@@ -88,7 +90,7 @@ def test_no_files_or_folders_import_each_other_in_a_cycle():
     graph = TopologicalSorter()
     for importer, imported in own_imports():
         a, b = importer.split("."), imported.split(".")
-        depth = len(commonprefix([a, b])) + 1
+        depth = next(n for n in count(1) if a[:n] != b[:n])
         graph.add(".".join(a[:depth]), ".".join(b[:depth]))
     graph.prepare()
 

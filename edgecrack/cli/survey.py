@@ -55,7 +55,9 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
     help="A section's length.",
 )
 @click.option("--thresholds", type=PATH, metavar="FILE", help="TOML with an agency's own rules.")
-@click.option("--check-rig", is_flag=True, help="Only draw a metre grid on the first frame.")
+@click.option(
+    "--check-rig", "only_check_rig", is_flag=True, help="Only draw a metre grid on the first frame."
+)
 @options.model
 @options.engine
 @options.precision
@@ -64,11 +66,15 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
 @options.overwrite
 @options.as_json
 def survey_command(
-    video: tuple[Path, ...], model: str | None, check_rig: bool, as_json: bool, **arguments: Any
+    video: tuple[Path, ...],
+    model: str | None,
+    only_check_rig: bool,
+    as_json: bool,
+    **arguments: Any,
 ) -> None:
     """Measure the cracking of each section of a road, and map it."""
     model = model or default_model_for_footage()
-    if check_rig:
+    if only_check_rig:
         check = check_rig(video, model=model, **{k: arguments[k] for k in _FOR_THE_CHECK})
         (print_json if as_json else _print_check)(check)
     else:

@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from .canvas import Canvas, Is, across, line, ribbon, stroke
-from .chance import Array, Chance, blur, ramp, shifted
-from .markings import ALONG, LONG, Marking
-from .surfaces import surface
+from tools.bundled_model.scenes.canvas import Canvas, Is, across, line, ribbon, stroke
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp, shifted
+from tools.bundled_model.scenes.markings import ALONG, LONG, Marking
+from tools.bundled_model.scenes.surfaces import surface
 
 
 def _patchwise(canvas: Canvas, chance: Chance) -> Array:

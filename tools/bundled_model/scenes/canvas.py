@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgecrack_runtime.arrays import Size
-
-from .chance import Array, Chance
+from tools.bundled_model.scenes.chance import Array, Chance
 
 _BITS = 4
 _STEPS = np.linspace(-0.5, 0.5, 33)[:, None]

@@ -8,16 +8,15 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-
-from . import markings, roadside
-from .blemishes import BLEMISHES
-from .canvas import Canvas, Is, View
-from .chance import Array, Chance
-from .cracking import add_cracks
-from .landscape import add_landscape
-from .photographs import Photographs, transplant
-from .shadows import add_shadow
-from .surfaces import surface, texture
+from tools.bundled_model.scenes import markings, roadside
+from tools.bundled_model.scenes.blemishes import BLEMISHES
+from tools.bundled_model.scenes.canvas import Canvas, Is, View
+from tools.bundled_model.scenes.chance import Array, Chance
+from tools.bundled_model.scenes.cracking import add_cracks
+from tools.bundled_model.scenes.landscape import add_landscape
+from tools.bundled_model.scenes.photographs import Photographs, transplant
+from tools.bundled_model.scenes.shadows import add_shadow
+from tools.bundled_model.scenes.surfaces import surface, texture
 
 Option = TypeVar("Option")
 

@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 
 from edgecrack.synthetic.cracks import alligator, branching, centrelines
-
-from .canvas import Canvas, Is, ribbon, stroke
-from .chance import Array, Chance, blur, ramp, shifted
+from tools.bundled_model.scenes.canvas import Canvas, Is, ribbon, stroke
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp, shifted
 
 FARTHEST = 0.3
 """Where things look smaller than this, cracks fade out."""

@@ -1,11 +1,10 @@
 """Wholly rendered frames that no model trains on."""
 
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
-
-from .canvas import Is
-from .chance import Chance
-from .compose import scene, to_the_horizon
-from .optics import photograph
+from tools.bundled_model.scenes.canvas import Is
+from tools.bundled_model.scenes.chance import Chance
+from tools.bundled_model.scenes.compose import scene, to_the_horizon
+from tools.bundled_model.scenes.optics import photograph
 
 FRAME = Size(512, 320)
 

@@ -5,9 +5,8 @@ import numpy as np
 
 from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.topology import centreline
-
-from .canvas import Is
-from .chance import Array, blur
+from tools.bundled_model.scenes.canvas import Is
+from tools.bundled_model.scenes.chance import Array, blur
 
 
 def trusted_on_a_wall(image: RgbImage, polygons: Mask) -> Array:

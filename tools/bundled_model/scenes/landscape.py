@@ -5,9 +5,9 @@ What tells them apart is that a crack has the same pavement on both sides.
 
 import numpy as np
 
-from .canvas import Canvas, Is, cover, oval
-from .chance import Array, Chance, blur, ramp
-from .roadside import GROWTH, add_vehicle, growth
+from tools.bundled_model.scenes.canvas import Canvas, Is, cover, oval
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp
+from tools.bundled_model.scenes.roadside import GROWTH, add_vehicle, growth
 
 
 def add_landscape(canvas: Canvas, chance: Chance, horizon_row: float) -> None:

@@ -7,12 +7,11 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-
-from .canvas import Is
-from .chance import Array, Chance
-from .compose import scene
-from .optics import photograph
-from .sources import open_library
+from tools.bundled_model.scenes.canvas import Is
+from tools.bundled_model.scenes.chance import Array, Chance
+from tools.bundled_model.scenes.compose import scene
+from tools.bundled_model.scenes.optics import photograph
+from tools.bundled_model.scenes.sources import open_library
 
 CROP = Size(320, 320)
 SCENES_IN_A_LOT, TAKES = 32, 2

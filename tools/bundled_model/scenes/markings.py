@@ -6,9 +6,9 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from .canvas import Canvas, Is, across, line, oval, ribbon
-from .chance import Array, Chance, blur, ramp, shifted
-from .surfaces import surface
+from tools.bundled_model.scenes.canvas import Canvas, Is, across, line, oval, ribbon
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp, shifted
+from tools.bundled_model.scenes.surfaces import surface
 
 ALONG = np.array([0.0, 1.0])
 LONG = 2500

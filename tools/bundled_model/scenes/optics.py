@@ -4,9 +4,8 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size, size_of
-
-from .canvas import Canvas, Is, View, stroke
-from .chance import Array, Chance, blur, ramp
+from tools.bundled_model.scenes.canvas import Canvas, Is, View, stroke
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp
 
 FAINTEST = 0.8
 """A crack's contrast, in spreads of the grain around it, below which nobody could follow it."""

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-
-from .canvas import Canvas, Is, View
-from .chance import Array, Chance, blur, ramp
+from tools.bundled_model.scenes.canvas import Canvas, Is, View
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp
 
 HORIZON_ROW = -120
 """Of a road frame, where its lane's edges meet."""

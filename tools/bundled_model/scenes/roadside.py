@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from .canvas import Canvas, Is, cover, line, oval, ribbon, stroke
-from .chance import Array, Chance, blur, ramp, shifted
-from .markings import ALONG, LONG
-from .shadows import boughs
+from tools.bundled_model.scenes.canvas import Canvas, Is, cover, line, oval, ribbon, stroke
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp, shifted
+from tools.bundled_model.scenes.markings import ALONG, LONG
+from tools.bundled_model.scenes.shadows import boughs
 
 UP, RIGHT = np.array([0.0, -1.0]), np.array([1.0, 0.0])
 GROWTH = np.array(

@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Mask, RgbImage
-
-from .canvas import Is
-from .chance import Array
-from .labels import grown, longer_than, trusted_on_a_wall
+from tools.bundled_model.scenes.canvas import Is
+from tools.bundled_model.scenes.chance import Array
+from tools.bundled_model.scenes.labels import grown, longer_than, trusted_on_a_wall
 
 SURE, LIKELY, POSSIBLE = 0.85, 0.5, 0.2
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .canvas import Canvas, across, line, oval, ribbon
-from .chance import Array, Chance, blur, ramp
+from tools.bundled_model.scenes.canvas import Canvas, across, line, oval, ribbon
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp
 
 
 def add_shadow(canvas: Canvas, chance: Chance) -> None:

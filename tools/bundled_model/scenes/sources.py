@@ -11,12 +11,11 @@ from edgecrack_runtime.arrays import Mask, RgbImage, size_of
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.images import read_image
-
-from .chance import Array
-from .compose import Library
-from .labels import trusted_on_a_road, trusted_on_a_wall
-from .photographs import Photographs
-from .second_opinion import agreed_on_a_road, agreed_on_a_wall
+from tools.bundled_model.scenes.chance import Array
+from tools.bundled_model.scenes.compose import Library
+from tools.bundled_model.scenes.labels import trusted_on_a_road, trusted_on_a_wall
+from tools.bundled_model.scenes.photographs import Photographs
+from tools.bundled_model.scenes.second_opinion import agreed_on_a_road, agreed_on_a_wall
 
 TEST_SECTIONS = ("290RS294095", "020BDF0070")
 VAL_SECTIONS = ("080BDF0090", "290RS150131")

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-
-from .canvas import View
-from .chance import Array, Chance, blur, ramp, shifted
+from tools.bundled_model.scenes.canvas import View
+from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp, shifted
 
 TILE = Size(384, 384)
 TILES = 600
