@@ -7,7 +7,7 @@ from edgecrack.cli import options
 from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
 from edgecrack.io.folders import default_model_for_footage
-from edgecrack.surveying.check_rig import RigCheck
+from edgecrack.surveying.check_rig import RigCheck, check_rig
 from edgecrack.surveying.report.page import REPORT_FILE
 from edgecrack.surveying.report.sections import SurveyResult
 from edgecrack.surveying.survey import survey
