@@ -35,8 +35,18 @@ model = click.option(
     metavar="M",
     help="A model folder, an exported file, or `bundled`.  [default: runs/latest, else bundled]",
 )
-engine = click.option("--engine", type=click.Choice(["auto", *BACKENDS]), default="auto")
-precision = click.option("--precision", type=click.Choice(["auto", *PRECISIONS]), default="auto")
+engine = click.option(
+    "--engine",
+    type=click.Choice(["auto", *BACKENDS]),
+    default="auto",
+    help="What runs the network.  [default: auto, the fastest on this computer]",
+)
+precision = click.option(
+    "--precision",
+    type=click.Choice(["auto", *PRECISIONS]),
+    default="auto",
+    help="The network's number format.  [default: auto, the fastest that agrees with FP32]",
+)
 model_out = click.option(
     "--out", type=PATH, metavar="DIR", help="The model folder.  [default: a new one in runs/]"
 )

@@ -39,7 +39,7 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
     "--video", type=PATH, multiple=True, metavar="FILE...|DIR", help="One video, many, or a folder."
 )
 @click.option("--images", type=PATH, metavar="DIR|FILE", help="A folder of images, or one image.")
-@click.option("--camera", metavar="INDEX|URL", help="A live camera. Ctrl-C ends the run.")
+@click.option("--camera", metavar="INDEX|URL", help="A camera or stream. Ctrl-C ends the run.")
 @options.model
 @options.engine
 @options.precision
@@ -48,10 +48,13 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
     "--roi",
     callback=_fractions,
     metavar="N,N,...",
-    help="Look only here: left,top,right,bottom or a polygon's x,y,x,y,..., in fractions.",
+    help="The region to segment, in fractions of the frame: left,top,right,bottom, or a "
+    "polygon's x,y,x,y,...",
 )
-@click.option("--tile", is_flag=True, help="Keep full resolution, in tiles of --size.")
-@click.option("--every", type=POSITIVE, default=1, metavar="N", help="Take every Nth frame.")
+@click.option("--tile", is_flag=True, help="Segment at full resolution, in tiles of --size.")
+@click.option(
+    "--every", type=POSITIVE, default=1, metavar="N", help="Process only every Nth frame."
+)
 @click.option("--duration", type=SECONDS, metavar="S", help="End after this many seconds.")
 @click.option(
     "--segment",
@@ -60,8 +63,8 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
     help="Start a new overlay file every S seconds.  [default: 600 for a camera]",
 )
 @click.option("--masks", is_flag=True, help="Also write each frame's mask.")
-@click.option("--no-overlay", is_flag=True, help="Draw nothing.")
-@click.option("--no-reference", is_flag=True, help="Skip the comparison with PyTorch.")
+@click.option("--no-overlay", is_flag=True, help="Write no overlay video or pictures.")
+@click.option("--no-reference", is_flag=True, help="Skip the final parity check against PyTorch.")
 @click.option("--preview", metavar="[HOST:]PORT", help="Serve the live overlay to a browser.")
 @click.option("--jobs", type=POSITIVE, default=1, metavar="N", help="Run N videos at a time.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the videos on this Dask cluster.")
@@ -77,7 +80,7 @@ def run_command(
     as_json: bool,
     **arguments: Any,
 ) -> None:
-    """Find the cracks in videos, in images or before a camera."""
+    """Find the cracks in videos, in images or from a camera."""
     single = {name: arguments.pop(name) for name in ("images", "camera", "preview")}
     many = {name: arguments.pop(name) for name in ("jobs", "scheduler", "resume")}
     if (video or None, single["images"], single["camera"]).count(None) != 2:

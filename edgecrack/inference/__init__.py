@@ -1,1 +1,5 @@
-"""The run and demo commands, and Segmenter."""
+"""Finding cracks in footage: `run`, archives of many videos, `demo` and `Segmenter`.
+
+`run` checks its `options`, opens a source, streams it through the runtime's pipeline, and writes
+`results`. `archive` lists many videos in `archive_index`, and has `workers` call `run` on each.
+"""

@@ -1,4 +1,4 @@
-"""`edgecrack run`, for many videos."""
+"""`edgecrack run` for many videos: each gets a results folder, and an index lists them all."""
 
 import logging
 import time
@@ -35,7 +35,7 @@ from edgecrack_runtime.progress import progress_bar
 log = logging.getLogger(__name__)
 
 INDEX_EVERY_S = 5
-"""Writing it after each of ten thousand short clips would take longer than they do."""
+"""Writing the index after each of ten thousand short clips would take longer than running them."""
 
 
 def run_archive(
@@ -99,19 +99,19 @@ def run_archive(
         ExitStack() as holding,
         closing(DaskWorkers(scheduler) if scheduler else LocalWorkers(int(jobs))) as workers,
     ):
-        # Once, so that every video's numbers come from the same arithmetic, if that passes on it.
+        # Selected once, so that all videos share an engine and precision unless one misses parity.
         model_path, paths = (
             stored.path.absolute(),
             [each.path for each in found if each.fingerprint],
         )
-        question = partial(_decide, model_path, engine, precision, options.size, paths[:1])
-        announce_run(stored, decision := workers.ask(question))
+        select = partial(_select_on_worker, model_path, engine, precision, options.size, paths[:1])
+        announce_run(stored, decision := workers.call(select))
         replaced = (lambda _: []) if earlier else (lambda at: [*own_files(at), INDEX_FILE])
         folder = holding.enter_context(claim_results_folder(folder, replaced, overwrite))
         if not resume:
             _remove(folder, earlier)
             earlier = []
-        earlier = [each.as_found_in(folder, _problem_of(each)) for each in earlier]
+        earlier = [each.updated_from(folder, _unstored_problem(each)) for each in earlier]
         named = assign_entries(found, earlier, folder)
         entries = {each.folder: each for each in (*earlier, *named)}
         to_do = [each for each in named if each.status != DONE]
@@ -150,7 +150,7 @@ def run_archive(
         try:
             with progress_bar("Videos", len(tasks)) as advance:
                 for position, outcome in workers.run(tasks) if tasks else ():
-                    entry = open_entries.pop(position).as_found_in(folder, outcome.problem)
+                    entry = open_entries.pop(position).updated_from(folder, outcome.problem)
                     entries[entry.folder] = entry
                     _report(entry, outcome.warnings)
                     advance()
@@ -159,7 +159,7 @@ def run_archive(
                         stored_s = time.monotonic()
         finally:
             with writer.finishing():
-                entries |= {e.folder: e.as_found_in(folder) for e in open_entries.values()}
+                entries |= {e.folder: e.updated_from(folder) for e in open_entries.values()}
                 result = store()
             if open_entries:
                 log.info(f"What is finished is kept in {folder}. --resume does the rest.")
@@ -167,7 +167,7 @@ def run_archive(
     return result
 
 
-def _decide(
+def _select_on_worker(
     model: Path, engine: str, precision: str, size: int | None, needed: Sequence[Path]
 ) -> Selection:
     if missing := [path for path in (model, *needed) if not path.exists()]:
@@ -175,8 +175,8 @@ def _decide(
     return select_engine(folders.find_model(model), engine, precision, Workload(size, None))
 
 
-def _problem_of(entry: Entry) -> str | None:
-    """A video without results has nowhere else to keep it."""
+def _unstored_problem(entry: Entry) -> str | None:
+    """A video without results has no summary of its own, so only the index holds its problem."""
     return None if entry.frames else entry.problem
 
 
@@ -188,7 +188,7 @@ def _newest_archive() -> Path | None:
 def _check_folder(
     folder: Path | None, settings: dict[str, Any], resume: bool, overwrite: bool
 ) -> list[Entry]:
-    """Its earlier entries. Changes nothing."""
+    """Refuses a folder that this command must not write to. Returns its earlier entries."""
     if folder is None or (earlier := read_index(folder)) is None:
         check_results_folder(folder, None, overwrite)
         folders.check_output(folder, [INDEX_FILE], overwrite)

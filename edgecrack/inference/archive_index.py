@@ -1,4 +1,4 @@
-"""An archive's index: which video's results lie in which folder, and how each run went."""
+"""An archive's videos and its index: which folder holds each video's results, and its status."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,13 +14,16 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically, write_json
 from edgecrack_runtime.sinks.table import csv_bytes
 
-# The videos of an archive: finding them, and knowing them again.
-
 VIDEO_SUFFIXES = frozenset(
     {".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"}
     | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts", ".webm", ".wmv"}
 )
 _SAMPLED_BYTES = 1 << 16
+
+
+FORMAT_VERSION = 1
+DONE, PARTIAL, FAILED, WAITING = "done", "partial", "failed", "waiting"
+_LONGEST_NAME_BYTES = 200
 
 
 @dataclass(frozen=True)
@@ -68,23 +71,18 @@ def _is_an_overlay(path: Path) -> bool:
 
 
 def _fingerprint(path: Path) -> str | None:
-    """Of its length and three stretches. A copy changes a file's date; a camera reuses names."""
+    """Its length and a hash of three blocks: copies change dates and cameras reuse names."""
     if not path.is_file():
         return None
     try:
         with path.open("rb") as file:
-            length, stretches = path.stat().st_size, b""
+            length, blocks = path.stat().st_size, b""
             for offset in (0, length // 2, max(0, length - _SAMPLED_BYTES)):
                 file.seek(offset)
-                stretches += file.read(_SAMPLED_BYTES)
+                blocks += file.read(_SAMPLED_BYTES)
     except OSError:
         return None
-    return f"{length}-{sha256(stretches)[:16]}"
-
-
-FORMAT_VERSION = 1
-DONE, PARTIAL, FAILED, WAITING = "done", "partial", "failed", "waiting"
-_LONGEST_NAME_BYTES = 200
+    return f"{length}-{sha256(blocks)[:16]}"
 
 
 @dataclass(frozen=True)
@@ -104,8 +102,8 @@ class Entry:
     source: str = ""
     fingerprint: str | None = None
 
-    def as_found_in(self, archive: Path, problem: str | None = None) -> "Entry":
-        """A video's own summary is the truth. The index may be seconds older, after a power cut."""
+    def updated_from(self, archive: Path, problem: str | None = None) -> "Entry":
+        """Reads the video's own summary, since after a power cut the index may be out of date."""
         bare = Entry(self.name, self.folder, source=self.source, fingerprint=self.fingerprint)
         run = read_summary(archive / self.folder)
         if not run.get("frames"):
@@ -197,7 +195,7 @@ def _earlier_entry(video: Video, namesakes: Sequence[Entry], archive: Path) -> E
 
 
 def _has_rows(folder: Path) -> bool:
-    """A run that lost its power has those, and no summary to say so."""
+    """After a power cut, a run has rows but no summary."""
     if not (folder / TABLE_FILE).is_file():
         return False
     with (folder / TABLE_FILE).open("rb") as table:

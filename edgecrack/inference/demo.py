@@ -1,4 +1,4 @@
-"""`edgecrack demo`."""
+"""`edgecrack demo`: a rendered clip, run through the bundled model."""
 
 from contextlib import closing
 from fractions import Fraction

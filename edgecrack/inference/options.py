@@ -15,6 +15,8 @@ from edgecrack_runtime.sources.camera import CameraSource
 from edgecrack_runtime.sources.images import ImageSource
 from edgecrack_runtime.view.region import WHOLE_FRAME, Region
 
+CAMERA_SEGMENT_S = 600.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
@@ -51,11 +53,6 @@ class RunOptions:
             overlay=bool(self.overlay),
             reference=bool(self.reference),
         )
-
-
-# The two ends of a run's pipeline: its source and its files.
-
-CAMERA_SEGMENT_S = 600.0
 
 
 def file_path(name: str | Path) -> Path:

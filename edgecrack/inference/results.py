@@ -26,6 +26,14 @@ FORMAT_VERSION = 1
 Roi = Sequence[float] | Sequence[Sequence[float]]
 
 
+TABLE_FILE = "frames.csv"
+INDEX_FILE = "index.csv"
+OVERLAY_NAME = re.compile(r"overlay(-\d{6,})?\.mp4")
+_PICTURE_SUFFIXES = {"overlays": ".jpg", "masks": ".png"}
+_FRAME_NUMBER = re.compile(r"0\d{5}|[1-9]\d{5,6}")
+"""Up to four days of video. Eight digits are more likely a date."""
+
+
 @dataclass(frozen=True)
 class RunResult:
     """What `summary.json` holds."""
@@ -59,14 +67,6 @@ class RunResult:
     kept: list[str] = field(default_factory=list)
 
 
-TABLE_FILE = "frames.csv"
-INDEX_FILE = "index.csv"
-_PICTURE_SUFFIXES = {"overlays": ".jpg", "masks": ".png"}
-OVERLAY_NAME = re.compile(r"overlay(-\d{6,})?\.mp4")
-_FRAME_NUMBER = re.compile(r"0\d{5}|[1-9]\d{5,6}")
-"""Up to four days of video. Eight digits are more likely a date."""
-
-
 def result_names(folder: Path | None) -> list[str]:
     """The files and subfolders that a run may have written there, present or not."""
     segments: list[str] = []
@@ -78,14 +78,14 @@ def result_names(folder: Path | None) -> list[str]:
 
 
 def own_files(folder: Path) -> list[str]:
-    """All that `--overwrite` removes of a run. The table tells which are ours, so it goes last."""
+    """What `--overwrite` removes. `frames.csv` says which pictures are ours, so it goes last."""
     return [*_own_pictures(folder), *reversed(result_names(folder))]
 
 
 def check_results_folder(
     out: Path | None, source: Path | None, overwrite: bool, images: Sequence[Path] = ()
 ) -> None:
-    """Changes nothing. `images` are the source's, if it is no video."""
+    """Refuses a folder where a run would replace the input or the user's files. Changes nothing."""
     if out is None:
         return
     folders.check_output(out, (), overwrite)
@@ -120,7 +120,7 @@ def _is_listed(path: Path, key: str) -> bool:
 
 
 def _own_pictures(folder: Path) -> Iterator[str]:
-    """Those that a row of the table names."""
+    """The masks and overlays that a row of `frames.csv` names."""
     for subfolder, suffix in _PICTURE_SUFFIXES.items():
         if not ((folder / subfolder).is_dir() and _was_written(folder / subfolder)):
             continue

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from edgecrack.engines import EngineConfig
-from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError
+from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError, describe_miss
+from edgecrack.engines.reference import open_reference
 from edgecrack.engines.selection import announce_run
 from edgecrack.inference.options import RunOptions, file_sinks, open_source
-from edgecrack.inference.parity import warn_of_parity, with_parity
 from edgecrack.inference.results import (
     FORMAT_VERSION,
     Roi,
@@ -23,19 +23,21 @@ from edgecrack.io.arguments import as_optional_path
 from edgecrack.io.logs import collect_warnings
 from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.parity import Parity
+from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Agreement, Parity, SkeletonizedMask
 from edgecrack_runtime.pipeline import stream
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.sources.images import ImageSource
-from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.view import make_view
+from edgecrack_runtime.statistics import Statistics, TopologyMeans
+from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.view import View, make_view
 
 log = logging.getLogger(__name__)
 
 _SHORTEST_INTERVAL, _CLEAR_INTERVAL = 8, 300
-"""Of the parity checks, in a video's frames."""
+"""Frames of video between parity checks: at first, and once they pass with room to spare."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +51,7 @@ class RunRequest:
     options: RunOptions
     preview: int | str | None = None
     start_with: EngineConfig | None = None
-    """What `engine` and `precision` have come to already, as for the videos of an archive."""
+    """What was already selected for `engine` and `precision`, as for an archive's videos."""
 
 
 def run(
@@ -73,9 +75,9 @@ def run(
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> RunResult:
-    """Find the cracks in a video, in images or before a camera, and write the results.
+    """Find the cracks in a video, in images or from a camera, and write the results.
 
-    If the source breaks off, the results so far are kept and EdgecrackError is raised. Without a
+    If the source fails midway, the results so far are kept and EdgecrackError is raised. Without a
     duration, a camera runs until Ctrl-C, and the result is then returned.
     """
     options = RunOptions(
@@ -147,7 +149,7 @@ class _Run:
             if self._ended_in_order(writer) and not self._missed_parity(None):
                 sample.drop_first(deployment.frames_before)
                 if sample.frame_sizes:
-                    result = with_parity(
+                    result = _compare_with_reference(
                         result,
                         sample,
                         self._model,
@@ -161,7 +163,7 @@ class _Run:
                 writer.write_summary(result)
                 raise miss
             if result.parity:
-                warn_of_parity(result.parity, deployment.choice)
+                _warn_of_parity(result.parity, deployment.choice)
             result = writer.write_summary(result)
         if not self._stopped_as_intended(writer):
             kept = f"The results for {result.frames} frames are kept in {result.out}."
@@ -248,3 +250,42 @@ class _Run:
             return multiscale.finest_size(self._view.region.box(frame).size)
         sizing = self._model.card.preprocessing.at_size(self._options.size)
         return sizing.input_size(self._view.submitted_size(frame))
+
+
+def _compare_with_reference(
+    result: RunResult,
+    sample: SampleSink,
+    model: StoredModel,
+    deployed: EngineConfig,
+    *,
+    size: int | None,
+    view: View,
+) -> RunResult:
+    """Adds the parity and topology of the sampled frames. The caller deals with a miss."""
+    if (opened := open_reference(model, size)) is None:
+        log.warning("Parity was not measured: that needs the weights or the FP32 file.")
+        return replace(result, parity=Parity(None, None, None, None, None, 0, None))
+    agreement, means = Agreement(), {"deployed": TopologyMeans(), "reference": TopologyMeans()}
+    with opened[1] as engine:
+        expected = predict_masks(view.through(engine), sample.images())
+        for *masks, frame_size in zip(sample.masks(), expected, sample.frame_sizes, strict=True):
+            agreement.add(*map(SkeletonizedMask, masks))
+            for mean, mask in zip(means.values(), masks, strict=True):
+                mean.add(view.measure(mask, frame_size))
+    parity = agreement.parity(opened[0], BUDGETS[deployed.precision])
+    sample_topology = {name: mean.per_frame() for name, mean in means.items()}
+    return replace(result, parity=parity, sample_topology=sample_topology)
+
+
+def _warn_of_parity(parity: Parity, deployed: EngineConfig) -> None:
+    if parity.reference and parity.passed is None:
+        log.warning(
+            f"Parity is unproven: there are under {MIN_CENTRELINE_PX} pixels of crack "
+            f"centreline in the {parity.frames} frames compared."
+        )
+    elif parity.passed is False:
+        advice = {
+            "fp32": "Try another --engine",
+            "int8": "Use --precision auto, or export with --int8 and this footage as --calibration",
+        }.get(deployed.precision, "Use --precision auto")
+        log.warning(f"{describe_miss(deployed)}. {advice}.")

@@ -1,4 +1,4 @@
-"""Cracks in one array."""
+"""`Segmenter`: the cracks in one image at a time, for Python programs."""
 
 import logging
 import threading
@@ -60,7 +60,7 @@ class Segmenter:
 
     @property
     def precision(self) -> str:
-        """Of the last result. Under `auto` it steps up if the images call for that."""
+        """Of the last result. Under `auto`, it becomes more exact if the images miss parity."""
         return self._deployment.choice.precision
 
     def __call__(self, image: RgbImage) -> Segmentation:
@@ -76,15 +76,15 @@ class Segmenter:
             if self._closed:
                 raise EdgecrackError("This Segmenter is closed.")
             try:
-                mask = self._mask_of(image)
+                mask = self._predict(image)
             except BaseException:
-                # As after Ctrl-C. The image would stay in flight, and answer the next call.
+                # After Ctrl-C, this image's mask would otherwise be returned by the next call.
                 self._is_open = self._prepared = False
                 self._resources.close()
                 raise
         return Segmentation(mask_at_size(mask, size), measure(mask, size))
 
-    def _mask_of(self, image: RgbImage) -> Mask:
+    def _predict(self, image: RgbImage) -> Mask:
         if not self._is_open:
             self._resources.enter_context(self._deployment)
             self._is_open = True

@@ -1,15 +1,32 @@
-"""Who runs an archive's videos: this computer's cores, or a Dask cluster."""
+"""Runs an archive's videos on this computer's cores, or on a Dask cluster.
 
+Each video gets a process of its own, so a file that crashes the decoder stops no other. That
+process watches its standard input. A byte asks it to stop cleanly. The end of the input means that
+its parent is dead, and that another worker may already have the video.
+"""
+
+import _thread
+import json
 import logging
 import os
 import queue
+import signal
+import subprocess
+import sys
+import threading
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from edgecrack.inference.video_process import Outcome, run_in_subprocess, stop
+from edgecrack.engines import EngineConfig
+from edgecrack.inference.options import RunOptions
+from edgecrack.inference.run import RunRequest, run_request
+from edgecrack.io.folders import PACKAGE
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 
 log = logging.getLogger(__name__)
@@ -18,15 +35,27 @@ T = TypeVar("T")
 CONNECT_S = 10
 
 
-class Workers(Protocol):
-    def ask(self, question: Callable[[], T]) -> T:
-        """Calls it where the videos will be run."""
+_lock = threading.Lock()
+_inputs: defaultdict[str, set[int]] = defaultdict(set)
+"""The write ends of the running processes' standard input, by archive run."""
+_stopped: set[str] = set()
 
-    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, Outcome]]:
+
+@dataclass(frozen=True)
+class VideoOutcome:
+    problem: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+class Workers(Protocol):
+    def call(self, function: Callable[[], T]) -> T:
+        """Calls it where the videos will run, and returns its result."""
+
+    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, VideoOutcome]]:
         """Takes arguments for `run_in_subprocess`, and yields each outcome with its position."""
 
     def close(self) -> None:
-        """Stops what is still running, in good order."""
+        """Stops what is still running, and lets each video write its summary."""
 
 
 class LocalWorkers:
@@ -34,15 +63,15 @@ class LocalWorkers:
         self._jobs, self._id = jobs, uuid.uuid4().hex
         self._pool: ThreadPoolExecutor | None = None
 
-    def ask(self, question: Callable[[], T]) -> T:
-        return question()
+    def call(self, function: Callable[[], T]) -> T:
+        return function()
 
-    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, Outcome]]:
+    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, VideoOutcome]]:
         jobs = min(self._jobs, len(videos))
         places: queue.SimpleQueue[int] = queue.SimpleQueue()
         for place in range(jobs):
             places.put(place)
-        self._pool = ThreadPoolExecutor(jobs, "job", lambda: _take_share(places.get(), jobs))
+        self._pool = ThreadPoolExecutor(jobs, "job", lambda: _pin_to_cores(places.get(), jobs))
         futures = {
             self._pool.submit(run_in_subprocess, self._id, v): i for i, v in enumerate(videos)
         }
@@ -50,12 +79,12 @@ class LocalWorkers:
             yield futures[future], future.result()
 
     def close(self) -> None:
-        stop(self._id)
+        stop_subprocesses(self._id)
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
 
-def _take_share(place: int, jobs: int) -> None:
+def _pin_to_cores(place: int, jobs: int) -> None:
     """The processes that this thread starts inherit its cores, and size their threads by them."""
     if hasattr(os, "sched_setaffinity"):
         cores = sorted(os.sched_getaffinity(0))
@@ -79,9 +108,9 @@ class DaskWorkers:
         if not self._client.nthreads():
             log.warning("The cluster has no workers yet. Waiting for one.")
 
-    def ask(self, question: Callable[[], T]) -> T:
+    def call(self, function: Callable[[], T]) -> T:
         try:
-            answer: T = self._client.submit(question, pure=False).result()
+            answer: T = self._client.submit(function, pure=False).result()
         except EdgecrackError as error:
             raise EdgecrackError(f"On a worker: {error}") from error
         except Exception as error:
@@ -91,7 +120,7 @@ class DaskWorkers:
             ) from error
         return answer
 
-    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, Outcome]]:
+    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, VideoOutcome]]:
         for position, video in enumerate(videos):
             future = self._client.submit(run_in_subprocess, self._id, video, pure=False)
             self._futures[future] = position
@@ -99,7 +128,7 @@ class DaskWorkers:
             if future.cancelled():
                 raise EdgecrackError(f"{self._lost} Run again with --resume.")
             if error := future.exception():
-                outcome = Outcome(f"The cluster gave up on it: {error}")
+                outcome = VideoOutcome(f"The cluster gave up on it: {error}")
             else:
                 outcome = future.result()
             position = self._futures.pop(future)
@@ -110,5 +139,75 @@ class DaskWorkers:
     def close(self) -> None:
         if self._futures and self._client.status == "running":
             with suppress(OSError):
-                self._client.run(stop, self._id, on_error="ignore")
+                self._client.run(stop_subprocesses, self._id, on_error="ignore")
         self._client.close()
+
+
+def run_in_subprocess(archive_run: str, arguments: dict[str, Any]) -> VideoOutcome:
+    """`arguments` are `out` and the fields of a RunRequest, as plain values with absolute paths."""
+    watched, held = os.pipe()
+    try:
+        with _lock:
+            if archive_run in _stopped:
+                return VideoOutcome()
+            _inputs[archive_run].add(held)
+        done = subprocess.run(
+            [sys.executable, "-c", f"import {__name__} as m; m.main()", json.dumps(arguments)],
+            stdin=watched,
+            capture_output=True,
+            cwd=PACKAGE.parent,  # Python imports from the working folder.
+            start_new_session=True,
+            check=False,
+        )
+    finally:
+        with _lock:
+            _inputs[archive_run].discard(held)
+            os.close(held)
+        os.close(watched)
+    warnings = tuple(done.stderr.decode(errors="replace").splitlines())
+    if done.returncode:
+        return VideoOutcome(
+            f"The run on {arguments['video']} crashed ({done.returncode}).", warnings
+        )
+    return VideoOutcome(json.loads(done.stdout.splitlines()[-1]), warnings)
+
+
+def stop_subprocesses(archive_run: str) -> None:
+    with _lock:
+        _stopped.add(archive_run)
+        for held in _inputs[archive_run]:
+            os.write(held, b".")
+
+
+def _run(out: str, options: dict[str, Any], start_with: list[str], **others: Any) -> None:
+    request = RunRequest(
+        options=RunOptions(**options), start_with=EngineConfig(*start_with), **others
+    )
+    run_request(request, Path(out), overwrite=True)
+
+
+def main() -> None:
+    def interrupt_once(*_: object) -> None:
+        if not interrupted.is_set():
+            interrupted.set()
+            raise KeyboardInterrupt
+
+    def watch_parent() -> None:
+        while os.read(0, 1):
+            _thread.interrupt_main()
+        os._exit(1)
+
+    logging.basicConfig(format="%(message)s")
+    problem, interrupted = None, threading.Event()
+    with suppress(KeyboardInterrupt):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, interrupt_once)
+        threading.Thread(target=watch_parent, daemon=True).start()
+        try:
+            _run(**json.loads(sys.argv[1]))
+        except EdgecrackError as error:
+            problem = str(error)
+        except OSError as error:
+            problem = f"{error.filename}: {error.strerror}."
+        interrupted.set()
+    print(json.dumps(problem))

@@ -1,1 +1,5 @@
-"""Result folders, model folders and settings files."""
+"""What every command does with its arguments and files.
+
+`arguments`, `text_files` and `settings_files` read and check the input. `folders` finds models and
+output folders. `results` and `model_folders` write them, under `locking`, so that nothing is lost.
+"""

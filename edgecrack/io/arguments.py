@@ -1,4 +1,4 @@
-"""Arguments as a Python program passes them, which no command line has parsed."""
+"""Checks of the arguments that a Python program passes, where no command line has parsed them."""
 
 import math
 import os

@@ -69,7 +69,7 @@ def default_model() -> str:
 
 
 def default_model_for_footage() -> str:
-    """A model that has seen rendered roads only draws cracks all over real ones."""
+    """A model trained only on rendered roads predicts cracks all over real ones."""
     model = default_model()
     if model != "bundled" and (latest := find_model(model)).card.rendered_only:
         log.info(
@@ -133,7 +133,7 @@ def check_output(out: Path | None, names: Sequence[str], overwrite: bool) -> Non
 
 
 def claim_output(out: Path | None, parent: Path, names: Sequence[str], overwrite: bool) -> Path:
-    """A folder cleared of `names`. Called last, once the input is known to be good."""
+    """Makes the folder and removes `names` from it. Call it once the input is known to be good."""
     if out is None:
         return new_numbered_folder(parent)
     check_output(out, names, overwrite)

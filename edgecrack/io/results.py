@@ -36,7 +36,7 @@ def claim_results_folder(
 ) -> Iterator[Path]:
     """A folder cleared of the `earlier` results in it, which no other command can claim meanwhile.
 
-    A marker says that it is ours until its summary does, and holds room for that on a full disk.
+    A marker file shows that it is ours until the summary exists, and reserves disk space for that.
     """
     # Asked before the marker is made, which would pass for that of a run that was killed.
     names = earlier(out) if out else ()
@@ -136,7 +136,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
 
 
 def table_rows(table: Path, *columns: str) -> Iterator[dict[str, str]]:
-    """As many as can be read with all those columns."""
+    """The rows that have all those columns, up to where the file cannot be read."""
     with (
         suppress(OSError, ValueError, csv.Error),
         table.open(encoding="utf-8-sig", newline="") as f,
@@ -153,7 +153,7 @@ def may_lack_a_row(folder: Path) -> bool:
 
 
 def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
-    """`spare` of them may be ours all the same."""
+    """Refuses if over `spare` files are in the way that the earlier table does not name."""
     if len(paths) > spare:
         raise EdgecrackError(
             f"{min(paths)} is not among the earlier results, and the new ones could replace it. "
