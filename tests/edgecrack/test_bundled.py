@@ -27,8 +27,8 @@ def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     assert match.f1 > 0.795 and float(match.precision) > 0.82
 
 
-def test_it_leaves_the_trees_and_traffic_of_rendered_motorways_alone(tool, segment):
-    views = map(tool("bundled_model.scenes.exam").motorway, range(30))
+def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
+    views = map(tool("bundled_model.scenes.sampling").render_motorway, range(30))
     assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.001
 
 
@@ -44,6 +44,6 @@ def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least)
 
 
 @pytest.mark.slow
-def test_it_draws_next_to_nothing_on_a_sound_motorway(real_data, segment):
+def test_it_has_almost_no_false_positives_on_an_uncracked_motorway(real_data, segment):
     with VideoSource(real_data / "video/dashcam.mp4", every=3) as source:
         assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.0005

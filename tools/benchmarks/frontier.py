@@ -1,11 +1,12 @@
-"""Accuracy against FPS, for networks that were each given the same time to train on DeepCrack.
+"""Measure accuracy against FPS, for networks that each train for the same time on DeepCrack.
 
-    python tools/frontier.py train --data DIR --work DIR --peer PYTHON [--only NAME]...
-    python tools/frontier.py measure --data DIR --work DIR --peer PYTHON
+    python -m tools.benchmarks.frontier train --data DIR --work DIR --peer PYTHON
 
-`--data` holds `DeepCrack` and `splits/DeepCrack.json`. RIFT-E trains for `--epochs`, and the
-time that they take is what every other network gets. `train` passes over what is finished.
-`measure` wants an idle computer, and writes the record from which the docs' plot and table come.
+    python -m tools.benchmarks.frontier measure --data DIR --work DIR --peer PYTHON
+
+`--data` holds `DeepCrack` and `splits/DeepCrack.json`. RIFT-E trains for `--epochs`, and every
+other network gets the time that this took. `train` skips networks that are finished. `measure`
+needs an idle computer, and updates the plot and the table in docs/figures.md.
 """
 
 import csv
@@ -31,17 +32,74 @@ from edgecrack.evaluation.plots import png_of
 from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.files import write_json
 from tools.benchmarks.clip import write_clip
-from tools.benchmarks.contestants import ours
-from tools.benchmarks.speed import in_turn, of_peer
+from tools.benchmarks.speed import peer_workload, run_rounds
+from tools.benchmarks.workloads import time_run
 from tools.papers.tables import FRONTIER, PAGES, write_tables
 
-# The plot of accuracy against FPS.
-
+ARCHITECTURES = ("rift-e", "rift-t", "rift-b", "segformer-b0", "unet", "unet++")
+PROBE_IMAGES = 12
+DONE_FILE = "trained.json"
 PEER = "yolo26n-sem"
 PLOT = PAGES[0].with_name("frontier.png")
 
 
-def draw(points: Mapping[str, Mapping[str, Any]]) -> None:
+def _split_file(data: Path) -> Path:
+    return data / "splits" / "DeepCrack.json"
+
+
+def _fit(arch: str, epochs: int, *, data: Path, split: Path, out: Path) -> list[float]:
+    """Train, and return the seconds that each epoch took."""
+    edgecrack.train(
+        data / "DeepCrack",
+        arch=arch,
+        encoder_weights="none",
+        epochs=epochs,
+        split_file=split,
+        out=out,
+        overwrite=True,
+    )
+    with (out / "history.csv").open(encoding="utf-8") as history:
+        return [float(row["seconds"]) for row in csv.DictReader(history)]
+
+
+def _epochs_within(minutes: float, arch: str, *, data: Path, work: Path) -> int:
+    """Estimated from the second epoch on a few images, because the first also loads them."""
+    lists = json.loads(_split_file(data).read_bytes())
+    step = max(1, len(lists["train"]) // PROBE_IMAGES)
+    subset = {part: lists[part][::step] for part in ("train", "val")}
+    write_json(work / "probe.json", subset)
+    _, probe_s = _fit(arch, 2, data=data, split=work / "probe.json", out=work / "probe")
+    return max(1, round(60 * minutes / probe_s * len(subset["train"]) / len(lists["train"])))
+
+
+def _train_and_export(arch: str, epochs: int, *, data: Path, out: Path) -> dict[str, float]:
+    minutes = sum(_fit(arch, epochs, data=data, split=_split_file(data), out=out)) / 60
+    edgecrack.export(out, int8=True, overwrite=True)
+    return {"minutes": round(minutes, 1), "epochs": epochs}
+
+
+def _train_peer(python: Path, minutes: float, *, data: Path, out: Path) -> dict[str, float]:
+    dataset = open_dataset(data / "DeepCrack", seed=0, split_file=_split_file(data))
+    for part in ("train", "val", "test"):
+        for number, sample in enumerate(getattr(dataset, part)):
+            image, label = sample.read()
+            files = {f"images/{part}/{number}.png": image[..., ::-1]}
+            files[f"masks/{part}/{number}.png"] = label.view(np.uint8)
+            if part == "test":
+                files[f"drawn-test/{number}_lab.png"] = 255 * label.view(np.uint8)
+            for name, pixels in files.items():
+                (out / name).parent.mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(out / name), pixels)
+    script = Path(__file__).resolve().with_name("peer.py")
+    command = [python, "-I", script, "train", out, str(minutes)]
+    # -I keeps this folder off sys.path, where clip.py would hide a package of the same name.
+    subprocess.run(command, cwd=out, stdout=sys.stderr, check=True)  # type: ignore[arg-type]
+    with (out / "run" / "results.csv").open(encoding="utf-8") as history:
+        *_, last = csv.DictReader(history)
+    return {"minutes": round(float(last["time"]) / 60, 1), "epochs": int(last["epoch"])}
+
+
+def _plot(points: Mapping[str, Mapping[str, Any]]) -> None:
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, score in zip(figure.subplots(1, 2), ("mIoU", "clDice"), strict=True):
         for name, point in points.items():
@@ -59,67 +117,7 @@ def draw(points: Mapping[str, Mapping[str, Any]]) -> None:
     PLOT.write_bytes(png_of(figure))
 
 
-OURS = ("rift-e", "rift-t", "rift-b", "segformer-b0", "unet", "unet++")
-PROBE_IMAGES = 12
-DONE_FILE = "trained.json"
-
-
-def _split(data: Path) -> Path:
-    return data / "splits" / "DeepCrack.json"
-
-
-def _fit(arch: str, epochs: int, data: Path, split: Path, out: Path) -> list[float]:
-    """The seconds that each epoch took."""
-    edgecrack.train(
-        data / "DeepCrack",
-        arch=arch,
-        encoder_weights="none",
-        epochs=epochs,
-        split_file=split,
-        out=out,
-        overwrite=True,
-    )
-    with (out / "history.csv").open(encoding="utf-8") as history:
-        return [float(row["seconds"]) for row in csv.DictReader(history)]
-
-
-def _epochs_in(minutes: float, arch: str, data: Path, work: Path) -> int:
-    """From the second epoch on a few images: the first also reads them."""
-    lists = json.loads(_split(data).read_bytes())
-    step = max(1, len(lists["train"]) // PROBE_IMAGES)
-    few = {part: lists[part][::step] for part in ("train", "val")}
-    write_json(work / "probe.json", few)
-    _, probe_s = _fit(arch, 2, data, work / "probe.json", work / "probe")
-    return max(1, round(60 * minutes / probe_s * len(few["train"]) / len(lists["train"])))
-
-
-def _train_ours(arch: str, epochs: int, data: Path, out: Path) -> dict[str, float]:
-    minutes = sum(_fit(arch, epochs, data, _split(data), out)) / 60
-    edgecrack.export(out, int8=True, overwrite=True)
-    return {"minutes": round(minutes, 1), "epochs": epochs}
-
-
-def _train_peer(python: Path, minutes: float, data: Path, out: Path) -> dict[str, float]:
-    dataset = open_dataset(data / "DeepCrack", seed=0, split_file=_split(data))
-    for part in ("train", "val", "test"):
-        for number, sample in enumerate(getattr(dataset, part)):
-            image, label = sample.read()
-            files = {f"images/{part}/{number}.png": image[..., ::-1]}
-            files[f"masks/{part}/{number}.png"] = label.view(np.uint8)
-            if part == "test":
-                files[f"drawn-test/{number}_lab.png"] = 255 * label.view(np.uint8)
-            for name, pixels in files.items():
-                (out / name).parent.mkdir(parents=True, exist_ok=True)
-                cv2.imwrite(str(out / name), pixels)
-    script = Path(__file__).resolve().with_name("peer.py")
-    command = [python, "-I", script, "train", out, str(minutes)]
-    subprocess.run(command, cwd=out, stdout=sys.stderr, check=True)  # type: ignore[arg-type]
-    with (out / "run" / "results.csv").open(encoding="utf-8") as history:
-        *_, last = csv.DictReader(history)
-    return {"minutes": round(float(last["time"]) / 60, 1), "epochs": int(last["epoch"])}
-
-
-def _common(command: Callable[..., None]) -> Callable[..., None]:
+def _common_options(command: Callable[..., None]) -> Callable[..., None]:
     folder = click.Path(file_okay=False, path_type=Path, resolve_path=True)
     python = click.Path(exists=True, dir_okay=False, path_type=Path)
     for name, kind in (("--peer", python), ("--work", folder), ("--data", folder)):
@@ -134,59 +132,68 @@ def main() -> None:
 
 
 @main.command()
-@_common
-@click.option("--only", multiple=True, type=click.Choice([*OURS, PEER]))
+@_common_options
 @click.option(
-    "--epochs", type=click.IntRange(1), default=TrainingSettings.epochs, show_default=True
+    "--only",
+    multiple=True,
+    type=click.Choice([*ARCHITECTURES, PEER]),
+    help="Train only these, and RIFT-E.",
+)
+@click.option(
+    "--epochs",
+    type=click.IntRange(1),
+    default=TrainingSettings.epochs,
+    show_default=True,
+    help="RIFT-E's epochs.",
 )
 def train(data: Path, work: Path, peer: Path, only: tuple[str, ...], epochs: int) -> None:
-    """Train and export, RIFT-E first."""
-    for name in dict.fromkeys([OURS[0], *(only or [*OURS, PEER])]):
+    """Train and export each network, starting with RIFT-E."""
+    for name in dict.fromkeys([ARCHITECTURES[0], *(only or [*ARCHITECTURES, PEER])]):
         if (done := work / name / DONE_FILE).exists():
             continue
-        if name == OURS[0]:
-            write_json(done, _train_ours(name, epochs, data, done.parent))
+        if name == ARCHITECTURES[0]:
+            write_json(done, _train_and_export(name, epochs, data=data, out=done.parent))
             continue
-        minutes = json.loads((work / OURS[0] / DONE_FILE).read_bytes())["minutes"]
+        minutes = json.loads((work / ARCHITECTURES[0] / DONE_FILE).read_bytes())["minutes"]
         if name == PEER:
-            write_json(done, _train_peer(peer.absolute(), minutes, data, done.parent))
+            write_json(done, _train_peer(peer.absolute(), minutes, data=data, out=done.parent))
         else:
-            affordable = _epochs_in(minutes, name, data, work)
-            write_json(done, _train_ours(name, affordable, data, done.parent))
+            fitting_epochs = _epochs_within(minutes, name, data=data, work=work)
+            write_json(done, _train_and_export(name, fitting_epochs, data=data, out=done.parent))
 
 
 @main.command()
-@_common
+@_common_options
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 def measure(data: Path, work: Path, peer: Path, rounds: int) -> None:
-    """Time and score all that is trained."""
-    names = [name for name in [*OURS, PEER] if (work / name / DONE_FILE).exists()]
+    """Time and score every trained network."""
+    names = [name for name in [*ARCHITECTURES, PEER] if (work / name / DONE_FILE).exists()]
     write_clip(clip := work / "clip.mp4", data / "DeepCrack" / "test_img", 120)
-    timings = in_turn(
+    timings = run_rounds(
         {
-            name: of_peer(clip, peer, work / name)["peer"]
+            name: peer_workload(clip, peer, work / name)["peer"]
             if name == PEER
-            else partial(ours, clip, str(work / name), "--no-overlay")
+            else partial(time_run, clip, str(work / name), "--no-overlay")
             for name in names
         },
         rounds,
     )
     points = {}
-    for name, turns in timings.items():
-        form = statistics.mode(turn.remark.partition(",")[0] for turn in turns)
+    for name, results in timings.items():
+        variant = statistics.mode(result.note.partition(",")[0] for result in results)
         subject: dict[str, Any] = {"predictions": work / name / "drawn-test"}
         if name != PEER:
-            subject = dict(zip(("engine", "precision"), form.split(), strict=True))
+            subject = dict(zip(("engine", "precision"), variant.split(), strict=True))
             subject |= {"data": data / "DeepCrack", "model": work / name}
         scores = edgecrack.evaluate(**subject, out=work / name / "scores", overwrite=True)
         points[name] = json.loads((work / name / DONE_FILE).read_bytes()) | {
-            "form": form.removesuffix("_openvino_model").replace("_", ", "),
-            "fps": round(statistics.median(turn.fps for turn in turns), 1),
+            "form": variant.removesuffix("_openvino_model").replace("_", ", "),
+            "fps": round(statistics.median(result.fps for result in results), 1),
             "miou": round(scores.miou or 0, 4),
             "cldice": round(scores.cldice or 0, 4),
         }
     write_json(FRONTIER, points)
-    draw(points)
+    _plot(points)
     write_tables()
 
 

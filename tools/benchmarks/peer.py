@@ -1,10 +1,15 @@
-"""The fastest peer that we found: Ultralytics YOLO26n-sem on OpenVINO.
+"""The peer that edgecrack is compared with: Ultralytics YOLO26n-sem on OpenVINO.
 
-Ultralytics is under the AGPL, so it lives in an environment of its own, whose Python runs this:
+Ultralytics is under the AGPL, so it is installed in an environment of its own:
 
     python -m venv peer-env && peer-env/bin/pip install ultralytics openvino nncf
 
-`tools/frontier.py` calls `train`, and `tools/benchmark.py` calls `stream`.
+That environment has no edgecrack, so this file is a plain script that imports none of it. Run it
+with `-I`, or clip.py in this folder would hide a package of the same name:
+
+    peer-env/bin/python -I tools/benchmarks/peer.py --help
+
+`tools.benchmarks.frontier` calls `train`, and `tools.benchmarks.speed` calls `stream`.
 """
 
 import argparse
@@ -25,7 +30,7 @@ BATCHES = (1, 4)
 
 
 def open_yolo(model: Path | str) -> Any:
-    """With nothing downloaded, installed or reported."""
+    """Open a model, with downloads, automatic installs and telemetry turned off."""
     os.environ |= {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_VERBOSE": "false"}
     modules: dict[str, Any] = sys.modules
     modules["openvino_telemetry"] = None
@@ -35,11 +40,11 @@ def open_yolo(model: Path | str) -> Any:
 
 
 def train(folder: Path, minutes: float) -> None:
-    """On `images/` and `masks/`, each with `train/` and `val/`. Then draws `images/test`."""
+    """Train on images/ and masks/, predict images/test, and export each variant to OpenVINO."""
     data = folder / "data.yaml"
     parts = {"train": "images/train", "val": "images/val", "masks_dir": "masks"}
     data.write_text(json.dumps({"path": str(folder), **parts, "names": ["crack"]}), "utf-8")
-    # Its default of one step for 64 images would leave a short run a few hundred steps.
+    # By default it steps once per 64 images, which would give a short run only a few hundred steps.
     steps = {"batch": 4, "nbs": 4, "warmup_epochs": 1}
     open_yolo("yolo26n-sem.yaml").train(
         data=data,
@@ -55,16 +60,16 @@ def train(folder: Path, minutes: float) -> None:
         **steps,
     )
     weights = folder / "run" / "weights" / "best.pt"
-    _draw_test(open_yolo(weights).model.float().eval(), folder)
+    _predict_test_set(open_yolo(weights).model.float().eval(), folder)
     for bits, batch in product(BITS, BATCHES):
-        made = open_yolo(weights).export(
+        exported = open_yolo(weights).export(
             format="openvino", imgsz=INPUT_SIZE, quantize=bits, batch=batch, data=data
         )
-        Path(made).rename(folder / f"{bits}-bit_batch-{batch}_openvino_model")
+        Path(exported).rename(folder / f"{bits}-bit_batch-{batch}_openvino_model")
 
 
-def _draw_test(network: Any, folder: Path) -> None:
-    """In FP32, and like our models at the threshold with the best F1 on the validation images."""
+def _predict_test_set(network: Any, folder: Path) -> None:
+    """Predict in FP32. As for our models, the threshold is the best one on validation images."""
     import cv2
     import numpy as np
     import torch
@@ -82,9 +87,10 @@ def _draw_test(network: Any, folder: Path) -> None:
     val = probabilities("val")
     labels = [cv2.imread(str(folder / "masks" / "val" / f"{stem}.png"), 0) for stem in val]
     truth = np.concatenate([np.array(label).ravel() for label in labels]) > 0
-    chance = np.concatenate([each.ravel() for each in val.values()])
+    predicted = np.concatenate([each.ravel() for each in val.values()])
     threshold = max(
-        THRESHOLDS, key=lambda t: ((chance > t) & truth).sum() / ((chance > t).sum() + truth.sum())
+        THRESHOLDS,
+        key=lambda t: ((predicted > t) & truth).sum() / ((predicted > t).sum() + truth.sum()),
     )
     for stem, each in probabilities("test").items():
         file = folder / "drawn-test" / f"{stem}_pre.png"
@@ -92,7 +98,7 @@ def _draw_test(network: Any, folder: Path) -> None:
 
 
 def stream(model: Path, video: Path) -> None:
-    """Prints a line at the first mask, and then the rate of all the later batches."""
+    """Print an empty line at the first mask, and at the end the FPS after the first batch."""
     batch = int(model.name.split("_")[1].removeprefix("batch-"))
     times_s: list[float] = []
     for _ in open_yolo(model)(video, stream=True, imgsz=INPUT_SIZE, batch=batch, verbose=False):
@@ -103,7 +109,9 @@ def stream(model: Path, video: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     commands = parser.add_subparsers(required=True)
     for function in (train, stream):
         command = commands.add_parser(function.__name__, help=function.__doc__)

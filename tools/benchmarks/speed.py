@@ -1,9 +1,9 @@
-"""edgecrack against the fastest peer, eager PyTorch and a plain loop, on one 1080p H.264 clip.
+"""Time edgecrack against Ultralytics (the peer), eager PyTorch and a plain loop, on a 1080p clip.
 
-    python tools/benchmark.py [--photos DIR] [--rift-t MODEL] [--peer PYTHON DIR]
+    python -m tools.benchmarks.speed [--photos DIR] [--rift-t MODEL] [--peer PYTHON DIR]
 
-In each round, all take their turn. Run it on an idle computer, and quote the ratios: the rates are
-that computer's own.
+Each program runs once in every round. Use an idle computer, and quote the ratios, because the FPS
+figures hold only for that computer.
 """
 
 import statistics
@@ -19,18 +19,18 @@ from edgecrack.engines import EngineConfig
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import track
 from tools.benchmarks.clip import write_clip
-from tools.benchmarks.contestants import (
+from tools.benchmarks.workloads import (
     Timing,
-    apart,
-    decoding,
-    network_alone,
-    ours,
-    peer,
-    plain_loop,
-    tiled,
+    in_subprocess,
+    time_decoding,
+    time_network,
+    time_peer,
+    time_plain_loop,
+    time_run,
+    time_tiling,
 )
 
-Contestants = dict[str, Callable[[], Timing]]
+Workloads = dict[str, Callable[[], Timing]]
 RATIOS = (
     ("fps", "network alone", "eager RIFT-T alone"),
     ("fps", "run --no-overlay", "peer"),
@@ -41,75 +41,90 @@ RATIOS = (
     ("fps", "tiles, 4K", "tiles, 8K"),
     ("first_frame_s", "run", "peer"),
 )
-TILED = {"1080p": Size(1920, 1080), "4K": Size(3840, 2160), "8K": Size(7680, 4320)}
+TILED_SIZES = {"1080p": Size(1920, 1080), "4K": Size(3840, 2160), "8K": Size(7680, 4320)}
 COLUMNS = {"fps": "FPS", "first_frame_s": "s to the first frame", "peak_mb": "MB"}
 
 
-def _of_model(clip: Path, model: str) -> Contestants:
+def _model_workloads(clip: Path, model: str) -> Workloads:
+    int8 = EngineConfig("openvino", "int8")
     return {
-        "run --no-overlay": partial(ours, clip, model, "--no-overlay"),
-        "run": partial(ours, clip, model),
-        "network alone": partial(apart, network_alone, model, EngineConfig("openvino", "int8")),
-        "decoding alone": partial(apart, decoding, clip),
-        **{f"tiles, {name}": partial(apart, tiled, model, size) for name, size in TILED.items()},
+        "run --no-overlay": partial(time_run, clip, model, "--no-overlay"),
+        "run": partial(time_run, clip, model),
+        "network alone": partial(in_subprocess, time_network, model, int8),
+        "decoding alone": partial(in_subprocess, time_decoding, clip),
+        **{
+            f"tiles, {name}": partial(in_subprocess, time_tiling, model, size)
+            for name, size in TILED_SIZES.items()
+        },
     }
 
 
-def _of_rift_t(clip: Path, model: str) -> Contestants:
+def _rift_t_workloads(clip: Path, model: str) -> Workloads:
+    eager = EngineConfig("torch", "fp32")
     return {
-        "RIFT-T, run --no-overlay": partial(ours, clip, model, "--no-overlay"),
-        "RIFT-T, plain loop": partial(apart, plain_loop, clip, model),
-        "eager RIFT-T alone": partial(apart, network_alone, model, EngineConfig("torch", "fp32")),
+        "RIFT-T, run --no-overlay": partial(time_run, clip, model, "--no-overlay"),
+        "RIFT-T, plain loop": partial(in_subprocess, time_plain_loop, clip, model),
+        "eager RIFT-T alone": partial(in_subprocess, time_network, model, eager),
     }
 
 
-def of_peer(clip: Path, python: Path, folder: Path) -> Contestants:
-    """Every form is tried. One trial is noisy, so in each round the best of the leaders counts."""
+def peer_workload(clip: Path, python: Path, folder: Path) -> Workloads:
+    """Try each of the peer's variants. One trial is noisy, so every round repeats the best few."""
     if not (models := sorted(folder.glob("*_openvino_model"))):
-        raise click.ClickException(f"{folder} holds no model. `tools/frontier.py` trains the peer.")
-    trials = {model: peer(clip, python, model) for model in track(models, "Trying the peer")}
-    click.echo("; ".join(f"{each.remark}: {each.fps:.1f} FPS" for each in trials.values()))
+        raise click.ClickException(
+            f"{folder} holds no *_openvino_model folder. "
+            "Train the peer with `python -m tools.benchmarks.frontier train`."
+        )
+    trials = {model: time_peer(clip, python, model) for model in track(models, "Trying the peer")}
+    click.echo("; ".join(f"{each.note}: {each.fps:.1f} FPS" for each in trials.values()))
     fastest = sorted(trials, key=lambda model: trials[model].fps)[-2:]
-    quickest = min(trials, key=lambda model: trials[model].first_frame_s or 0)
+    first_to_start = min(trials, key=lambda model: trials[model].first_frame_s or 0)
 
     def best() -> Timing:
-        turns = [peer(clip, python, model) for model in dict.fromkeys([*fastest, quickest])]
-        first_frame_s = min(turn.first_frame_s or 0 for turn in turns)
-        return replace(max(turns, key=lambda turn: turn.fps), first_frame_s=first_frame_s)
+        results = [
+            time_peer(clip, python, model) for model in dict.fromkeys([*fastest, first_to_start])
+        ]
+        first_frame_s = min(result.first_frame_s or 0 for result in results)
+        return replace(max(results, key=lambda result: result.fps), first_frame_s=first_frame_s)
 
     return {"peer": best}
 
 
-def in_turn(contestants: Contestants, rounds: int) -> dict[str, list[Timing]]:
-    """A first turn, not counted, fills edgecrack's caches. The peer's trials filled its own."""
-    for contestant in contestants.values():
-        if isinstance(contestant, partial) and contestant.func is ours:
-            contestant()
-    timings: dict[str, list[Timing]] = {name: [] for name in contestants}
-    for name in track([*contestants] * rounds, "Timing"):
-        timings[name].append(contestants[name]())
+def run_rounds(workloads: Workloads, rounds: int) -> dict[str, list[Timing]]:
+    """Time each workload once a round, after an untimed run that fills edgecrack's caches.
+
+    The peer's caches were filled when its variants were tried.
+    """
+    for workload in workloads.values():
+        if isinstance(workload, partial) and workload.func is time_run:
+            workload()
+    timings: dict[str, list[Timing]] = {name: [] for name in workloads}
+    for name in track([*workloads] * rounds, "Timing"):
+        timings[name].append(workloads[name]())
     return timings
 
 
-def report(timings: Mapping[str, Sequence[Timing]]) -> list[str]:
-    """A ratio is taken within each round, so that a slow minute weighs on both of its sides."""
+def format_report(timings: Mapping[str, Sequence[Timing]]) -> list[str]:
+    """Ratios are taken within each round, so that a slow minute affects both sides alike."""
     lines = []
-    for name, turns in timings.items():
+    for name, results in timings.items():
         figures = [
-            f"{_spread([getattr(turn, column) for turn in turns])} {unit}"
+            f"{_median_and_range([getattr(each, column) for each in results])} {unit}"
             for column, unit in COLUMNS.items()
-            if getattr(turns[0], column) is not None
+            if getattr(results[0], column) is not None
         ]
-        lines.append(f"{name:26}{'; '.join(filter(None, [*figures, turns[0].remark]))}")
-    for column, above, below in RATIOS:
-        if above in timings and below in timings:
-            pairs = zip(timings[above], timings[below], strict=True)
+        lines.append(f"{name:26}{'; '.join(filter(None, [*figures, results[0].note]))}")
+    for column, numerator, denominator in RATIOS:
+        if numerator in timings and denominator in timings:
+            pairs = zip(timings[numerator], timings[denominator], strict=True)
             ratios = [getattr(a, column) / getattr(b, column) for a, b in pairs]
-            lines.append(f"{COLUMNS[column]}, {above} / {below}: {_spread(ratios)}")
+            lines.append(
+                f"{COLUMNS[column]}, {numerator} / {denominator}: {_median_and_range(ratios)}"
+            )
     return lines
 
 
-def _spread(values: Sequence[float]) -> str:
+def _median_and_range(values: Sequence[float]) -> str:
     return f"{statistics.median(values):.3g} ({min(values):.3g} to {max(values):.3g})"
 
 
@@ -119,15 +134,17 @@ def _spread(values: Sequence[float]) -> str:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Photographs of cracked road to scroll over.  [default: a rendered drive]",
 )
-@click.option("--model", default="bundled", show_default=True, help="Exported, with INT8.")
-@click.option("--rift-t", help="An exported RIFT-T, with its weights.")
+@click.option(
+    "--model", default="bundled", show_default=True, help="A model that has an exported INT8 file."
+)
+@click.option("--rift-t", help="Also time this exported RIFT-T, which needs its weights too.")
 @click.option(
     "--peer",
     "peer_at",
     type=click.Path(exists=True, path_type=Path),
     nargs=2,
     metavar="PYTHON DIR",
-    help="The peer's Python, and the folder of its models.",
+    help="Also time the peer: the Python of its environment, and the folder of its models.",
 )
 @click.option("--frames", type=click.IntRange(8), default=300, show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
@@ -141,9 +158,11 @@ def main(
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_clip(clip := Path(folder, "clip.mp4"), photos, frames)
-        contestants = (of_peer(clip, *peer_at) if peer_at else {}) | _of_model(clip, model)
-        contestants |= _of_rift_t(clip, rift_t) if rift_t else {}
-        click.echo("\n".join(report(in_turn(contestants, rounds))))
+        workloads = (peer_workload(clip, *peer_at) if peer_at else {}) | _model_workloads(
+            clip, model
+        )
+        workloads |= _rift_t_workloads(clip, rift_t) if rift_t else {}
+        click.echo("\n".join(format_report(run_rounds(workloads, rounds))))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""Fine-tuning on 20 of CrackMap's images, against the bundled model and training from scratch.
+"""Compare fine-tuning on 20 CrackMap images with the bundled model and with training from scratch.
 
-    python tools/fine_tuning.py --data DIR --work DIR
+    python -m tools.bundled_model.fine_tuning --data DIR --work DIR
 
-`--data` holds `CrackMap` and `splits/CrackMap.json`. The 20 come from its training list, and four
-of them validate. All three models are scored on its test list.
+`--data` holds `CrackMap` and `splits/CrackMap.json`. The 20 images come from its training list, and
+four of them are held out for validation. All three models are scored on its test list.
 """
 
 import json
@@ -16,28 +16,28 @@ import edgecrack
 from edgecrack.cli.printing import print_table
 from edgecrack_runtime.files import write_json
 
-IMAGES, VALIDATING = 20, 4
+IMAGES, VALIDATION_IMAGES = 20, 4
 METRICS = ("f1", "miou", "cldice", "centreline_f1")
 
 
 def compare(data: Path, work: Path) -> dict[str, dict[str, float]]:
     lists = json.loads((data / "splits" / "CrackMap.json").read_bytes())
-    few = sorted(lists["train"])[:: len(lists["train"]) // IMAGES][:IMAGES]
-    val = few[:: IMAGES // VALIDATING]
+    subset = sorted(lists["train"])[:: len(lists["train"]) // IMAGES][:IMAGES]
+    val = subset[:: IMAGES // VALIDATION_IMAGES]
     work.mkdir(parents=True, exist_ok=True)
     split, images = work / "split.json", data / "CrackMap"
     write_json(
-        split, {"train": [n for n in few if n not in val], "val": val, "test": lists["test"]}
+        split, {"train": [n for n in subset if n not in val], "val": val, "test": lists["test"]}
     )
-    found = {}
-    for name, origin in (("bundled", None), ("from scratch", None), ("fine-tuned", "bundled")):
+    results = {}
+    for name, start_from in (("bundled", None), ("from scratch", None), ("fine-tuned", "bundled")):
         model, started_s = name, time.perf_counter()
         if name != "bundled":
             out = work / name
             model = edgecrack.train(
-                images, start_from=origin, split_file=split, out=out, overwrite=True
+                images, start_from=start_from, split_file=split, out=out, overwrite=True
             ).model
-        found[name] = {"seconds": time.perf_counter() - started_s}
+        results[name] = {"seconds": time.perf_counter() - started_s}
         scores = edgecrack.evaluate(
             images,
             model=model,
@@ -46,8 +46,8 @@ def compare(data: Path, work: Path) -> dict[str, dict[str, float]]:
             out=work / "scores",
             overwrite=True,
         )
-        found[name] |= {metric: getattr(scores, metric) for metric in METRICS}
-    return found
+        results[name] |= {metric: getattr(scores, metric) for metric in METRICS}
+    return results
 
 
 @click.command(help=__doc__)

@@ -1,6 +1,6 @@
-"""A model on rendered scenes: its score, the finest crack that it sees, and where it fails.
+"""Score a model on rendered scenes, and measure the thinnest and faintest crack that it finds.
 
-python tools/bundled_exam.py --picture docs/failures.jpg
+python -m tools.bundled_model.rendered_scores --picture docs/failures.jpg
 """
 
 from collections.abc import Iterable
@@ -16,60 +16,62 @@ from edgecrack.cli.printing import print_table
 from edgecrack.evaluation.metrics import Match, centreline_match
 from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.topology import centreline
-from tools.bundled_model.scenes.canvas import View
-from tools.bundled_model.scenes.chance import Chance
-from tools.bundled_model.scenes.exam import FRAME, question
-from tools.bundled_model.scenes.surfaces import surface
+from tools.bundled_model.scenes.canvas import Rng, View
+from tools.bundled_model.scenes.sampling import TEST_SIZE, render_test_scene
+from tools.bundled_model.scenes.surfaces import render_surface
 
-QUESTIONS = range(120)
+TEST_SCENES = range(120)
 WIDTHS_PX, DARKNESSES = (0.5, 1, 1.5, 2, 3, 5), (0.2, 0.4, 0.7)
-_FINER = 8
+WORST_SCENES = 3
+_UPSCALE = 8
 
 
-def answer(segment: edgecrack.Segmenter, number: int) -> tuple[RgbImage, Mask, Mask, Match]:
-    picture, cracks, unknown = question(number)
-    mask = segment(picture).mask & ~unknown
-    return picture, cracks, mask, centreline_match(centreline(mask), centreline(cracks))
+def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> Match:
+    return sum((_predict(segment, index)[3] for index in indices), Match())
 
 
-def score(segment: edgecrack.Segmenter, numbers: Iterable[int] = QUESTIONS) -> Match:
-    return sum((answer(segment, number)[3] for number in numbers), Match())
+def crack_recall(segment: edgecrack.Segmenter, width_px: float, darkness: float) -> float:
+    """Centreline recall, over one wandering crack on each of twenty pavements."""
+    match = Match()
+    for index in range(20):
+        rng = Rng(7, index)
+        pavement = np.moveaxis(render_surface(rng, View.from_camera(TEST_SIZE)), 0, -1)
+        x = np.linspace(20, TEST_SIZE.width - 20, 80)
+        y = rng.normal(0, 3, len(x)).cumsum()
+        path = np.column_stack([x, TEST_SIZE.height / 2 + y - y.mean()]) * _UPSCALE
+        fine = np.zeros((_UPSCALE * TEST_SIZE.height, _UPSCALE * TEST_SIZE.width), np.uint8)
+        cv2.polylines(fine, [path.astype(np.int32)], False, (255,), round(width_px * _UPSCALE) - 1)
+        coverage = cv2.resize(fine, TEST_SIZE, interpolation=cv2.INTER_AREA) / 255
+        image = (pavement * (1 - darkness * coverage[..., None])).clip(0, 255).astype(np.uint8)
+        match += centreline_match(centreline(segment(image).mask), centreline(coverage > 0.1))
+    return float(match.recall)
 
 
-def share_found(segment: edgecrack.Segmenter, width_px: float, darkness: float) -> float:
-    """Of one wandering crack on each of twenty pavements."""
-    found = Match()
-    for number in range(20):
-        chance = Chance(7, number)
-        pavement = np.moveaxis(surface(chance, View.of(FRAME, 1, np.inf, 0, 0)), 0, -1)
-        x = np.linspace(20, FRAME.width - 20, 80)
-        y = chance.normal(0, 3, len(x)).cumsum()
-        path = np.column_stack([x, FRAME.height / 2 + y - y.mean()]) * _FINER
-        fine = np.zeros((_FINER * FRAME.height, _FINER * FRAME.width), np.uint8)
-        cv2.polylines(fine, [path.astype(np.int32)], False, (255,), round(width_px * _FINER) - 1)
-        cover = cv2.resize(fine, FRAME, interpolation=cv2.INTER_AREA) / 255
-        picture = (pavement * (1 - darkness * cover[..., None])).clip(0, 255).astype(np.uint8)
-        found += centreline_match(centreline(segment(picture).mask), centreline(cover > 0.1))
-    return float(found.recall)
-
-
-def failures(segment: edgecrack.Segmenter, each: int = 3) -> Image.Image:
-    """The scenes with the most missed, then with the most false alarms, above their answers."""
-    answers = [answer(segment, number) for number in QUESTIONS]
+def draw_failures(segment: edgecrack.Segmenter) -> Image.Image:
+    """The scenes with the most misses and the most false positives, each above its prediction."""
+    predictions = [_predict(segment, index) for index in TEST_SCENES]
     rows = []
     for side in ("recall", "precision"):
-        shares = [getattr(match, side) for *_, match in answers]
-        worst = [answers[n] for n in np.argsort([s.part - s.whole for s in shares])[:each]]
-        rows.append(np.hstack([picture for picture, *_ in worst]))
-        rows.append(np.hstack([_marked(*shown[:3]) for shown in worst]))
+        shares = [getattr(match, side) for *_, match in predictions]
+        worst = [
+            predictions[n] for n in np.argsort([s.part - s.whole for s in shares])[:WORST_SCENES]
+        ]
+        rows.append(np.hstack([image for image, *_ in worst]))
+        rows.append(np.hstack([_colour_errors(*shown[:3]) for shown in worst]))
     return Image.fromarray(np.vstack(rows))
 
 
-def _marked(picture: RgbImage, cracks: Mask, mask: Mask) -> RgbImage:
+def _predict(segment: edgecrack.Segmenter, index: int) -> tuple[RgbImage, Mask, Mask, Match]:
+    image, cracks, unknown = render_test_scene(index)
+    mask = segment(image).mask & ~unknown
+    return image, cracks, mask, centreline_match(centreline(mask), centreline(cracks))
+
+
+def _colour_errors(image: RgbImage, cracks: Mask, mask: Mask) -> RgbImage:
     def near(pixels: Mask) -> Mask:
         return np.asarray(cv2.dilate(pixels.view(np.uint8), np.ones((9, 9), np.uint8)), np.bool_)
 
-    marked = picture.copy()
+    marked = image.copy()
     marked[cracks & ~near(mask)] = 0, 120, 255
     marked[mask] = 255, 32, 32
     marked[mask & near(cracks)] = 0, 220, 90
@@ -78,7 +80,11 @@ def _marked(picture: RgbImage, cracks: Mask, mask: Mask) -> RgbImage:
 
 @click.command(help=__doc__)
 @click.option("--model", default="bundled", show_default=True)
-@click.option("--picture", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--picture",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Save the worst scenes to this file.",
+)
 def main(model: str, picture: Path | None) -> None:
     with edgecrack.Segmenter(model, precision="int8") as segment:
         match = score(segment)
@@ -87,12 +93,12 @@ def main(model: str, picture: Path | None) -> None:
             f"recall {float(match.recall):.3f}"
         )
         rows = [
-            [f"{darkness:.0%}", *(f"{share_found(segment, w, darkness):.0%}" for w in WIDTHS_PX)]
+            [f"{darkness:.0%}", *(f"{crack_recall(segment, w, darkness):.0%}" for w in WIDTHS_PX)]
             for darkness in DARKNESSES
         ]
         print_table([["Darker by", *(f"{width} px" for width in WIDTHS_PX)], *rows])
         if picture:
-            failures(segment).save(picture, quality=80)
+            draw_failures(segment).save(picture, quality=80)
 
 
 if __name__ == "__main__":

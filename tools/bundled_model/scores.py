@@ -1,4 +1,4 @@
-"""The bundled model's threshold, from validation images, and its scores, from test images."""
+"""Choose the bundled model's threshold on validation images, and score it on test images."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -21,8 +21,8 @@ from edgecrack_runtime.preprocess import Preprocessing, mask_at_size, to_logit
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
-from tools.bundled_model.scenes.exam import question
-from tools.bundled_model.scenes.sources import read_road, read_wall, road_frames, wall_photographs
+from tools.bundled_model.datasets import list_road_frames, list_wall_images, read_road, read_wall
+from tools.bundled_model.scenes.sampling import render_test_scene
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 BENCHMARKS = {"DeepCrack": "test", "CrackForest": "all", "CrackMap": "all"}
@@ -31,54 +31,60 @@ Labelled = tuple[RgbImage, Mask]
 
 
 def choose_threshold(
-    network: Network, sizing: Preprocessing, walls: Path, data: Path
+    network: Network, preprocessing: Preprocessing, *, walls: Path, data: Path
 ) -> tuple[float, dict[str, Any]]:
-    """The best mean of the sets' centreline F1, and those.
+    """The threshold with the best mean centreline F1, and each validation set's F1 at it.
 
-    The road set has no say: it labels crazing that is too fine to be seen at this size.
+    The road dataset is not used, because it labels crazing that is too fine to see at this size.
     """
     deep_crack = open_dataset(data / "DeepCrack", seed=0, for_training=False)
     sets: dict[str, Iterable[Labelled]] = {
         "DeepCrack": (each.read() for each in (*deep_crack.train, *deep_crack.val)[::2]),
-        "crack-seg": map(read_wall, wall_photographs(walls, "valid")[::2]),
-        "rendered scenes": (question(1000 + number)[:2] for number in range(100)),
+        "crack-seg": map(read_wall, list_wall_images(walls, "valid")[::2]),
+        "rendered scenes": (render_test_scene(1000 + number)[:2] for number in range(100)),
     }
-    found = {name: _sweep(network, sizing, each) for name, each in sets.items()}
+    f1_by_set = {
+        name: _f1_by_threshold(network, preprocessing, each) for name, each in sets.items()
+    }
     best = max(
-        _keeping_a_hairline_whole(network),
-        key=lambda threshold: mean(f1[threshold] for f1 in found.values()),
+        _thresholds_keeping_hairline(network),
+        key=lambda threshold: mean(f1[threshold] for f1 in f1_by_set.values()),
     )
-    return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in found.items()}
+    return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in f1_by_set.items()}
 
 
-def _keeping_a_hairline_whole(network: Network) -> list[float]:
-    """Centreline F1 forgives a gap of some pixels, and the topology does not."""
-    random, size = np.random.default_rng(1), Size(3840, 2176)
+def _thresholds_keeping_hairline(network: Network) -> list[float]:
+    """The thresholds that break a rendered hairline crack into the fewest pieces.
+
+    Centreline F1 tolerates a gap of a few pixels, but the topology counts it as a break.
+    """
+    rng, size = np.random.default_rng(1), Size(3840, 2176)
     x = np.arange(100, size.width - 100, 12)
-    y = np.linspace(200, size.height - 200, len(x)) + random.normal(0, 3, len(x)).cumsum()
+    y = np.linspace(200, size.height - 200, len(x)) + rng.normal(0, 3, len(x)).cumsum()
     line = Image.new("1", size)
     ImageDraw.Draw(line).line(list(zip(x.tolist(), y.tolist(), strict=True)), 1, 2)
     crack = np.asarray(line)
-    grey = np.where(crack, 40, random.normal(130, 6, crack.shape)).astype(np.uint8)
+    grey = np.where(crack, 40, rng.normal(130, 6, crack.shape)).astype(np.uint8)
     logits = predict(network, np.dstack([grey] * 3))[0, 0].cpu().numpy()
 
-    def pieces(threshold: float) -> float:
+    def count_pieces(threshold: float) -> float:
         mask = logits > to_logit(threshold)
-        if mask[crack].mean() < 0.5:  # Missing it is no way to keep it whole.
+        if mask[crack].mean() < 0.5:  # A crack that is mostly missed does not count as whole.
             return np.inf
         return len(np.unique(cv2.connectedComponents(mask.view(np.uint8))[1][mask & crack]))
 
-    counts = {threshold: pieces(threshold) for threshold in THRESHOLDS}
-    click.echo(f"A hairline's pieces, by threshold: {counts}", err=True)
+    counts = {threshold: count_pieces(threshold) for threshold in THRESHOLDS}
+    click.echo(f"Pieces of a hairline crack at each threshold: {counts}", err=True)
     return [threshold for threshold, count in counts.items() if count == min(counts.values())]
 
 
-def _sweep(
-    network: Network, sizing: Preprocessing, images: Iterable[Labelled]
+def _f1_by_threshold(
+    network: Network, preprocessing: Preprocessing, images: Iterable[Labelled]
 ) -> dict[float, float]:
     matches = dict.fromkeys(THRESHOLDS, Match())
     for image, label in images:
-        logits = predict(network, np.rint(sizing.apply(image)).astype(np.uint8))[0, 0].cpu().numpy()
+        resized = np.rint(preprocessing.apply(image)).astype(np.uint8)
+        logits = predict(network, resized)[0, 0].cpu().numpy()
         line = centreline(label)
         for threshold in THRESHOLDS:
             mask = mask_at_size(logits > to_logit(threshold), size_of(image))
@@ -86,8 +92,8 @@ def _sweep(
     return {threshold: match.f1 for threshold, match in matches.items()}
 
 
-def report(model: Path, roads: Path, data: Path, work: Path) -> dict[str, Any]:
-    """Of the INT8 file."""
+def score_test_sets(model: Path, *, roads: Path, data: Path, work: Path) -> dict[str, Any]:
+    """The scores of the model's INT8 file."""
     scores: dict[str, Any] = {}
     for name, split in BENCHMARKS.items():
         out = work / "scores" / name
@@ -100,39 +106,39 @@ def report(model: Path, roads: Path, data: Path, work: Path) -> dict[str, Any]:
             if key.startswith("centreline") or key in ("images", "miou", "cldice")
         }
     with edgecrack.Segmenter(model, precision="int8") as segment:
-        scores["CracksAndPotholes"] = _in_the_lane(segment, roads)
+        scores["CracksAndPotholes"] = _score_lanes(segment, roads)
         for name in ("dashcam", "handheld"):
-            drawn = list(_flagged(segment, data / "video" / f"{name}.mp4"))
+            fractions = list(_crack_fractions(segment, data / "video" / f"{name}.mp4"))
             scores[name] = {
-                "frames": len(drawn),
-                "flagged": mean(drawn),
-                "frames_with_cracks": sum(map(bool, drawn)),
+                "frames": len(fractions),
+                "flagged": mean(fractions),
+                "frames_with_cracks": sum(map(bool, fractions)),
             }
     return scores
 
 
-def _in_the_lane(segment: edgecrack.Segmenter, roads: Path) -> dict[str, float]:
-    match, false_alarms, sound = Match(), Share(), 0
-    frames = road_frames(roads, "test")
+def _score_lanes(segment: edgecrack.Segmenter, roads: Path) -> dict[str, float]:
+    match, false_positives, crack_free = Match(), Share(), 0
+    frames = list_road_frames(roads, "test")
     for frame in track(frames, "CracksAndPotholes"):
         image, cracks, lane, _ = read_road(frame)
         mask = segment(image).mask & lane
         if cracks.any():
             match += centreline_match(centreline(mask), centreline(cracks))
         else:
-            false_alarms += Share(int(mask.sum()), int(lane.sum()))
-            sound += 1
+            false_positives += Share(int(mask.sum()), int(lane.sum()))
+            crack_free += 1
     return {
-        "images": len(frames) - sound,
+        "images": len(frames) - crack_free,
         "centreline_f1": round(match.f1, 4),
         "centreline_precision": round(float(match.precision), 4),
         "centreline_recall": round(float(match.recall), 4),
-        "crack_free_images": sound,
-        "crack_free_flagged": float(false_alarms),
+        "crack_free_images": crack_free,
+        "crack_free_flagged": float(false_positives),
     }
 
 
-def _flagged(segment: edgecrack.Segmenter, video: Path) -> Iterator[float]:
+def _crack_fractions(segment: edgecrack.Segmenter, video: Path) -> Iterator[float]:
     with VideoSource(video) as source:
         for frame in source:
             yield float(segment(frame.image).mask.mean())

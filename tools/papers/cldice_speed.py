@@ -1,8 +1,8 @@
-"""Our clDice loss against the literal Algorithm 1: forward and backward, at k = 30.
+"""Time edgecrack's clDice loss against the paper's Algorithm 1, forward and backward, at k = 30.
 
-    python tools/benchmark_cldice.py --data DIR
+    python -m tools.papers.cldice_speed --data DIR
 
-The two run in turn, on a batch of the set's masks at 256×256. Quote the ratio.
+The two alternate on one batch of the dataset's masks, at 256×256. Quote the ratio, not the times.
 """
 
 import statistics
@@ -24,7 +24,15 @@ from edgecrack.training.losses import Loss
 from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing
 
-# The clDice paper's Algorithm 1, line for line: what our loss is tested and timed against.
+ITERATIONS = TrainingSettings.cldice_iterations
+
+
+def cldice_loss(p: Tensor, g: Tensor, iterations: int, epsilon: float = 1e-6) -> Tensor:
+    """The paper's Algorithm 1, line for line. The tests also compare edgecrack's loss with it."""
+    s_p, s_g = soft_skeleton(p, iterations), soft_skeleton(g, iterations)
+    t_p = (s_p * g).sum() / (s_p.sum() + epsilon)
+    t_g = (s_g * p).sum() / (s_g.sum() + epsilon)
+    return 1 - 2 * t_p * t_g / (t_p + t_g + epsilon)
 
 
 def soft_erode(image: Tensor) -> Tensor:
@@ -46,17 +54,7 @@ def soft_skeleton(image: Tensor, iterations: int) -> Tensor:
     return skeleton
 
 
-def cldice_loss(p: Tensor, g: Tensor, iterations: int, epsilon: float = 1e-6) -> Tensor:
-    s_p, s_g = soft_skeleton(p, iterations), soft_skeleton(g, iterations)
-    t_p = (s_p * g).sum() / (s_p.sum() + epsilon)
-    t_g = (s_g * p).sum() / (s_g.sum() + epsilon)
-    return 1 - 2 * t_p * t_g / (t_p + t_g + epsilon)
-
-
-ITERATIONS = TrainingSettings.cldice_iterations
-
-
-def seconds(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, target: Tensor) -> float:
+def time_loss(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, target: Tensor) -> float:
     started_s = time.perf_counter()
     loss(logits.clone().requires_grad_().sigmoid(), target).backward()
     return time.perf_counter() - started_s
@@ -74,7 +72,7 @@ def main(data: Path, batch_size: int, rounds: int) -> None:
     torch.manual_seed(0)
     logits = 10 * functional.avg_pool2d(target, 5, 1, 2) - 4 + torch.randn_like(target)
     losses = partial(cldice_loss, iterations=ITERATIONS), Loss(TrainingSettings()).cldice
-    times = [[seconds(loss, logits, target) for loss in losses] for _ in range(rounds + 1)][1:]
+    times = [[time_loss(loss, logits, target) for loss in losses] for _ in range(rounds + 1)][1:]
     literal_s, ours_s = map(statistics.median, zip(*times, strict=True))
     ratios = sorted(literal / ours for literal, ours in times)
     click.echo(

@@ -1,10 +1,11 @@
-"""Repeat the papers' experiments and our own, and write their tables.
+"""Run the experiments of the papers and of edgecrack's own recipe, and write their tables.
 
-    python tools/experiments.py run STUDY --data DIR --work DIR [--only TEXT]...
-    python tools/experiments.py tables
+    python -m tools.papers.experiments run STUDY --data DIR --work DIR
 
-`--data` holds the sets by name and, in `splits/NAME.json`, their lists. Each finished run leaves a
-record in `tools/records`, and is passed over from then on; an unfinished one is resumed.
+    python -m tools.papers.experiments tables
+
+`--data` has a folder for each dataset, and its lists in `splits/NAME.json`. Each finished run
+leaves a record in `tools/papers/records`, and is skipped from then on. An unfinished run resumes.
 """
 
 import json
@@ -24,18 +25,22 @@ from edgecrack.io.folders import CHECKPOINT_FILE, PLAN_FILE
 from edgecrack.training.recipe import read_recipe
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import CARD_FILE, open_model
-from tools.papers.studies import DEPLOYED, FOLDS, RIFT_SETS, STUDIES, Run
+from tools.papers.studies import DEPLOYED, FOLDS, RIFT_DATASETS, STUDIES, Run
 from tools.papers.tables import RECORDS, write_tables
 
 folder = click.Path(file_okay=False, path_type=Path, resolve_path=True)
 
 
-def fold_of(names: list[str], fold: int) -> dict[str, list[str]]:
-    """70% to train, 20% to validate, 10% to test. No image is tested in two folds."""
+def make_fold(names: list[str], fold: int) -> dict[str, list[str]]:
+    """Split into 70% training, 20% validation and 10% test. No two folds share a test image."""
     shuffled = np.random.default_rng(0).permutation(sorted(names))
-    turned = np.roll(shuffled, -(fold * len(names) // FOLDS)).tolist()
+    rotated = np.roll(shuffled, -(fold * len(names) // FOLDS)).tolist()
     test_end, val_end = round(0.1 * len(names)), round(0.3 * len(names))
-    return {"train": turned[val_end:], "val": turned[test_end:val_end], "test": turned[:test_end]}
+    return {
+        "train": rotated[val_end:],
+        "val": rotated[test_end:val_end],
+        "test": rotated[:test_end],
+    }
 
 
 def _split_file(data: Path, dataset: str, fold: int | None) -> Path | None:
@@ -43,7 +48,7 @@ def _split_file(data: Path, dataset: str, fold: int | None) -> Path | None:
         return next((data / "splits").glob(f"{dataset}.json"), None)
     parts = split_names(open_dataset(data / dataset, seed=0))
     file = Path(f"{dataset}_fold-{fold}.json")
-    write_json(file, fold_of([name for part in parts.values() for name in part], fold))
+    write_json(file, make_fold([name for part in parts.values() for name in part], fold))
     return file
 
 
@@ -64,7 +69,7 @@ def _train(run: Run, settings: dict[str, Any], data: Path) -> Path:
     return model
 
 
-def _results(run: Run, model: Path, data: Path) -> dict[str, Any]:
+def _evaluate(run: Run, model: Path, data: Path) -> dict[str, Any]:
     def score(name: str, dataset: str, engine: str = "torch", precision: str = "fp32") -> Any:
         result = edgecrack.evaluate(
             data / dataset,
@@ -81,7 +86,7 @@ def _results(run: Run, model: Path, data: Path) -> dict[str, Any]:
     scores = {"test": score("test", run.dataset)}
     parity = {}
     if run.deployed:
-        others = [name for name in RIFT_SETS if name != run.dataset and (data / name).is_dir()]
+        others = [name for name in RIFT_DATASETS if name != run.dataset and (data / name).is_dir()]
         scores |= {name: score(name, name) for name in others}
         files = edgecrack.export(model, int8=True).files
         parity = {precision: file.parity.passed for precision, file in files.items()}
@@ -89,11 +94,11 @@ def _results(run: Run, model: Path, data: Path) -> dict[str, Any]:
             try:
                 scores[name] = score(name, run.dataset, engine, precision)
             except edgecrack.EdgecrackError as error:
-                click.echo(f"{name} is not scored. {error}", err=True)
+                click.echo(f"{name} could not be scored. {error}", err=True)
     return {"parity": parity, "scores": scores}
 
 
-def _check_budget(done: Path, training: dict[str, Any], settings: dict[str, Any]) -> None:
+def _check_settings(done: Path, training: dict[str, Any], settings: dict[str, Any]) -> None:
     for name, value in settings.items():
         if training[name] != value:
             raise click.ClickException(
@@ -110,35 +115,43 @@ def main() -> None:
 @main.command("run")
 @click.argument("study", type=click.Choice(list(STUDIES)))
 @click.option("--data", type=folder, required=True)
-@click.option("--work", type=folder, required=True, help="For the models.")
-@click.option("--only", multiple=True, help="Take the runs whose names hold all of these.")
-@click.option("--epochs", type=click.IntRange(1), help="A smaller budget than the paper's.")
+@click.option("--work", type=folder, required=True, help="Where the trained models go.")
+@click.option(
+    "--only",
+    multiple=True,
+    help="Select the runs whose names contain this text. If repeated, all must match.",
+)
+@click.option(
+    "--epochs", type=click.IntRange(1), help="Train for this many epochs instead of the study's."
+)
 def run_study(
     study: str, data: Path, work: Path, only: tuple[str, ...], epochs: int | None
 ) -> None:
-    """Train and score what has no record yet."""
+    """Train and score the runs of STUDY that have no record yet."""
     runs = [run for row in STUDIES[study].rows.values() for run in row]
     wanted = [run for run in runs if all(text in run.name for text in only)]
     if not wanted:
-        raise click.ClickException(f"No run has such a name. They are like {runs[0].name}.")
+        raise click.ClickException(
+            f"No run of {study} matches --only. Their names look like {runs[0].name}."
+        )
     work.mkdir(parents=True, exist_ok=True)
     RECORDS.mkdir(exist_ok=True)
     os.chdir(work)
     for run in wanted:
         settings = run.settings | ({"epochs": epochs} if epochs else {})
-        budget = (read_recipe(run.paper) if run.paper else {}) | settings
+        expected = (read_recipe(run.paper) if run.paper else {}) | settings
         if (record := RECORDS / f"{run.name}.json").exists():
-            _check_budget(record, json.loads(record.read_bytes())["training"], budget)
-            click.echo(f"{run.name} has its record.", err=True)
+            _check_settings(record, json.loads(record.read_bytes())["training"], expected)
+            click.echo(f"{run.name} is skipped, because it already has a record.", err=True)
             continue
         if not (data / run.dataset).is_dir():
-            click.echo(f"{run.name} is passed over: {data} has no {run.dataset}.", err=True)
+            click.echo(f"{run.name} is skipped: {data} has no {run.dataset}.", err=True)
             continue
         try:
             model = _train(run, settings, data)
             training = open_model(model).card.training
-            _check_budget(work / model, training, budget)
-            results = _results(run, model, data)
+            _check_settings(work / model, training, expected)
+            results = _evaluate(run, model, data)
         except edgecrack.EdgecrackError as error:
             raise click.ClickException(f"{run.name}: {error}") from error
         write_json(record, {"training": training, "torch": torch.__version__, **results})
@@ -146,7 +159,7 @@ def run_study(
 
 @main.command()
 def tables() -> None:
-    """Bring the tables in the docs up to date with the records."""
+    """Update the tables in the docs from the records."""
     write_tables()
 
 

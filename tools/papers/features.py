@@ -1,6 +1,6 @@
 """Draw what each stage of an encoder responds to, as in Figure 4 of RIFT's paper.
 
-    python tools/features.py --model runs/001 --model runs/002 --out features.png a.jpg b.jpg
+    python -m tools.papers.features --model runs/001 --model runs/002 --out features.png a.jpg
 
 There is a row for each image and model: the image, the four stages, and the prediction.
 """
@@ -28,7 +28,7 @@ COLUMNS = ["Image", *(f"Stage {stage + 1}" for stage in range(STAGES)), "Predict
 
 
 def stages_and_logits(network: Network, batch: Floats) -> tuple[list[Floats], Floats]:
-    """The encoder's features at strides 4 to 32, each C×h×w."""
+    """The encoder's features at strides 4 to 32, each C×h×w, and the network's logits."""
     levels: list[torch.Tensor] = []
     encoder = network.body.get_submodule("encoder")
     hook = encoder.register_forward_hook(lambda _, __, output: levels.extend(output[-STAGES:]))
@@ -37,16 +37,16 @@ def stages_and_logits(network: Network, batch: Floats) -> tuple[list[Floats], Fl
     return [level[0].numpy() for level in levels], logits[0, 0].numpy()
 
 
-def response(features: Floats, size: Size) -> Floats:
-    """From 0 to 1: how far each place's features lie from those of the typical place."""
-    # A channel's constant offset says nothing about the image, and may dwarf what does.
+def response_map(features: Floats, size: Size) -> Floats:
+    """The distance of each position's features from the median features, scaled from 0 to 1."""
+    # Subtract each channel's constant offset, which may be far larger than its response.
     distance = np.linalg.norm(features - np.median(features, axis=(1, 2), keepdims=True), axis=0)
     least, most = np.percentile(distance, [1, 99.5])
     scaled = np.clip((distance - least) / max(most - least, 1e-12), 0, 1)
     return enlarge(scaled.astype(np.float32), size)
 
 
-def draw(models: Sequence[str], images: Sequence[Path]) -> Figure:
+def draw_stages(models: Sequence[str], images: Sequence[Path]) -> Figure:
     stored = [find_model(model) for model in models]
     networks = [load_network(model.origin()) for model in stored]
     frames = [read_image(image) for image in images]
@@ -63,7 +63,7 @@ def draw(models: Sequence[str], images: Sequence[Path]) -> Figure:
             row[0].imshow(frame, extent=extent)
             row[0].set_ylabel(card.architecture.name)
             for axes, features in zip(row[1:-1], stages, strict=True):
-                axes.imshow(response(features, size), "inferno", vmin=0, vmax=1, extent=extent)
+                axes.imshow(response_map(features, size), "inferno", vmin=0, vmax=1, extent=extent)
             mask = logits_to_mask(logits, size, card.threshold)
             row[-1].imshow(mask, "gray", vmin=0, vmax=1, extent=extent)
     for axes in grid.flat:
@@ -75,12 +75,18 @@ def draw(models: Sequence[str], images: Sequence[Path]) -> Figure:
 
 @click.command(help=__doc__)
 @click.argument("images", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--model", "models", multiple=True, default=["bundled"], help="May be repeated.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    default=["bundled"],
+    help="Repeat it to compare several models.",
+)
 @click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default="features.png")
 def main(images: tuple[Path, ...], models: tuple[str, ...], out: Path) -> None:
     content = io.BytesIO()
     try:
-        draw(models, images).savefig(content, format="png", dpi=100)
+        draw_stages(models, images).savefig(content, format="png", dpi=100)
         out.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(out, content.getvalue())
     except (EdgecrackError, OSError) as error:

@@ -1,4 +1,9 @@
-"""What the bundled model trains on: rendered cracks and look-alikes, on real or rendered road.
+"""The scenes that the bundled model trains on: cracks and hard negatives, on real or rendered road.
 
-The rule: a sealed crack is a crack, and a straight joint is not.
+A sealed crack is labelled as a crack, and a straight joint is not. A scene is made in this order:
+
+1. `compose` picks a kind of scene. It starts from `surfaces` or `photographs`, and adds
+   `distractors`, `cracks` and `surroundings`, with the drawing tools in `canvas`.
+2. `camera` adds blur, noise and compression.
+3. `sampling` collects the results into training batches and a test set.
 """

@@ -1,186 +1,193 @@
-"""One scene, before a camera has taken it."""
+"""The kinds of scene, and what is drawn in each. The tables at the end give their probabilities."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-from tools.bundled_model.scenes import markings, roadside
-from tools.bundled_model.scenes.blemishes import BLEMISHES
-from tools.bundled_model.scenes.canvas import Canvas, Is, View
-from tools.bundled_model.scenes.chance import Array, Chance
-from tools.bundled_model.scenes.cracking import add_cracks
-from tools.bundled_model.scenes.landscape import add_landscape
-from tools.bundled_model.scenes.photographs import Photographs, transplant
-from tools.bundled_model.scenes.shadows import add_shadow
-from tools.bundled_model.scenes.surfaces import surface, texture
+from tools.bundled_model.scenes import distractors, surroundings
+from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View
+from tools.bundled_model.scenes.cracks import add_cracks
+from tools.bundled_model.scenes.photographs import Library, paste_cracks
+from tools.bundled_model.scenes.surfaces import render_surface, render_texture
 
 Option = TypeVar("Option")
 
 
-@dataclass(frozen=True)
-class Library:
-    roads: Photographs
-    walls: Photographs
-
-
-def scene(chance: Chance, size: Size, library: Library | None = None) -> tuple[Array, Array]:
-    """An RGB picture, and what each pixel `Is`. Without a library, all of it is rendered."""
-    if library and chance.odds(REAL_SHARE):
-        canvas = _one_of(chance, FROM_PHOTOGRAPHS)(chance, size, library)
+def compose_scene(rng: Rng, size: Size, library: Library | None = None) -> tuple[Array, Array]:
+    """An RGB image and each pixel's `Label`. Without a library, the scene is wholly rendered."""
+    if library and rng.bernoulli(PHOTO_PROBABILITY):
+        canvas = _weighted_choice(rng, PHOTO_SCENES)(rng, size, library)
     else:
-        canvas = _one_of(chance, RENDERED)(chance, size)
-    return canvas.picture(), canvas.label
+        canvas = _weighted_choice(rng, RENDERED_SCENES)(rng, size)
+    return canvas.to_rgb(), canvas.label
 
 
-def _one_of(chance: Chance, shares: Mapping[Option, float]) -> Option:
-    return list(shares)[chance.choice(len(shares), p=list(shares.values()))]
-
-
-def to_the_horizon(chance: Chance, size: Size) -> Canvas:
-    """As a dashcam sees a motorway, where everything is small."""
-    horizon_px, horizon_row = size.height * chance.uniform((0.1, 0.1), (0.4, 0.6))
-    view = View.of(
-        size, horizon_px / chance.uniform(300, 700), horizon_px, chance.normal(0, 0.4), 0
+def motorway_scene(rng: Rng, size: Size) -> Canvas:
+    """A dashcam's view to the horizon, in which everything is small."""
+    horizon_px, horizon_row = size.height * rng.uniform((0.1, 0.1), (0.4, 0.6))
+    view = View.from_camera(
+        size,
+        squash=horizon_px / rng.uniform(300, 700),
+        horizon_px=horizon_px,
+        yaw=rng.normal(0, 0.4),
     )
     lowered = np.array([[1, 0, 0], [0, 1, horizon_row + horizon_px - size.height / 2], [0, 0, 1]])
-    canvas = _bare(chance, View(size, lowered @ view.to_image))
-    for _ in chance.count(0, 3):
-        markings.lane_lines(canvas, chance)
-    _weather(canvas, chance, clutter=0.6, cracked=0.35)
-    for _ in chance.count(0, 2):
-        roadside.add_verge(canvas, chance)
-    add_landscape(canvas, chance, horizon_row)
-    if chance.odds(0.15):
-        roadside.add_near_vehicle(canvas, chance)
+    canvas = _bare_pavement(rng, View(size, lowered @ view.to_image))
+    for _ in rng.repeats(0, 3):
+        distractors.lane_lines(canvas, rng)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.6, cracked=0.35)
+    for _ in rng.repeats(0, 2):
+        surroundings.add_verge(canvas, rng)
+    surroundings.add_landscape(canvas, rng, horizon_row)
+    if rng.bernoulli(0.15):
+        surroundings.add_near_vehicle(canvas, rng)
     return canvas
 
 
-def _enlarged(chance: Chance, size: Size) -> Canvas:
-    """A close-up, soft as a digital zoom leaves it."""
-    zoom = chance.scale(1.5, 3.5)
-    small = _from_above(chance, Size(round(size.width / zoom), round(size.height / zoom)))
+def _close_up(rng: Rng, size: Size) -> Canvas:
+    """A close-up with the softness of a digital zoom."""
+    zoom = rng.log_uniform(1.5, 3.5)
+    small = _downward_view(rng, Size(round(size.width / zoom), round(size.height / zoom)))
     label = cv2.resize(small.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    picture = cv2.resize(small.picture(), size, interpolation=cv2.INTER_CUBIC)
-    return Canvas.of(picture, cv2.medianBlur(label, 5), _overhead(chance, size))
+    image = cv2.resize(small.to_rgb(), size, interpolation=cv2.INTER_CUBIC)
+    return Canvas.from_image(image, cv2.medianBlur(label, 5), _overhead_view(rng, size))
 
 
-def _on_a_wall(chance: Chance, size: Size, library: Library) -> Canvas:
-    aim = _one_of(chance, {Is.CRACK: 0.5, Is.LOOK_ALIKE: 0.15, None: 0.35})
-    canvas = library.walls.canvas(chance, size, aim)
-    if chance.odds(0.35):  # A real crack, in asphalt.
-        grain = texture(chance, canvas.view) - 1
-        canvas.planes *= (1 + chance.uniform(0.3, 0.9) * grain) * chance.uniform(0.5, 1)
-    _blemish(canvas, chance, 0.35)
-    _weather(canvas, chance, clutter=0.4, cracked=0.15)
+def _wall_photo(rng: Rng, size: Size, library: Library) -> Canvas:
+    around = _weighted_choice(rng, {Label.CRACK: 0.5, Label.HARD_NEGATIVE: 0.15, None: 0.35})
+    canvas = library.walls.random_crop(rng, size, around)
+    if rng.bernoulli(0.35):  # Give the wall the texture of asphalt.
+        grain = render_texture(rng, canvas.view) - 1
+        canvas.planes *= (1 + rng.uniform(0.3, 0.9) * grain) * rng.uniform(0.5, 1)
+    _add_blemishes(canvas, rng, 0.35)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.4, cracked=0.15)
     return canvas
 
 
-def _on_a_road(chance: Chance, size: Size, library: Library) -> Canvas:
-    canvas = library.roads.canvas(chance, size)
-    _blemish(canvas, chance, 0.35)
-    _weather(canvas, chance, clutter=0.5, cracked=0.6)
+def _road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
+    canvas = library.roads.random_crop(rng, size)
+    _add_blemishes(canvas, rng, 0.35)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.5, cracked=0.6)
     return canvas
 
 
-def _a_road_as_it_is(chance: Chance, size: Size, library: Library) -> Canvas:
-    aim = _one_of(chance, {Is.CRACK: 0.55, Is.LOOK_ALIKE: 0.25, None: 0.2})
-    return library.roads.canvas(chance, size, aim)
+def _unaltered_road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
+    around = _weighted_choice(rng, {Label.CRACK: 0.55, Label.HARD_NEGATIVE: 0.25, None: 0.2})
+    return library.roads.random_crop(rng, size, around)
 
 
-def _transplanted(chance: Chance, size: Size, library: Library) -> Canvas:
-    """Every close-up of a real crack is of a wall. A model must not learn that."""
-    real = chance.odds(0.35)
-    canvas = library.roads.canvas(chance, size) if real else _bare(chance, _overhead(chance, size))
-    _blemish(canvas, chance, 0.25)
-    _weather(canvas, chance, clutter=0.5, cracked=0)
-    transplant(library.walls.canvas(chance, size, Is.CRACK), canvas, chance)
+def _pasted_crack(rng: Rng, size: Size, library: Library) -> Canvas:
+    """All real close-ups of cracks are of walls, so some are pasted onto road as well."""
+    if rng.bernoulli(0.35):
+        canvas = library.roads.random_crop(rng, size)
+    else:
+        canvas = _bare_pavement(rng, _overhead_view(rng, size))
+    _add_blemishes(canvas, rng, 0.25)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.5, cracked=0)
+    paste_cracks(library.walls.random_crop(rng, size, Label.CRACK), canvas, rng)
     return canvas
 
 
-def _blemished(chance: Chance, size: Size) -> Canvas:
-    canvas = _bare(chance, _overhead(chance, size))
-    _blemish(canvas, chance, 1)
-    _weather(canvas, chance, clutter=0.4, cracked=0.75)
+def _blemished_road(rng: Rng, size: Size) -> Canvas:
+    canvas = _bare_pavement(rng, _overhead_view(rng, size))
+    _add_blemishes(canvas, rng, 1)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.4, cracked=0.75)
     return canvas
 
 
-def _from_above(chance: Chance, size: Size) -> Canvas:
+def _downward_view(rng: Rng, size: Size) -> Canvas:
     squash, horizon_px = (
         (1, np.inf)
-        if chance.odds(0.6)
-        else (chance.uniform(0.5, 1), max(size) * chance.scale(1.5, 6))
+        if rng.bernoulli(0.6)
+        else (rng.uniform(0.5, 1), max(size) * rng.log_uniform(1.5, 6))
     )
-    canvas = _bare(chance, View.of(size, squash, horizon_px, chance.uniform(0, 6.3), 0))
-    _weather(canvas, chance, clutter=1, cracked=0.82)
-    if chance.odds(0.05):
-        roadside.add_verge(canvas, chance)
-    if chance.odds(0.06):
-        roadside.add_jumble(canvas, chance)
+    view = View.from_camera(size, squash=squash, horizon_px=horizon_px, yaw=rng.uniform(0, 6.3))
+    canvas = _bare_pavement(rng, view)
+    _add_cracks_and_distractors(canvas, rng, clutter=1, cracked=0.82)
+    if rng.bernoulli(0.05):
+        surroundings.add_verge(canvas, rng)
+    if rng.bernoulli(0.06):
+        surroundings.add_clutter(canvas, rng)
     return canvas
 
 
-def _down_the_road(chance: Chance, size: Size) -> Canvas:
-    horizon_px, yaw = size.height * chance.scale(0.1, 1), chance.normal(0, 0.2)
-    squash = min(0.7, horizon_px / chance.uniform(300, 700))
-    canvas = _bare(chance, View.of(size, squash, horizon_px, yaw, chance.normal(0, 0.05)))
-    for _ in chance.count(0, 2):
-        markings.lane_lines(canvas, chance)
-    _weather(canvas, chance, clutter=1, cracked=0.55)
-    for _ in chance.count(0, 2):
-        roadside.add_verge(canvas, chance)
-    roadside.add_distance(canvas, chance)
-    for add, odds in (
-        (roadside.add_near_vehicle, 0.35),
-        (roadside.add_jumble, 0.1),
-        (roadside.add_bonnet, 0.1),
+def _forward_view(rng: Rng, size: Size) -> Canvas:
+    horizon_px, yaw = size.height * rng.log_uniform(0.1, 1), rng.normal(0, 0.2)
+    squash = min(0.7, horizon_px / rng.uniform(300, 700))
+    roll = rng.normal(0, 0.05)
+    view = View.from_camera(size, squash=squash, horizon_px=horizon_px, yaw=yaw, roll=roll)
+    canvas = _bare_pavement(rng, view)
+    for _ in rng.repeats(0, 2):
+        distractors.lane_lines(canvas, rng)
+    _add_cracks_and_distractors(canvas, rng, clutter=1, cracked=0.55)
+    for _ in rng.repeats(0, 2):
+        surroundings.add_verge(canvas, rng)
+    surroundings.add_background(canvas, rng)
+    for add, probability in (
+        (surroundings.add_near_vehicle, 0.35),
+        (surroundings.add_clutter, 0.1),
+        (surroundings.add_bonnet, 0.1),
     ):
-        if chance.odds(odds):
-            add(canvas, chance)
+        if rng.bernoulli(probability):
+            add(canvas, rng)
     return canvas
 
 
-def _overhead(chance: Chance, size: Size) -> View:
-    return View.of(size, 1, np.inf, chance.uniform(0, 6.3), 0)
+def _weighted_choice(rng: Rng, weights: Mapping[Option, float]) -> Option:
+    return list(weights)[rng.choice(len(weights), p=list(weights.values()))]
 
 
-def _bare(chance: Chance, view: View) -> Canvas:
-    return Canvas(surface(chance, view), np.full(view.size[::-1], Is.PAVEMENT, np.uint8), view)
+def _overhead_view(rng: Rng, size: Size) -> View:
+    return View.from_camera(size, yaw=rng.uniform(0, 6.3))
 
 
-def _blemish(canvas: Canvas, chance: Chance, amount: float) -> None:
-    for add, odds in BLEMISHES.items():
-        if chance.odds(amount * odds):
-            add(canvas, chance)
+def _bare_pavement(rng: Rng, view: View) -> Canvas:
+    return Canvas(
+        render_surface(rng, view), np.full(view.size[::-1], Label.PAVEMENT, np.uint8), view
+    )
 
 
-def _weather(canvas: Canvas, chance: Chance, clutter: float, cracked: float) -> None:
-    # Paint or a patch would hide a photograph's own cracks, and leave their label.
-    if (canvas.label == Is.CRACK).any():
-        if chance.odds(0.2):
-            markings.pits(canvas, chance)
+def _add_blemishes(canvas: Canvas, rng: Rng, amount: float) -> None:
+    for add, probability in distractors.BLEMISHES.items():
+        if rng.bernoulli(amount * probability):
+            add(canvas, rng)
+
+
+def _add_cracks_and_distractors(
+    canvas: Canvas, rng: Rng, *, clutter: float, cracked: float
+) -> None:
+    """`clutter` scales the distractors' probabilities. `cracked` is the probability of cracks."""
+    # Paint or a patch would hide a photograph's own cracks, which would still be labelled.
+    if (canvas.label == Label.CRACK).any():
+        if rng.bernoulli(0.2):
+            distractors.pits(canvas, rng)
     else:
-        for add, odds in markings.UNDER_CRACKS.items():
-            if chance.odds(clutter * odds):
-                add(canvas, chance)
-    if chance.odds(cracked):
-        add_cracks(canvas, chance)
-        if chance.odds(0.12):
-            add_cracks(canvas, chance)
-    for add, odds in (*markings.OVER_CRACKS.items(), (add_shadow, 0.25)):
-        if chance.odds(clutter * odds):
-            add(canvas, chance)
+        for add, probability in distractors.UNDER_CRACKS.items():
+            if rng.bernoulli(clutter * probability):
+                add(canvas, rng)
+    if rng.bernoulli(cracked):
+        add_cracks(canvas, rng)
+        if rng.bernoulli(0.12):
+            add_cracks(canvas, rng)
+    for add, probability in (*distractors.OVER_CRACKS.items(), (surroundings.add_shadow, 0.25)):
+        if rng.bernoulli(clutter * probability):
+            add(canvas, rng)
 
 
-REAL_SHARE = 0.55
-FROM_PHOTOGRAPHS = {_on_a_wall: 0.29, _on_a_road: 0.26, _a_road_as_it_is: 0.27, _transplanted: 0.18}
-RENDERED = {
-    _from_above: 0.38,
-    _blemished: 0.18,
-    _enlarged: 0.12,
-    _down_the_road: 0.17,
-    to_the_horizon: 0.15,
+PHOTO_PROBABILITY = 0.55
+PHOTO_SCENES = {
+    _wall_photo: 0.29,
+    _road_photo: 0.26,
+    _unaltered_road_photo: 0.27,
+    _pasted_crack: 0.18,
+}
+RENDERED_SCENES = {
+    _downward_view: 0.38,
+    _blemished_road: 0.18,
+    _close_up: 0.12,
+    _forward_view: 0.17,
+    motorway_scene: 0.15,
 }

@@ -1,81 +1,100 @@
-"""The public photographs, seen anew, and their cracks moved to other pavement."""
+"""Real photographs as the start of a scene: random crops, and cracks pasted onto other pavement."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-from tools.bundled_model.scenes.canvas import Canvas, Is, View
-from tools.bundled_model.scenes.chance import Array, Chance, blur, ramp
+from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur, ramp
 
 HORIZON_ROW = -120
-"""Of a road frame, where its lane's edges meet."""
+"""The row at which the lane's edges meet in the road dataset's frames."""
 
 
-class Photographs:
-    """N×H×W×4 on disk, RGB and the label, so that processes share one copy in memory."""
+class PhotoStack:
+    """An N×H×W×4 file of RGB and labels, memory-mapped so that processes share one copy."""
 
-    def __init__(self, file: Path, in_perspective: bool) -> None:
-        self._all: Array = np.load(file, mmap_mode="r")
+    def __init__(self, file: Path, *, in_perspective: bool) -> None:
+        self._stack: Array = np.load(file, mmap_mode="r")
         self._in_perspective = in_perspective
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self._stack)
 
-    def canvas(self, chance: Chance, size: Size, aim: Is | None = None) -> Canvas:
-        photograph, middle = self._place(chance, aim)
-        upright = self._in_perspective and chance.odds(0.7)
-        zoom = chance.scale(0.5, 2.3) if self._in_perspective else chance.scale(0.45, 3)
-        roll = chance.normal(0, 0.08) if upright else chance.uniform(0, 2 * np.pi)
+    def random_crop(self, rng: Rng, size: Size, around: Label | None = None) -> Canvas:
+        """A randomly scaled, rotated and mirrored crop, if possible near a pixel of `around`."""
+        photograph, middle = self._pick_centre(rng, around)
+        upright = self._in_perspective and rng.bernoulli(0.7)
+        zoom = rng.log_uniform(0.5, 2.3) if self._in_perspective else rng.log_uniform(0.45, 3)
+        roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
-        tall = chance.scale(0.8, 2) if self._in_perspective else chance.scale(0.8, 1.25)
-        linear = np.array([[cos, sin], [-sin / tall, cos / tall]]) * (chance.choice([-1, 1]), 1)
+        tall = rng.log_uniform(0.8, 2) if self._in_perspective else rng.log_uniform(0.8, 1.25)
+        linear = np.array([[cos, sin], [-sin / tall, cos / tall]]) * (rng.choice([-1, 1]), 1)
         to_source = np.column_stack([linear, middle - linear @ (np.array(size) / 2)])
 
         def warp(flags: int) -> Array:
             flags |= cv2.WARP_INVERSE_MAP
             return cv2.warpAffine(photograph, to_source, size, None, flags, cv2.BORDER_REFLECT_101)
 
-        view = View.of(size, 1, np.inf, chance.uniform(0, 6.3), 0)
+        view = View.from_camera(size, yaw=rng.uniform(0, 6.3))
         if upright:
             depth_px = max(middle[1], 150) - HORIZON_ROW
             horizon_px = max(zoom * tall * depth_px, 0.8 * size.height)
-            view = View.of(size, min(1, tall * depth_px / 1100), horizon_px, 0, roll)
-        label = _redrawn(warp(cv2.INTER_NEAREST)[..., 3].copy(), zoom)
-        return Canvas.of(warp(cv2.INTER_LINEAR), label, view)
+            view = View.from_camera(
+                size, squash=min(1, tall * depth_px / 1100), horizon_px=horizon_px, roll=roll
+            )
+        label = _smooth_label(warp(cv2.INTER_NEAREST)[..., 3].copy(), zoom)
+        return Canvas.from_image(warp(cv2.INTER_LINEAR), label, view)
 
-    def _place(self, chance: Chance, aim: Is | None) -> tuple[Array, Array]:
-        """A photograph and a point of it, which is near `aim` if one of a few tried has that."""
-        for index in chance.integers(len(self), size=4):
-            photograph = self._all[index]
-            rows, columns = np.nonzero(photograph[::6, ::6, 3] == aim) if aim else ((), ())
+    def _pick_centre(self, rng: Rng, around: Label | None) -> tuple[Array, Array]:
+        """A photograph and a point in it. Up to four are searched for a pixel of `around`."""
+        for index in rng.integers(len(self), size=4):
+            photograph = self._stack[index]
+            rows, columns = np.nonzero(photograph[::6, ::6, 3] == around) if around else ((), ())
             if len(rows):
-                at = chance.integers(len(rows))
-                return photograph, 6 * np.array([columns[at], rows[at]]) + chance.normal(0, 40, 2)
-        return photograph, chance.uniform(0.15, 0.85, 2) * photograph.shape[1::-1]
+                at = rng.integers(len(rows))
+                return photograph, 6 * np.array([columns[at], rows[at]]) + rng.normal(0, 40, 2)
+        return photograph, rng.uniform(0.15, 0.85, 2) * photograph.shape[1::-1]
 
 
-def transplant(donor: Canvas, canvas: Canvas, chance: Chance) -> None:
-    """The donor's cracks, as a share of the light around them, onto the canvas's pavement."""
-    crack = (donor.label == Is.CRACK).view(np.uint8)
+@dataclass(frozen=True)
+class Library:
+    """The labelled photographs that scenes may start from."""
+
+    roads: PhotoStack
+    walls: PhotoStack
+
+
+def open_library(folder: Path) -> Library:
+    """Open what `datasets.build_library` wrote."""
+    return Library(
+        PhotoStack(folder / "roads.npy", in_perspective=True),
+        PhotoStack(folder / "walls.npy", in_perspective=False),
+    )
+
+
+def paste_cracks(source: Canvas, canvas: Canvas, rng: Rng) -> None:
+    """Darken the canvas's pavement as much as the source's cracks darken their surroundings."""
+    crack = (source.label == Label.CRACK).view(np.uint8)
     near = cv2.dilate(crack, np.ones((7, 7), np.uint8)).astype(np.float32)
-    grey, away = donor.planes[1], 1 - near
-    usual = float(np.median(grey[::8, ::8]))
-    around = (blur(grey * away, 9) + 0.02 * usual) / (blur(away, 9) + 0.02) + 1
-    room = blur((canvas.label == Is.PAVEMENT).astype(np.float32), 1)
-    light = (grey / around).clip(0.02, 1.3) ** chance.scale(0.7, 1.6)
-    canvas.darken((1 - light) * room * ramp(blur(near, 1.5), 0.3, 0.9))
-    canvas.label[(near > 0) & (room > 0.1) & (donor.label >= Is.UNKNOWN)] = Is.UNKNOWN
-    canvas.label[(crack > 0) & (room > 0.7)] = Is.CRACK
+    grey, away = source.planes[1], 1 - near
+    median = float(np.median(grey[::8, ::8]))
+    background = (blur(grey * away, 9) + 0.02 * median) / (blur(away, 9) + 0.02) + 1
+    paved = blur((canvas.label == Label.PAVEMENT).astype(np.float32), 1)
+    light = (grey / background).clip(0.02, 1.3) ** rng.log_uniform(0.7, 1.6)
+    canvas.darken((1 - light) * paved * ramp(blur(near, 1.5), 0.3, 0.9))
+    canvas.label[(near > 0) & (paved > 0.1) & (source.label >= Label.UNKNOWN)] = Label.UNKNOWN
+    canvas.label[(crack > 0) & (paved > 0.7)] = Label.CRACK
 
 
-def _redrawn(label: Array, zoom: float) -> Array:
-    """Enlarged, its cracks are not left in steps, and shrunk, no thinner than a model can draw."""
-    label[label == Is.LOOK_ALIKE] = Is.SOMETHING_ELSE
-    crack = label == Is.CRACK
+def _smooth_label(label: Array, zoom: float) -> Array:
+    """Remove the steps from enlarged cracks, and keep shrunken ones wide enough to predict."""
+    label[label == Label.HARD_NEGATIVE] = Label.OTHER
+    crack = label == Label.CRACK
     share = blur(crack.astype(np.float32), max(0.9, 0.5 * zoom))
-    label[crack] = Is.UNKNOWN
-    label[share > np.interp(zoom, (0.5, 1.1), (0.24, 0.5))] = Is.CRACK
+    label[crack] = Label.UNKNOWN
+    label[share > np.interp(zoom, (0.5, 1.1), (0.24, 0.5))] = Label.CRACK
     return label

@@ -1,4 +1,4 @@
-"""What the benchmarks time. Each runs in a fresh process, with every core."""
+"""The programs that the benchmarks time. Each runs in a fresh process, with all cores."""
 
 import json
 import statistics
@@ -29,20 +29,21 @@ from tools.benchmarks.clip import FRAME
 
 SIZE = 672
 SQUARE = Size(512, 512)
-NETWORK_S = 2
+MIN_TIMED_S = 2
 
 
 @dataclass(frozen=True)
 class Timing:
     fps: float
-    """Without starting up."""
+    """Excludes start-up."""
     first_frame_s: float | None = None
-    """From the start of the process."""
+    """Counted from the start of the process."""
     peak_mb: float | None = None
-    remark: str = ""
+    note: str = ""
 
 
-def ours(clip: Path, model: str, *flags: str) -> Timing:
+def time_run(clip: Path, model: str, *flags: str) -> Timing:
+    """Time `edgecrack run`. Its first frame is done when frames.csv has a row."""
     command = [sys.executable, "-m", "edgecrack", "run", "--video", str(clip), "--model", model]
     command += ["--size", str(SIZE), "--no-reference", "--json", *flags]
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as messages:
@@ -58,17 +59,14 @@ def ours(clip: Path, model: str, *flags: str) -> Timing:
             messages.seek(0)
             raise click.ClickException(messages.read().decode())
     summary = json.loads(printed)
-    remark = "{engine} {precision}, {topology[crack_fraction]:.1%} crack".format(**summary)
-    return Timing(summary["fps"], first_frame_s, summary["peak_rss_mb"], remark)
+    note = "{engine} {precision}, {topology[crack_fraction]:.1%} crack".format(**summary)
+    return Timing(summary["fps"], first_frame_s, summary["peak_rss_mb"], note)
 
 
-def _has_a_row(table: Path) -> bool:
-    return table.exists() and table.read_bytes().count(b"\n") > 1
-
-
-def peer(clip: Path, python: Path, model: Path) -> Timing:
+def time_peer(clip: Path, python: Path, model: Path) -> Timing:
+    """Time peer.py, which `python` runs in the peer's own environment."""
     script, started_s = Path(__file__).with_name("peer.py"), time.perf_counter()
-    # Isolated, or this folder's `clip` would hide a package of the same name.
+    # -I keeps this folder off sys.path, where clip.py would hide a package of the same name.
     with subprocess.Popen(
         [python, "-I", script, "stream", model, clip], stdout=subprocess.PIPE
     ) as process:
@@ -77,17 +75,20 @@ def peer(clip: Path, python: Path, model: Path) -> Timing:
         first_frame_s = time.perf_counter() - started_s
         printed = process.stdout.read()
     if process.returncode:
-        raise click.ClickException(f"The peer failed with {model}.")
-    return Timing(json.loads(printed)["fps"], first_frame_s, remark=model.name)
+        raise click.ClickException(
+            f"The peer failed to run {model}. Its own error is printed above."
+        )
+    return Timing(json.loads(printed)["fps"], first_frame_s, note=model.name)
 
 
-def apart(function: Callable[..., Timing], *arguments: Any) -> Timing:
+def in_subprocess(function: Callable[..., Timing], *arguments: Any) -> Timing:
+    """Call one of the functions below in a fresh process."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 
 
-def plain_loop(clip: Path, model_name: str) -> Timing:
-    """What a user would write: OpenCV capture, eager PyTorch and a full-frame skeleton."""
+def time_plain_loop(clip: Path, model_name: str) -> Timing:
+    """Time a naive script: OpenCV capture, eager PyTorch and a full-frame skeleton."""
     import torch
     from skimage.morphology import skeletonize
 
@@ -97,7 +98,7 @@ def plain_loop(clip: Path, model_name: str) -> Timing:
     network = load_network(model)
     size = model.card.preprocessing.at_size(SIZE).input_size(FRAME)
     capture = cv2.VideoCapture(str(clip))
-    shares = []
+    fractions = []
     with torch.inference_mode():
         network(torch.zeros(1, 3, size.height, size.width))
         started_s = time.perf_counter()
@@ -106,13 +107,13 @@ def plain_loop(clip: Path, model_name: str) -> Timing:
             logits = network(torch.from_numpy(image).permute(2, 0, 1)[None].float())
             mask = cv2.resize(logits.sigmoid()[0, 0].numpy(), FRAME) > model.card.threshold
             skeletonize(mask)
-            shares.append(np.count_nonzero(mask) / mask.size)
-    fps = len(shares) / (time.perf_counter() - started_s)
-    return Timing(fps, remark=f"{statistics.mean(shares):.1%} crack")
+            fractions.append(np.count_nonzero(mask) / mask.size)
+    fps = len(fractions) / (time.perf_counter() - started_s)
+    return Timing(fps, note=f"{statistics.mean(fractions):.1%} crack")
 
 
-def decoding(clip: Path) -> Timing:
-    """The limit of any run: the decoder's own planes, not even turned into RGB."""
+def time_decoding(clip: Path) -> Timing:
+    """Time decoding without even the conversion to RGB, which no run can exceed."""
     with av.open(str(clip)) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", cores()
@@ -121,29 +122,33 @@ def decoding(clip: Path) -> Timing:
     return Timing(frames / (time.perf_counter() - started_s))
 
 
-def tiled(model_name: str, frame: Size) -> Timing:
-    """From a frame to its mask and topology. One road is repeated, so the cracks per pixel stay."""
+def time_tiling(model_name: str, frame: Size) -> Timing:
+    """Time a frame's mask and topology. One road is repeated, so crack density is constant."""
     road, view, times_s = render_road(0, FRAME)[0], View(tile_side=SIZE), [0.0]
     image = np.tile(road, (frame.height // FRAME.height, frame.width // FRAME.width, 1))
     with open_engine(find_model(model_name), EngineConfig("openvino", "int8"), size=SIZE) as engine:
         engine.prepare(view.submitted_size(frame))
-        while sum(times_s) < NETWORK_S:
+        while sum(times_s) < MIN_TIMED_S:
             started_s = time.perf_counter()
             (mask,) = predict_masks(view.through(engine), [image])
             view.measure(mask, frame)
             times_s.append(time.perf_counter() - started_s)
     frame_s = statistics.median(times_s[1:])
-    return Timing(1 / frame_s, remark=f"{1e9 * frame_s / image[..., 0].size:.1f} ms a megapixel")
+    return Timing(1 / frame_s, note=f"{1e9 * frame_s / image[..., 0].size:.1f} ms per megapixel")
 
 
-def network_alone(model_name: str, choice: EngineConfig) -> Timing:
-    """From one 512×512 input to its logits, one at a time."""
+def time_network(model_name: str, config: EngineConfig) -> Timing:
+    """Time the network alone, on one 512×512 input at a time."""
     image, times_s = render_road(0, SQUARE)[0].astype(np.float32), [0.0]
-    with open_engine(find_model(model_name), choice, size=SQUARE.width, streaming=False) as engine:
+    with open_engine(find_model(model_name), config, size=SQUARE.width, streaming=False) as engine:
         assert isinstance(engine, PooledEngine)
         engine.prepare(SQUARE)
-        while sum(times_s) < NETWORK_S:
+        while sum(times_s) < MIN_TIMED_S:
             started_s = time.perf_counter()
             engine.logits(image)
             times_s.append(time.perf_counter() - started_s)
-    return Timing(1 / statistics.median(times_s[1:]), remark=str(choice))
+    return Timing(1 / statistics.median(times_s[1:]), note=str(config))
+
+
+def _has_a_row(table: Path) -> bool:
+    return table.exists() and table.read_bytes().count(b"\n") > 1

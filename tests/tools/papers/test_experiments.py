@@ -13,7 +13,7 @@ from edgecrack.training.settings import TrainingSettings
 def test_the_tables_in_the_docs_are_those_of_the_records(tool):
     tables = tool("papers.tables")
     page = "".join(each.read_text(encoding="utf-8") for each in tables.PAGES)
-    assert tables.filled(page) == page
+    assert tables.fill_tables(page) == page
     assert all(f"<!-- {name} -->" in page for name in tables.all_tables())
 
 
@@ -34,12 +34,12 @@ def test_every_planned_run_has_a_name_of_its_own_and_valid_settings(tool):
 
 def test_each_published_figure_has_its_row(tool):
     for study in tool("papers.studies").STUDIES.values():
-        assert study.papers_figures.keys() <= study.rows.keys()
+        assert study.published.keys() <= study.rows.keys()
 
 
 def test_folds_are_70_20_10_and_share_no_test_image(tool):
     names = [f"{number}.jpg" for number in range(118)]
-    folds = [tool("papers.experiments").fold_of(names, fold) for fold in range(5)]
+    folds = [tool("papers.experiments").make_fold(names, fold) for fold in range(5)]
     for fold in folds:
         assert [len(fold[part]) for part in ("train", "val", "test")] == [83, 23, 12]
         assert {name for part in fold.values() for name in part} == set(names)

@@ -19,7 +19,7 @@ def crack():
 
 
 def test_a_trained_encoder_responds_on_the_crack(crack):
-    panels = features.draw(["bundled"], [Path("road.png")]).axes
+    panels = features.draw_stages(["bundled"], [Path("road.png")]).axes
     for axes in panels[2:4]:
         response = np.asarray(axes.images[0].get_array())
         assert response[crack].mean() > 1.5 * response[~crack].mean()

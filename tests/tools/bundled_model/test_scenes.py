@@ -1,0 +1,196 @@
+"""The bundled model's training data: the public datasets, their labels and the scenes."""
+
+from functools import partial
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from edgecrack_runtime.arrays import Size
+from tools.bundled_model import datasets, labels, training
+from tools.bundled_model.scenes import camera, distractors, photographs, sampling, surroundings
+from tools.bundled_model.scenes.canvas import Canvas, Label, Rng, View
+
+UNKNOWN, CRACK, HARD_NEGATIVE = 2, 3, 4
+DOWN = np.array([0, 1], np.int32)
+WAVE = np.array([[x, 300 + 25 * np.sin(x / 20)] for x in range(100, 500)], np.int32)
+
+
+def pavement(height=640, width=640):
+    return np.random.default_rng(0).normal(140, 3, (height, width, 1)).astype(np.uint8).repeat(3, 2)
+
+
+def drawn(path, thickness, shape=(640, 640)):
+    return cv2.polylines(np.zeros(shape, np.uint8), [path], False, 1, thickness) > 0
+
+
+@pytest.fixture
+def public_sets(tmp_path):
+    """A frame of each of three road sections and two copies of a wall, laid out as published."""
+    image, crack = pavement(), drawn(WAVE, 2)
+    image[crack] = 50
+    for section in ("386RS289112", "080BDF0090", "020BDF0070"):
+        frame = tmp_path / "roads" / f"1_RS_386_{section}_1"
+        frame.mkdir(parents=True)
+        cv2.imwrite(str(frame / f"{frame.name}_RAW.jpg"), image)
+        for kind, mask in (("CRACK", crack), ("LANE", crack | True), ("POTHOLE", crack & False)):
+            cv2.imwrite(str(frame / f"{frame.name}_{kind}.png"), 255 * mask.astype(np.uint8))
+    outline = np.concatenate([WAVE - 9 * DOWN, WAVE[::-1] + 9 * DOWN]) / 640
+    for kind in ("images", "labels"):
+        (tmp_path / "walls/train" / kind).mkdir(parents=True)
+    for copy in ("wall.rf.a", "wall.rf.b"):
+        cv2.imwrite(str(tmp_path / f"walls/train/images/{copy}.jpg"), image)
+        (tmp_path / f"walls/train/labels/{copy}.txt").write_text(
+            " ".join(map(str, [0, *outline.flat]))
+        )
+    return tmp_path / "roads", tmp_path / "walls", tmp_path / "work"
+
+
+def test_no_held_out_section_and_no_copy_is_trained_on(public_sets):
+    datasets.build_library(*public_sets)
+    library = photographs.open_library(public_sets[2])
+    assert (len(library.roads), len(library.walls)) == (1, 1)
+    assert [frame.name for frame in datasets.list_road_frames(public_sets[0], "train")] == [
+        "1_RS_386_386RS289112_1"
+    ]
+
+
+def test_a_teacher_that_sees_nothing_leaves_no_crack_in_the_library(public_sets):
+    datasets.build_library(*public_sets, lambda image, _: np.zeros(image.shape[:2]))
+    for name in ("roads", "walls"):
+        (label,) = np.load(public_sets[2] / f"{name}.npy")[..., 3]
+        assert (label[WAVE[:, 1], WAVE[:, 0]] == UNKNOWN).all()
+
+
+@pytest.mark.slow
+def test_workers_render_batches_after_the_library_has_been_built(public_sets, monkeypatch):
+    datasets.build_library(*public_sets)
+    monkeypatch.setattr(training, "cores", lambda: 8)
+    monkeypatch.setattr(training, "DataLoader", partial(training.DataLoader, timeout=120))
+    ((images, _),) = training.load_batches(public_sets[2], 0, range(1), device=torch.device("cpu"))
+    assert images.shape == (64, 320, 320, 3)
+
+
+def test_a_batch_depends_only_on_its_seed_and_index(public_sets, monkeypatch):
+    work = public_sets[2]
+    datasets.build_library(*public_sets)
+    monkeypatch.setattr(sampling, "SCENES_PER_BATCH", 8)
+    monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
+    first, other, again = (sampling.render_batch(work, 0, number) for number in (5, 6, 5))
+    assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
+    images, counts = first
+    assert (images.shape, counts.shape) == ((16, 320, 320, 3), (16, 160, 160))
+    assert set(np.unique(counts[counts > 0])) == {1, 2, 3, 4}
+
+
+def test_a_wide_polygon_is_narrowed_to_its_crack():
+    image, crack, polygon = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
+    image[crack] = 50
+    label = labels.clean_wall_label(image, polygon)
+    assert (label[crack] == CRACK).mean() > 0.9
+    assert (label == CRACK).sum() < 1.5 * crack.sum()
+    assert (label[polygon] >= UNKNOWN).all() and not label[:200].any()
+
+
+def test_dashes_are_joined_and_a_crack_outside_the_lane_is_unknown():
+    image, crack, outside = pavement(), drawn(WAVE, 2), drawn(WAVE + 250 * DOWN, 2)
+    image[crack | outside] = 50
+    dashes, lane = crack & (np.arange(640) % 16 < 11), np.zeros_like(crack)
+    lane[:450] = True
+    label = labels.clean_road_label(image, dashes, lane=lane, potholes=crack & False)
+    assert (label[drawn(WAVE, 1) & ~dashes] == CRACK).mean() > 0.9
+    assert (label[outside] == UNKNOWN).all()
+
+
+def test_a_teacher_joins_dashes_and_is_overruled_only_in_an_uncracked_lane():
+    crack, unlabelled, outside = (drawn(WAVE + rows * DOWN, 3) for rows in (0, -200, 250))
+    probability = 0.9 * (crack | unlabelled | outside)
+    dashes, lane, none = crack & (np.arange(640) % 40 < 15), crack & False, crack & False
+    lane[:450] = True
+    cracked, uncracked = (
+        labels.pseudo_label_road(probability, each, lane=lane, potholes=none)
+        for each in (dashes, none)
+    )
+    assert ((cracked == CRACK) == crack).all() and (cracked[unlabelled | outside] == UNKNOWN).all()
+    assert (uncracked[crack | unlabelled] == HARD_NEGATIVE).all() and (
+        uncracked[outside] == UNKNOWN
+    ).all()
+
+
+def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
+    image, crack, missed = pavement(), drawn(WAVE, 3), drawn(WAVE + 200 * DOWN, 3)
+    minor, speck = drawn(WAVE - 200 * DOWN, 3), drawn(WAVE[:8] - 100 * DOWN, 3)
+    image[crack | missed] = 50
+    polygons = drawn(WAVE, 21) | drawn(WAVE + 200 * DOWN, 21)
+    probability = 0.9 * (crack | minor | speck)
+    label = labels.pseudo_label_wall(probability, image, polygons)
+    assert ((label == CRACK) == crack).all() and (label[missed | minor] == UNKNOWN).all()
+    assert (label[speck] == HARD_NEGATIVE).all()
+
+
+def test_a_pasted_crack_darkens_only_the_pavement():
+    crack = drawn(WAVE, 5)
+    view = View.from_camera(Size(640, 640))
+    wall = np.where(crack[..., None], 40, pavement() + 70)
+    source = Canvas.from_image(wall, CRACK * crack.astype(np.uint8), view)
+    road = Canvas.from_image(pavement(), np.zeros((640, 640), np.uint8), view)
+    road.label[:, 300:] = Label.OTHER
+    photographs.paste_cracks(source, road, Rng(0))
+    for found in (road.planes[1] < 100, road.label == CRACK):
+        assert (found[:, :295] == crack[:, :295]).all() and not found[:, 305:].any()
+
+
+def test_a_labelled_crack_is_darker_than_the_pavement_beside_it():
+    cracked = 0
+    for number in range(30):
+        image, crack, unknown = sampling.render_test_scene(number)
+        if crack.sum() > 200:
+            beside = (cv2.dilate(crack.view(np.uint8), np.ones((9, 9))) > 0) & ~crack & ~unknown
+            assert image[crack].mean() < image[beside].mean()
+            cracked += 1
+    assert 15 < cracked < 30
+
+
+def test_a_crack_that_cannot_be_seen_is_unknown():
+    label = CRACK * drawn(WAVE, 3).astype(np.uint8)
+    image = pavement()
+    image[:, :300][label[:, :300] > 0] = 30
+    _, relabelled = camera.simulate_camera(image, label, Rng(1))
+    assert (relabelled[:, :280] == label[:, :280]).all() and not (
+        relabelled[:, 340:] == CRACK
+    ).any()
+
+
+def test_a_landscape_hides_the_cracks_behind_it():
+    view = View.from_camera(Size(256, 256))
+    for seed in range(8):
+        each = Canvas.from_image(pavement(256, 256), np.full((256, 256), CRACK, np.uint8), view)
+        surroundings.add_landscape(each, Rng(seed), 80)
+        assert each.label[:80].max() < UNKNOWN and (each.label[-40:] == CRACK).all()
+
+
+def test_no_distractor_or_shadow_is_labelled_as_crack():
+    view = View.from_camera(Size(256, 256))
+    others = (
+        *distractors.BLEMISHES,
+        surroundings.add_shadow,
+    )
+    for add in (*distractors.UNDER_CRACKS, *distractors.OVER_CRACKS, *others):
+        each = Canvas.from_image(pavement(256, 256), np.zeros((256, 256), np.uint8), view)
+        for seed in range(4):
+            add(each, Rng(seed))
+        assert np.abs(each.planes - 140).max() > 25 and each.label.max() < UNKNOWN, add.__name__
+
+
+def test_an_overlay_hides_the_label_of_a_crack_that_it_covers():
+    crack = drawn(WAVE, 5)
+    view, covered = View.from_camera(Size(640, 640)), 0
+    for seed in range(4):
+        image = np.where(crack[..., None], 0, pavement())
+        canvas = Canvas.from_image(image, CRACK * crack.astype(np.uint8), view)
+        distractors.overlay_edge(canvas, Rng(seed))
+        hidden = crack & (canvas.to_rgb().mean(axis=2) > 130)
+        assert not (canvas.label[hidden] == CRACK).any()
+        covered += hidden.sum()
+    assert covered > 100

@@ -1,0 +1,132 @@
+"""Training labels made from the public datasets' imprecise ones.
+
+The first round of training uses labels that are cleaned by rules. The second uses pseudo-labels,
+which are model-labelled: a pixel is a crack where the public label and the teacher, the first
+round's network, agree. In both, uncertain pixels are `Label.UNKNOWN` and left out of the loss.
+"""
+
+import cv2
+import numpy as np
+
+from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack_runtime.topology import centreline
+from tools.bundled_model.scenes.canvas import Array, Label, blur
+
+SURE, LIKELY, POSSIBLE = 0.85, 0.5, 0.2
+"""Thresholds on the teacher's probability of crack."""
+
+
+def clean_wall_label(image: RgbImage, polygons: Mask) -> Array:
+    """A polygon is often wider than its crack, so only the dark pixels inside it become crack.
+
+    Minor cracks often have no polygon, so long dark lines elsewhere become unknown.
+    """
+    depth = _darkness(image, 31)
+    near = _dilate(polygons, 2)
+    deepest = cv2.dilate(depth * near, np.ones((9, 9), np.uint8))
+    dark = near & (depth > 0.55 * deepest) & (depth > 0.08)
+    smoothed = cv2.medianBlur(polygons.view(np.uint8), 3) > 0
+    middle = blur(centreline(smoothed).astype(np.float32), 0.9) > 0.22
+    crack = dark | (middle & _dilate(dark, 1)) | (middle & ~_dilate(dark, 4))
+    fine = _darkness(image, 7)
+    lines = _keep_longer(fine > max(0.05, 3.5 * float(np.median(fine))), 36)
+    label = np.where(_dilate(near | lines, 2), Label.UNKNOWN, Label.PAVEMENT).astype(np.uint8)
+    label[_keep_longer(crack, 5)] = Label.CRACK
+    # The dataset's images were rotated, which left black corners.
+    corners = _keep_longer(image.max(axis=2) < 45, 60) & ~_dilate(polygons, 6)
+    label[_dilate(corners, 2) & ~near] = Label.OTHER
+    return label
+
+
+def clean_road_label(image: RgbImage, dashes: Mask, *, lane: Mask, potholes: Mask) -> Array:
+    """A whole dark line becomes crack if the public label's dashes lie along it.
+
+    The dashes end at the lane's edge, and many mark crazing that cannot be seen. So other dashes
+    become unknown, as do other dark lines that are near dashes or outside the lane.
+    """
+    depth = _darkness(image, 9)
+    median = float(np.median(depth[lane])) if lane.any() else 0.0
+    lines = _keep_longer(depth > max(0.06, 2.6 * median), 22)
+    red, green, blue = cv2.split(blur(image, 1).astype(np.int16))
+    far = np.arange(len(lane))[:, None] < 0.2 * len(lane)
+    grass = _dilate((green > red + 3) & (green > blue + 14), 3)
+    road = np.median(image[lane], axis=0) if lane.any() else np.full(3, 255)
+    paint = _dilate(red > road[0] + 45, 4)
+    uncertain = _dilate(dashes, 45) | ~(lane | far | grass | paint)
+
+    label = np.where(lane & ~uncertain, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
+    label[_dilate(lines & uncertain, 1) | (dashes & (depth > 1.5 * median))] = Label.UNKNOWN
+    dark = (depth > max(0.04, 1.6 * median)) & (depth > blur(depth, 3) + 0.008)
+    ridges = _dilate(dashes, 2) & dark
+    joined = _keep_longer(_dilate(_keep_longer(ridges, 9), 1), 26)
+    # Ravelled asphalt is labelled too. Its pits are hardly darker than what lies between them.
+    distinct = _local_mean(depth, ridges & joined) > 2.5 * _local_mean(depth, ~joined)
+    crack = blur(centreline(_keep_longer(joined & distinct, 24)).astype(np.float32), 1.1) > 0.17
+    # A line needs background beside it, or the loss would not penalise predicting a blob.
+    label[_dilate(crack, 6) & ~ridges & ~lines] = Label.OTHER
+    label[crack] = Label.CRACK
+    label[_dilate(potholes, 4) & ~_dilate(dashes, 6)] = Label.OTHER
+    return label
+
+
+def pseudo_label_road(probability: Array, dashes: Mask, *, lane: Mask, potholes: Mask) -> Array:
+    """The teacher's `probability` of crack joins the dashes.
+
+    What it predicts in a lane without any labelled crack is a hard negative. Its other predictions
+    away from the dashes are unknown: they are mostly fainter cracks, or cracks outside the lane.
+    Dashes that it does not find are unknown too, except right beside a crack that it does find.
+    There they are merely too wide, and become background.
+    """
+    possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
+    crack = _keep_longer(_keep_touching(probability > LIKELY, _dilate(dashes, 3)) & cracked, 16)
+    label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
+    false_positives = possible & lane & ~dashes.any()
+    label[_dilate(possible & ~false_positives, 1) | dashes] = Label.UNKNOWN
+    label[_dilate(crack, 4) & ~possible] = Label.OTHER
+    label[false_positives | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
+    label[crack] = Label.CRACK
+    return label
+
+
+def pseudo_label_wall(probability: Array, image: RgbImage, polygons: Mask) -> Array:
+    """The teacher's `probability` narrows the polygons, and finds minor cracks that have none."""
+    possible, near = probability > POSSIBLE, _dilate(polygons, 4)
+    agreed = _keep_touching(probability > LIKELY, near) & (near | (probability > SURE))
+    crack = _keep_longer(agreed, 16)
+    cleaned = clean_wall_label(image, polygons)
+    label = np.where(cleaned == Label.OTHER, cleaned, Label.PAVEMENT).astype(np.uint8)
+    uncertain = _dilate(possible, 1) | (polygons & ~_dilate(crack, 4)) | (cleaned == Label.CRACK)
+    label[uncertain] = Label.UNKNOWN
+    plausible = _keep_touching(possible, near | _keep_longer(possible, 40))
+    label[possible & ~plausible] = Label.HARD_NEGATIVE
+    label[crack] = Label.CRACK
+    return label
+
+
+def _keep_touching(mask: Mask, other: Mask) -> Mask:
+    """The connected components of `mask` that overlap `other`."""
+    components = np.asarray(cv2.connectedComponents(mask.view(np.uint8))[1], np.intp)
+    touching = np.bincount(components[other], minlength=components.max() + 1) > 0
+    return np.asarray(mask & touching[components])
+
+
+def _darkness(image: RgbImage, widest_px: int) -> Array:
+    """How dark features narrower than `widest_px` are, as a fraction of their surroundings."""
+    grey = blur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY).astype(np.float32), 0.9)
+    closed = cv2.morphologyEx(grey, cv2.MORPH_CLOSE, np.ones((widest_px,) * 2, np.uint8))
+    return np.asarray(1 - (grey + 5) / (closed + 5))
+
+
+def _local_mean(values: Array, where: Mask) -> Array:
+    return np.asarray(blur(values * where, 10) / (blur(where.astype(np.float32), 10) + 1e-4))
+
+
+def _dilate(mask: Array, by_px: int) -> Array:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * by_px + 1,) * 2, np.uint8)) > 0
+
+
+def _keep_longer(mask: Array, length_px: int) -> Array:
+    """The connected components whose bounding box has a diagonal over `length_px`."""
+    _, components, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    kept = np.hypot(boxes[:, 2], boxes[:, 3]) > length_px
+    return np.asarray(kept[np.asarray(components, np.intp)] & mask)

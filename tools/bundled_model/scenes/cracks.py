@@ -1,0 +1,176 @@
+"""Rendered cracks, from a hairline to 70 pixels wide: open, silted, damp or sealed."""
+
+import cv2
+import numpy as np
+
+from edgecrack.synthetic.cracks import alligator, branching, centrelines
+from tools.bundled_model.scenes.canvas import (
+    Array,
+    Canvas,
+    Label,
+    Rng,
+    band_outline,
+    blur,
+    ramp,
+    shift,
+    stroke,
+)
+
+FADE_SCALE = 0.3
+"""Cracks fade out in the distance, where the view's relative scale falls below this."""
+
+
+def add_cracks(canvas: Canvas, rng: Rng) -> None:
+    """Draw a group of cracks on the canvas's pavement, and label them."""
+    width_px = rng.log_uniform(0.9, 8) if rng.bernoulli(0.76) else rng.log_uniform(7, 70)
+    sealed = 3 < width_px < 25 and rng.bernoulli(0.1)
+    batches = _crack_outlines(canvas, rng, width_px)
+    paths = [path for batch in batches for path in centrelines(batch)]
+    if sealed:
+        batches = [
+            band_outline(centrelines(each)[:, :: max(1, each.shape[1] // 48)], width_px)
+            for each in batches
+        ]
+    gap = canvas.view.coverage(*batches)
+    centreline = stroke(canvas.size, map(canvas.view.project, paths), 1)
+    if rng.bernoulli(0.8):
+        gap, centreline = _meander(rng, canvas, gap, centreline)
+    if width_px > 5 and not sealed and rng.bernoulli(0.6):
+        gap = _add_spalling(rng, canvas, gap, centreline=centreline, width_px=width_px)
+
+    paved = blur((canvas.label == Label.PAVEMENT).astype(np.float32), 1)
+    visible = paved * ramp(canvas.view.relative_scale(), FADE_SCALE, 1.5 * FADE_SCALE)
+    gap *= visible
+    if not (gap > 0.3).any():
+        return
+    # The output stride is 4, so the model cannot predict an unbroken line much under 3 pixels wide.
+    labelled = (gap > 0.5) | (blur(centreline, 0.9) > 0.22)
+    if width_px > 10:  # Smooth the label, so that stones leave no holes and notches no branches.
+        uncertain = labelled
+        labelled = (blur(gap, width_px / 9) > 0.45) | (blur(centreline, 0.9) > 0.22)
+        canvas.label[uncertain & (canvas.label == Label.PAVEMENT)] = Label.UNKNOWN
+    if sealed:
+        _draw_sealant(canvas, rng, gap)
+    else:
+        _draw_open_crack(canvas, rng, gap, width_px)
+    canvas.label[labelled & (visible > 0.1) & (canvas.label != Label.CRACK)] = Label.UNKNOWN
+    canvas.label[labelled & (visible > 0.7)] = Label.CRACK
+
+
+def _crack_outlines(canvas: Canvas, rng: Rng, width_px: float) -> list[Array]:
+    view, side_px = canvas.view, max(canvas.size)
+    step_px = max(rng.log_uniform(1.5, 9), width_px / 3)
+    if width_px < 16 and rng.bernoulli(0.24):
+        cell_px = max(rng.log_uniform(16, 220), 9 * width_px)
+        radii_px = cell_px * rng.uniform(1.3, 4.5, 2)
+        (network,) = alligator(rng, np.zeros(2), radii_px, cell_px, width_px, step_px)
+        cos, sin = rng.direction()
+        return [network @ np.array([[cos, -sin], [sin, cos]]) + view.random_point(rng)]
+    batches = []
+    for index in rng.repeats(1, 1 + 2 * rng.bernoulli(0.4)):
+        heading = rng.direction() if rng.bernoulli(0.6) else np.eye(2)[rng.integers(2)]
+        middle, reach = view.random_point(rng, -0.1), side_px * rng.uniform(0.2, 1.3, (2, 1))
+        start, end = middle + reach * [heading, -heading]
+        width_factor = rng.uniform(0.3, 1) if index else 1
+        branches = int(rng.choice([0, 0, 0, 1, 1, 2, 4]))
+        trunk, *rest = branching(rng, start, end, width_factor * width_px, step_px, branches)
+        if not rest and rng.bernoulli(0.4):
+            trunk = _straighten(rng, trunk)
+        elif not rest and rng.bernoulli(0.3):
+            trunk = _add_kinks(rng, trunk)
+        batches += [trunk, *rest[: 1 + rng.bernoulli(0.4)]]
+    return batches
+
+
+def _straighten(rng: Rng, outline: Array) -> Array:
+    """A crack along a paving seam is almost straight, and one in concrete has a few kinks."""
+    path = centrelines(outline)[0]
+    steps = np.arange(len(path))
+    kinks = np.unique([0, steps[-1], *rng.choice(steps, rng.choice([0, 0, 3, 6]))])
+    straight = np.column_stack([np.interp(steps, kinks, each) for each in path[kinks].T])
+    reach = round(len(path) / rng.log_uniform(10, 40)) | 1
+    drift = rng.uniform(0.75, 0.95) * cv2.blur(path - straight, (1, reach))
+    return np.asarray(outline - np.concatenate([drift, drift[::-1]]))
+
+
+def _add_kinks(rng: Rng, outline: Array) -> Array:
+    """In plaster or fine concrete, no stones deflect a crack, so it is smooth between bends."""
+    path = centrelines(outline)[0]
+    steps = np.arange(len(path))
+    kinks = np.unique([0, steps[-1], *rng.choice(steps, round(rng.log_uniform(7, 40)))])
+    smooth = np.column_stack([np.interp(steps, kinks, each) for each in path[kinks].T])
+    half = np.hypot(*(outline[0, : len(path)] - path).T)
+    return band_outline(smooth, 2 * cv2.blur(half, (1, 9)))[None]
+
+
+def _add_spalling(
+    rng: Rng, canvas: Canvas, gap: Array, *, centreline: Array, width_px: float
+) -> Array:
+    """Roughen the edges, where stones have broken out or jut into the crack."""
+    soft = blur(gap, width_px * rng.uniform(0.15, 0.35))
+    stones = rng.fractal_noise(canvas.size, max(4, width_px * rng.log_uniform(0.4, 1.5)))
+    bitten = ramp(soft * np.exp(rng.uniform(0.2, 0.5) * stones), 0.44, 0.52)
+    return np.asarray(np.maximum(bitten, gap * ramp(blur(centreline, 1.5), 0.08, 0.16)))
+
+
+def _meander(rng: Rng, canvas: Canvas, *planes: Array) -> list[Array]:
+    """Warp the planes slightly, so that the crack winds around the stones."""
+    cell_px = rng.log_uniform(4, 24)
+    reach_px = cell_px * rng.uniform(0, 0.2)
+    columns, rows = (np.arange(side, dtype=np.float32) for side in canvas.size)
+    grid: tuple[Array, Array] = columns, rows[:, None]
+    u, v = (each + reach_px * rng.noise(canvas.size, cell_px) for each in grid)
+    return [cv2.remap(each, u, v, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE) for each in planes]
+
+
+def _draw_open_crack(canvas: Canvas, rng: Rng, gap: Array, width_px: float) -> None:
+    size, grey = canvas.size, canvas.planes[1]
+    fine = blur(grey, min(3, max(0.7, width_px / 2)))
+    grain = (fine - blur(fine, 6)) / (canvas.brightness + 1)
+    roughness = 1.25 * float(np.abs(grain[::3, ::3]).mean())
+    # The faintest crack that can still be told from the grain.
+    min_darkness = min(0.8, (0.1 + 3 * roughness) / min(1, width_px / 2))
+    min_darkness = max(min_darkness, min(0.6, width_px / 40))  # Or it would look like a stain.
+    darkness = min_darkness + (0.97 - min_darkness) * rng.random() ** (1.5 if width_px < 7 else 0.6)
+    if width_px < 4 and rng.bernoulli(0.33):  # A faint trace, as in a shrunken large frame.
+        darkness = min_darkness * rng.uniform(0.45, 1.1)
+
+    # In asphalt a crack is a chain of pits, and stones bridge it.
+    depth = darkness * (1 + rng.uniform(0.05, 0.3) * rng.noise(size, rng.log_uniform(15, 70)))
+    depth *= 1 + rng.uniform(0, 0.5) * rng.noise(size, rng.uniform(2, 6) + width_px / 3)
+    depth -= rng.uniform(0, 0.2) * darkness / (roughness + 0.01) * grain
+    depth = depth.clip(0.1 * darkness, 0.97)
+
+    edges = blur(gap, rng.uniform(1, 5) + width_px / 3)
+    edges = (edges / float(edges.max()) * (1 + 0.4 * rng.noise(size, 12))).clip(0, 1)
+    if rng.bernoulli(0.1):  # Pale with the fines that water has pumped out.
+        canvas.darken(-rng.uniform(0.15, 0.5) * edges)
+    elif rng.bernoulli(0.4):  # Damp or dirty.
+        canvas.darken(rng.uniform(0.1, 0.5) * darkness * edges)
+    if rng.bernoulli(0.4):  # Stones have broken out along it.
+        loose = ramp(edges + 0.3 * rng.noise(size, rng.uniform(2, 5)), 0.95, 1.25)
+        canvas.darken(darkness * rng.uniform(0.4, 0.9) * loose * ramp(edges, 0.2, 0.5))
+    sun = rng.direction()
+    if rng.bernoulli(0.45):  # The edge that faces the sun is brighter.
+        lip = (shift(gap, sun * (1 + width_px / 8)) - gap).clip(0, 1)
+        canvas.darken(-rng.uniform(0.1, 0.6) * darkness * lip)
+    if width_px > 4 and rng.bernoulli(0.55):  # The floor is lit, except beside one wall.
+        floor = shift(gap, sun * width_px * rng.uniform(0.2, 0.7)) * ramp(blur(gap, 1), 0.7, 1)
+        rubble = ramp(rng.fractal_noise(size, 2 + width_px / 3), -1.2, 1)
+        depth *= 1 - rng.uniform(0.3, 0.95) * floor * rubble
+    if width_px > 3 and rng.bernoulli(0.2):  # Grit has been swept into it.
+        grit = rng.noise(size, max(1.5, width_px * rng.log_uniform(0.1, 0.5)))
+        depth *= 1 - rng.uniform(0.4, 1.1) * ramp(grit, 0.7, 1.1)
+    if rng.bernoulli(0.3):
+        gap = blur(gap, rng.uniform(0.4, min(2.5, 0.7 + width_px / 8)))
+    if rng.bernoulli(0.2):  # Soil or moss.
+        filling = (1, 0.8, 0.55) if rng.bernoulli(0.7) else (0.8, 0.95, 0.45)
+        colour = np.array(filling, np.float32) * canvas.brightness
+        canvas.paint(gap * rng.uniform(0.3, 1), colour)
+    canvas.darken(gap * depth)
+
+
+def _draw_sealant(canvas: Canvas, rng: Rng, band: Array) -> None:
+    sheen = 1 + rng.uniform(0.03, 0.25) * rng.fractal_noise(canvas.size, 12)
+    tar = rng.colour(0.2, 0.65)[:, None, None] * canvas.brightness * sheen
+    canvas.paint(band * rng.uniform(0.7, 1), tar)
