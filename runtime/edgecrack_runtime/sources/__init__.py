@@ -1,9 +1,18 @@
-"""Where frames come from."""
+"""Sources, the first stage of the pipeline. Each one yields upright 8-bit RGB frames.
+
+- `video` reads a video file, and `truncation` checks whether it was cut off.
+- `images` reads image files. `listing` finds them in a folder, and `bit_depth` converts 16 bits.
+- `camera` reads a live camera through `connections` (OpenCV) or `network` (PyAV), and
+  `addresses` hides the passwords in its address.
+- `decoding` converts what PyAV decodes to RGB, and `hdr` tone-maps it.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
+
+import cv2
 
 from edgecrack_runtime.arrays import RgbImage, Size
 
@@ -14,17 +23,17 @@ class Frame:
     name: str
     """An image's file name, or a video frame's six-digit number."""
     stem: str
-    """Names the files written for this frame. Unique within a source."""
+    """The stem of the files that are written for this frame. It is unique within a source."""
     time_s: Fraction | None
-    """From the first frame. A still image has none."""
+    """The time since the first frame. A still image has none."""
     image: RgbImage
     arrived_s: float | None = None
-    """When a live frame came in, by `time.perf_counter`."""
+    """When a live frame arrived, by `time.perf_counter`."""
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A time in which a live source gave no frames."""
+    """A period in which a live source gave no frames."""
 
     start_s: float
     end_s: float
@@ -32,38 +41,45 @@ class Gap:
 
 
 class Source(Protocol):
-    """Upright RGB frames, in order, once. Use it as a context manager; it owns its file."""
+    """Yields its frames once, in order. It is a context manager that owns its file or camera."""
 
     @property
     def label(self) -> str:
-        """What the user called it, without any password."""
+        """The path or address that the user gave, with any password redacted."""
 
     @property
     def dropped_frames(self) -> int:
-        """So far. Only a live source drops any."""
+        """The number of frames dropped so far. Only a live source drops any."""
 
     @property
     def gaps(self) -> Sequence[Gap]:
-        """So far. Only a live source has any."""
+        """The gaps so far. Only a live source has any."""
 
     @property
     def expected_frames(self) -> int | None:
-        """For a progress bar only."""
+        """An estimate of the number of frames, for the progress bar."""
 
     @property
     def frame_size(self) -> Size | None:
-        """Of the first frame, where the others are likely to share it."""
+        """The first frame's size, or None if the other frames may well differ from it."""
 
     @property
     def rate(self) -> Fraction | None:
-        """Nominal frames a second. Still images have none."""
+        """The nominal frames per second. Still images have none."""
 
     def __enter__(self) -> "Source": ...
 
     def __exit__(self, *exception: object) -> None: ...
 
     def stop(self) -> None:
-        """From any thread: ends a wait for a frame that has yet to be filmed."""
+        """Stop waiting for the next live frame. Any thread may call this."""
 
     def __iter__(self) -> Iterator[Frame]:
-        """Yields every frame that can be read, then raises EdgecrackError if some could not."""
+        """Yield every readable frame, and then raise EdgecrackError if some were unreadable."""
+
+
+def silence_opencv() -> None:
+    """Turn off OpenCV's log, which writes straight to standard error."""
+    # JetPack's OpenCV 4.8 has `setLogLevel` on `cv2` itself.
+    opencv_logs: Any = getattr(cv2.utils, "logging", cv2)
+    opencv_logs.setLogLevel(0)

@@ -1,13 +1,14 @@
-"""A camera's address, as it may be shown. A mistyped one is shown too, in its error.
+"""Redacts the secrets in a camera's address, so that it can be printed and stored.
 
-Cameras call their secrets anything, so all is masked but what is known to be harmless.
+Cameras use any name for a secret, so everything is redacted unless it is known to be safe. That
+includes a mistyped address, which an error message would otherwise quote.
 """
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-MASK = "***"
+REDACTED = "***"
 
 _ADDRESS = re.compile(
     r"""(?isx) \s*[a-z][\w+.-]+:[/\\]   # A scheme, which is longer than a drive's letter.
@@ -20,34 +21,34 @@ _SCHEME = re.compile(r"\s*[A-Za-z][\w+.-]*:/+")
 _HOST = re.compile(r"(\[[\w:.%]*\]|[\w.-]*)(:\d{1,5}$|:)?")
 _NAMED_VALUE = re.compile(r"[A-Za-z_][\w.-]{0,31}=(?=[^=])")
 _TOKEN_IN_PATH = re.compile(r"[^\w.-]|[^\W_]{16}|.{24}")
-"""A step of a path that is no ordinary name, as stream keys and signatures are not."""
+"""A path segment that does not look like an ordinary name, such as a stream key or a signature."""
 
 _PIPELINE = re.compile(r"(?s)\s*[\w-]+(!|\s.*[!=])")
 _WORD = re.compile(r"""(?s)(?:\\.?|"(?:\\.?|[^"\\])*"?|'(?:\\.?|[^'\\])*'?|\s*=\s*|[^\s\\"'])+""")
-"""Of a pipeline. A quote that is never closed reaches to the end."""
+"""A word of a GStreamer pipeline. A quote that is never closed extends to the end."""
 _ELEMENTS = re.compile(r"[\w.!-]+")
 _CAPS = re.compile(r"""["']?[a-z]+/[\w.+-]+(\(memory:\w+\))?""")
-_HARMLESS = (
+_SAFE_NAMES = (
     "device|sensor[-_]id|sensor[-_]mode|io-mode|width|height|framerate|format|pixel-aspect-ratio|"
     "flip-method|method|latency|protocols|port|is-live|do-timestamp|pattern|num-buffers|drop|"
     "drop-on-latency|max-buffers|max-size-buffers|leaky|sync|media|encoding-name|payload|clock-rate"
 )
-_HARMLESS_SETTINGS = re.compile(
-    rf"""(,?\s*({_HARMLESS})\s*=\s*(\(\w+\)\s*)?[\w/.+-]+)*["']?,?(![\w!-]*)?"""
+_SAFE_SETTINGS = re.compile(
+    rf"""(,?\s*({_SAFE_NAMES})\s*=\s*(\(\w+\)\s*)?[\w/.+-]+)*["']?,?(![\w!-]*)?"""
 )
 _SETTING = re.compile(r"(?s)([\w:.-]+\s*=\s*)(.*)")
 
 
 def redact(address: str) -> str:
     if _PIPELINE.match(address):
-        return _masked_pipeline(address)
+        return _redact_pipeline(address)
     if re.fullmatch(r"[^:@?=#]*|/dev/[\w/:.-]+", address):
         return address  # An index or a path.
-    return _masked_url(address)
+    return _redact_url(address)
 
 
 def is_url(path: str | Path) -> bool:
-    """Whether it is no file but a camera's address, given to the wrong option."""
+    """Whether a path is really a camera's address, given to the wrong option."""
     return bool(_ADDRESS.match(str(path))) and not Path(path).exists()
 
 
@@ -55,16 +56,16 @@ def redact_path(path: Path) -> str:
     return redact(str(path)) if is_url(path) else str(path)
 
 
-def _masked_url(url: str) -> str:
+def _redact_url(url: str) -> str:
     shown, done = "", 0
     for start, end in sorted(_secret_spans(url)):
-        shown += url[done:start] + MASK if start > done or not shown else ""
+        shown += url[done:start] + REDACTED if start > done or not shown else ""
         done = max(done, end)
     return shown + url[done:]
 
 
 def _secret_spans(url: str) -> Iterator[tuple[int, int]]:
-    """A password may hold any of `@/?#=`. So each rule sees the whole address, and all apply."""
+    """The spans to redact. A password may contain `@/?#=`, so each rule scans the whole URL."""
     start = scheme.end() if (scheme := _SCHEME.match(url)) else 0
     host = re.split("[/?#]", url[start:])[0]
     at = url.rfind("@")
@@ -73,20 +74,21 @@ def _secret_spans(url: str) -> Iterator[tuple[int, int]]:
         yield start, at
     path_start = start + len(host)
     name_start = start + host.rfind("@") + 1
-    # Where the host was forgotten, the password stands in the place of the port.
+    # If the host was left out, the password is where the port would be.
     name = _HOST.match(url, name_start, path_start)
     if name and name.end() < path_start:
         yield name.end(), path_start
 
     query_start = path_start + len(re.split("[?#]", url[path_start:])[0])
-    for step in re.finditer("[^/]+", url[path_start:query_start]):
-        step_start = path_start + step.start()
-        if "=" in step[0]:
-            # Cameras part such settings by `&`, `_`, `;`, `/` or `?`, which a value may hold too.
-            named = _NAMED_VALUE.match(url, step_start)
-            yield named.end() if named else step_start, len(url)
-        elif _TOKEN_IN_PATH.search(step[0].rpartition("@")[2]):
-            yield step_start, path_start + step.end()
+    for segment in re.finditer("[^/]+", url[path_start:query_start]):
+        segment_start = path_start + segment.start()
+        if "=" in segment[0]:
+            # Cameras separate settings by `&`, `_`, `;`, `/` or `?`. A value may contain these too,
+            # so the rest of the URL is redacted.
+            named = _NAMED_VALUE.match(url, segment_start)
+            yield named.end() if named else segment_start, len(url)
+        elif _TOKEN_IN_PATH.search(segment[0].rpartition("@")[2]):
+            yield segment_start, path_start + segment.end()
 
     fragment_start = query_start + len(url[query_start:].partition("#")[0])
     for field in re.compile("[^&]+").finditer(url, query_start + 1, fragment_start):
@@ -96,25 +98,25 @@ def _secret_spans(url: str) -> Iterator[tuple[int, int]]:
         yield fragment_start + 1, len(url)
 
 
-def _masked_pipeline(pipeline: str) -> str:
+def _redact_pipeline(pipeline: str) -> str:
     shown, starts_element = [], True
     for word in _WORD.findall(pipeline):
         if word == "!" or (starts_element and _ELEMENTS.fullmatch(word)):
             shown.append(word)
         elif starts_element and (caps := _CAPS.match(word)):
-            is_harmless = _HARMLESS_SETTINGS.fullmatch(word, caps.end())
-            shown.append(word if is_harmless else f"{caps[0]},{MASK}")
+            is_safe = _SAFE_SETTINGS.fullmatch(word, caps.end())
+            shown.append(word if is_safe else f"{caps[0]},{REDACTED}")
         else:
-            shown.append(_masked_setting(word))
+            shown.append(_redact_setting(word))
         starts_element = word == "!" or (word.endswith("!") and shown[-1] == word)
     return " ".join(shown)
 
 
-def _masked_setting(word: str) -> str:
-    if _HARMLESS_SETTINGS.fullmatch(word):
+def _redact_setting(word: str) -> str:
+    if _SAFE_SETTINGS.fullmatch(word):
         return word
     if not (setting := _SETTING.fullmatch(word)) or not setting[2].strip("="):
-        return MASK
+        return REDACTED
     value = setting[2].strip("\"'")
     holds_url = re.match(r"(location|uri)\b", word) and _SCHEME.match(value)
-    return setting[1] + (_masked_url(value) if holds_url else MASK)
+    return setting[1] + (_redact_url(value) if holds_url else REDACTED)

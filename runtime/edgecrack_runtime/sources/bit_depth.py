@@ -1,4 +1,7 @@
-"""16-bit image files. Industrial cameras fill only the lowest 10, 12 or 14 bits of them."""
+"""Reads 16-bit images and infers their bit depth, by the rules in docs/input.md.
+
+Industrial cameras fill only the lowest 10, 12 or 14 bits, and seldom record how many.
+"""
 
 import re
 
@@ -8,15 +11,15 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, PpmImagePlugin, TiffImagePlugin
 
 from edgecrack_runtime.arrays import RgbImage
-from edgecrack_runtime.sources.connections import silence_opencv
+from edgecrack_runtime.sources import silence_opencv
 
 _DEPTHS = 10, 12, 14, 16
-_EACH_VALUE = [1 << 16], [0, 1 << 16]
-"""A histogram's bins and range."""
+_BINS_AND_RANGE = [1 << 16], [0, 1 << 16]
+"""For a histogram with one bin per 16-bit value."""
 
 
-def is_deep(stored: Image.Image) -> bool:
-    """Of an image that is not yet loaded."""
+def is_16_bit(stored: Image.Image) -> bool:
+    """Call this before the image is loaded."""
     if stored.mode.startswith("I;16") or (stored.mode == "I" and stored.format in ("PNG", "PPM")):
         return True
     if stored.mode not in ("RGB", "RGBA"):
@@ -24,31 +27,35 @@ def is_deep(stored: Image.Image) -> bool:
     if isinstance(stored, TiffImagePlugin.TiffImageFile):
         return bool(stored.tag_v2[ExifTags.Base.BitsPerSample][0] == 16)
     if stored.format == "PPM":
-        return bool(re.match(rb"P6\s(\s|#.*)*(\d+(\s|#.*)+){2}65535\s", _bytes(stored, 1024)))
-    return stored.format == "PNG" and _bytes(stored, 25)[24] == 16
+        return bool(re.match(rb"P6\s(\s|#.*)*(\d+(\s|#.*)+){2}65535\s", _read_bytes(stored, 1024)))
+    return stored.format == "PNG" and _read_bytes(stored, 25)[24] == 16
 
 
-def read_deep(stored: Image.Image) -> tuple[NDArray[np.uint16], int]:
-    """Its upright values, grey or RGB, and how many bits they use."""
-    stated, is_rescaled = _stated_bits(stored), _is_rescaled(stored)
+def read_16_bit(stored: Image.Image) -> tuple[NDArray[np.uint16], int]:
+    """The upright pixel values, grey or RGB, and the number of bits that they use."""
+    declared, is_rescaled = _declared_bits(stored), _is_rescaled(stored)
     if stored.mode.startswith("I"):
         values = np.asarray(ImageOps.exif_transpose(stored)).astype(np.uint16)
     else:
-        values = _colour_values(stored)
+        values = _read_colour(stored)
     if is_rescaled:
         return values, 16
     needed = int(values.max()).bit_length()
     # Values that were scaled up to fill 16 bits lie far apart, however dark the picture is.
     levels = np.flatnonzero(
-        cv2.calcHist([values.reshape(len(values), -1)], [0], None, *_EACH_VALUE)
+        cv2.calcHist([values.reshape(len(values), -1)], [0], None, *_BINS_AND_RANGE)
     )
     step = int(np.diff(levels).min()) if len(levels) > 1 else int(np.gcd(levels[0], 256 * 257))
     spread = max(needed, min(16, 7 + step.bit_length()))
-    # Up to 12 bits, a picture with gaps is more likely a shallower one than all but black.
+    # Up to 12 bits, gaps between values more likely mean a lower depth than a nearly black image.
     is_left_aligned = step >= 4 and spread > 12
-    # PNG's standard has the values scaled up whatever depth is stated. Not all writers follow it.
-    if 8 <= stated < 16 and needed <= stated and not (is_left_aligned and stored.format == "PNG"):
-        return values, stated
+    # The PNG standard says that values are scaled up to 16 bits, but not all writers follow it.
+    if (
+        8 <= declared < 16
+        and needed <= declared
+        and not (is_left_aligned and stored.format == "PNG")
+    ):
+        return values, declared
     return values, 16 if is_left_aligned else next(bits for bits in _DEPTHS if bits >= spread)
 
 
@@ -60,15 +67,15 @@ def to_8_bit_rgb(values: NDArray[np.uint16], bits: int) -> RgbImage:
 
 
 def _is_rescaled(stored: Image.Image) -> bool:
-    """Pillow scales a PGM from the largest value that it states. Ask before it is loaded."""
+    """Whether Pillow scales a PGM up from its declared maximum. Call this before loading it."""
     if not isinstance(stored, PpmImagePlugin.PpmImageFile):
         return False
     arguments = stored.tile[0][3]
     return isinstance(arguments, tuple) and arguments[-1] != 65535
 
 
-def _stated_bits(stored: Image.Image) -> int:
-    """Writers state 16 without looking, so only fewer mean anything."""
+def _declared_bits(stored: Image.Image) -> int:
+    """The depth in the header. Many writers always declare 16, so only less is informative."""
     if isinstance(stored, TiffImagePlugin.TiffImageFile):
         largest = np.max(stored.tag_v2.get(ExifTags.Base.MaxSampleValue, 0))
         # Some store the brightest pixel there, and not the brightest possible.
@@ -76,14 +83,17 @@ def _stated_bits(stored: Image.Image) -> int:
             return int(largest).bit_length()
         return int(stored.tag_v2[ExifTags.Base.BitsPerSample][0])
     if stored.format == "PNG":
-        significant = _bytes(stored, 4096).partition(b"IDAT")[0].partition(b"sBIT")[2]
+        significant = _read_bytes(stored, 4096).partition(b"IDAT")[0].partition(b"sBIT")[2]
         return significant[0] if significant else 16
     return 16
 
 
-def _colour_values(stored: Image.Image) -> NDArray[np.uint16]:
-    """Pillow gives only the upper 8 bits of colour. It still finds the damage, and says what."""
-    content = np.frombuffer(_bytes(stored), np.uint8)
+def _read_colour(stored: Image.Image) -> NDArray[np.uint16]:
+    """Pillow gives only the upper 8 bits of colour, so OpenCV reads the rest if it is needed.
+
+    Pillow still goes first, because it detects a damaged file and explains the damage.
+    """
+    content = np.frombuffer(_read_bytes(stored), np.uint8)
     is_planar = getattr(stored, "tag_v2", {}).get(ExifTags.Base.PlanarConfiguration) == 2
     is_raw = isinstance(stored, ImageFile.ImageFile) and stored.tile[0][0] == "raw"
     if is_planar and is_raw:
@@ -103,7 +113,7 @@ def _colour_values(stored: Image.Image) -> NDArray[np.uint16]:
     return np.asarray(cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), np.uint16)
 
 
-def _bytes(stored: Image.Image, count: int = -1) -> bytes:
+def _read_bytes(stored: Image.Image, count: int = -1) -> bytes:
     assert isinstance(stored, ImageFile.ImageFile) and stored.fp
     stored.fp.seek(0)
     return stored.fp.read(count)

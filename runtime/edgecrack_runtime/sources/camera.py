@@ -1,6 +1,11 @@
-"""A live camera: always its newest frame, and a record of the times when it gave none."""
+"""A live camera as a source. It yields the latest frame, and records when there were none.
+
+A receiver thread reads packets as they arrive and reconnects when the camera is lost. The
+pipeline's thread decodes only the packets that the latest frame needs.
+"""
 
 import logging
+import re
 import threading
 import time
 from collections import deque
@@ -15,105 +20,27 @@ from edgecrack_runtime.arrays import RgbImage, size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame, Gap, connections
 from edgecrack_runtime.sources.addresses import redact
-from edgecrack_runtime.sources.connections import Connection, LostError, connect
+from edgecrack_runtime.sources.connections import Connection, ConnectionLostError, OpenCVConnection
 
 log = logging.getLogger(__name__)
 
-# A thread that keeps a camera connected and drained, so that no buffer fills with old frames.
-
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.5, 5.0
-MOST_WAITING = 600
-"""Undecoded frames, where key frames are rare and the model is slow."""
+GAP_S = 2.0
+"""A longer wait for a frame is recorded as a gap, even if the connection stays open."""
+MIN_BACKOFF_S, MAX_BACKOFF_S = 0.5, 5.0
+"""The pause before reconnecting doubles with each failure, between these limits."""
+MAX_QUEUED_PACKETS = 600
+"""This limits the queue when key frames are rare and the model is slow."""
+_STALLED = "it stalled"
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A frame, not yet decoded: those that a newer key frame overtakes never are."""
+class _Packet:
+    """A frame that is not yet decoded. It is dropped if a newer key frame arrives first."""
 
     number: int
     arrived_s: float
     data: Any
     connection: Connection
-
-
-class Receiver:
-    def __init__(self, connect: Callable[[], Connection], label: str, gap_s: float) -> None:
-        self._connect, self._label, self._gap_s = connect, label, gap_s
-        self.silences: deque[tuple[float, float]] = deque()
-        """Longer than `gap_s`, within one connection. For the consumer to take."""
-        self.lost_because: str | None = None
-        """Why the last connection ended. For the consumer to clear."""
-        self.stopped = threading.Event()
-        self._changed = threading.Condition()
-        self._waiting: list[Piece] = []
-        self._received = 0
-        self._bug: BaseException | None = None
-        self._thread = threading.Thread(target=self._stay_connected, name="camera", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-
-    def stop(self) -> None:
-        with self._changed:
-            self.stopped.set()
-            self._changed.notify()
-
-    def close(self) -> None:
-        """A thread that is waiting for a dead camera ends by itself, when that wait times out."""
-        self.stop()
-        self._thread.join(1)
-
-    def take(self, timeout_s: float | None) -> list[Piece]:
-        """All since the last call, or since the newest key frame. Empty once stopped or late."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._waiting or self.stopped.is_set(), timeout_s)
-            pieces, self._waiting = self._waiting, []
-        if self._bug:
-            raise self._bug
-        return [] if self.stopped.is_set() else pieces
-
-    def _stay_connected(self) -> None:
-        pause_s = FIRST_PAUSE_S
-        try:
-            while not self.stopped.is_set():
-                before = self._received
-                try:
-                    with closing(self._connect()) as connection:
-                        self._drain(connection)
-                except (LostError, EdgecrackError) as error:
-                    if self.lost_because is None and not self.stopped.is_set():
-                        log.warning(f"The camera {self._label} is lost ({error}). Reconnecting.")
-                        self.lost_because = str(error)
-                worked = self._received > before
-                pause_s = FIRST_PAUSE_S if worked else min(2 * pause_s, LONGEST_PAUSE_S)
-                self.stopped.wait(pause_s)
-        except BaseException as bug:
-            self._bug = bug
-            self.stop()
-
-    def _drain(self, connection: Connection) -> None:
-        decodable, last_s = False, None
-        for data, is_key in connection.receive():
-            if self.stopped.is_set():
-                return
-            now_s = time.perf_counter()
-            if last_s and now_s - last_s > self._gap_s:
-                self.silences.append((last_s, now_s))
-            last_s = now_s
-            with self._changed:
-                if is_key:
-                    self._waiting = []
-                decodable = is_key or (decodable and len(self._waiting) < MOST_WAITING)
-                if decodable:
-                    piece = Piece(self._received, now_s, data, connection)
-                    self._waiting.append(piece)
-                    self._changed.notify()
-            self._received += 1
-
-
-GAP_S = 2.0
-"""A longer wait for a picture is a gap, even if the connection holds."""
-_STALLED = "it stalled"
 
 
 class CameraSource:
@@ -123,19 +50,19 @@ class CameraSource:
         self.label, self._every, self._duration_s = redact(address), every, duration_s
         self.dropped_frames = 0
         self._gaps: list[Gap] = []
-        self._first: Piece | None = None
-        self._last: Piece | None = None
+        self._first: _Packet | None = None
+        self._last: _Packet | None = None
         self._waiting_since_s: float | None = None
         self._ended_s: float | None = None
-        self._receiver = Receiver(partial(connect, address, self.label), self.label, GAP_S)
+        self._receiver = _Receiver(partial(_connect, address, self.label), self.label, GAP_S)
         try:
-            with closing(connect(address, self.label)) as connection:
-                self.frame_size = size_of(_first_picture(connection))
-        except LostError as error:
+            with closing(_connect(address, self.label)) as connection:
+                self.frame_size = size_of(_read_first_frame(connection))
+        except ConnectionLostError as error:
             raise EdgecrackError(f"The camera {self.label} cannot be opened: {error}.") from None
-        # Streams state nonsense, such as their clock's 90,000. Each frame has its own time anyway.
-        stated = connection.stated_rate
-        self.rate = Fraction(round(stated) if 1 <= stated <= 240 else 30, every)
+        # Some streams report their 90 kHz clock as the rate. Each frame has its own time anyway.
+        fps = connection.nominal_fps
+        self.rate = Fraction(round(fps) if 1 <= fps <= 240 else 30, every)
 
     def __enter__(self) -> "CameraSource":
         self._receiver.start()
@@ -150,9 +77,9 @@ class CameraSource:
 
     @property
     def gaps(self) -> list[Gap]:
-        """With the one that lasts until now, or until the end."""
+        """This includes a gap that is still open, up to now or to the end of the run."""
         now_s = self._ended_s or time.perf_counter()
-        if self._last and (self._receiver.lost_because or self._has_stalled(now_s)):
+        if self._last and (self._receiver.disconnect_cause or self._has_stalled(now_s)):
             return [*self._gaps, self._gap_until(now_s)]
         return list(self._gaps)
 
@@ -160,51 +87,53 @@ class CameraSource:
         started_s, taken = time.perf_counter(), 0
         self._waiting_since_s = started_s
         while (left_s := self._seconds_left(started_s)) is None or left_s > 0:
-            pieces = self._receiver.take(left_s)
+            packets = self._receiver.take(left_s)
             if self._receiver.stopped.is_set():
                 return
-            if newest := self._decode(pieces):
-                index, piece, picture = newest
+            if newest := self._decode(packets):
+                index, packet, picture = newest
                 self.dropped_frames, taken = index // self._every - taken, taken + 1
-                name, time_s = f"{index:06}", Fraction(self._time_of(piece.arrived_s))
-                image = piece.connection.to_rgb(picture)
+                name, time_s = f"{index:06}", Fraction(self._stream_time_s(packet.arrived_s))
+                image = packet.connection.to_rgb(picture)
                 self._waiting_since_s = None
-                yield Frame(index, name, name, time_s, image, piece.arrived_s)
+                yield Frame(index, name, name, time_s, image, packet.arrived_s)
                 self._waiting_since_s = time.perf_counter()
         self.stop()
         if not taken:
-            raise EdgecrackError(f"The camera {self.label} gave no frame in the time set.")
+            raise EdgecrackError(f"The camera {self.label} gave no frame within --duration.")
 
-    def _decode(self, pieces: list[Piece]) -> tuple[int, Piece, Any] | None:
-        """Each may need those before it. The newest that --every wants is kept."""
+    def _decode(self, packets: list[_Packet]) -> tuple[int, _Packet, Any] | None:
+        """Decode all packets, since later ones need earlier ones. Keep the last for --every."""
         newest = None
-        for piece in pieces:
-            if (picture := piece.connection.decode(piece.data)) is None:
+        for packet in packets:
+            if (picture := packet.connection.decode(packet.data)) is None:
                 continue
-            self._note_arrival(piece)
-            index = piece.number - self._first.number if self._first else 0
+            self._track_gaps(packet)
+            index = packet.number - self._first.number if self._first else 0
             if index % self._every == 0:
-                newest = index, piece, picture
+                newest = index, packet, picture
         if newest and not self._first:
             self._first = newest[1]
         return newest
 
-    def _note_arrival(self, piece: Piece) -> None:
-        silences, ended = self._receiver.silences, []
-        while silences and silences[0][1] <= piece.arrived_s:
-            ended.append(silences.popleft())
-        if not self._last or piece.connection is not self._last.connection:
+    def _track_gaps(self, packet: _Packet) -> None:
+        stalls, ended = self._receiver.stalls, []
+        while stalls and stalls[0][1] <= packet.arrived_s:
+            ended.append(stalls.popleft())
+        if not self._last or packet.connection is not self._last.connection:
             if self._first:
-                self._record(self._gap_until(piece.arrived_s))
-            self._receiver.lost_because = None
-        elif self._first and self._has_stalled(piece.arrived_s):
-            self._record(self._gap_until(piece.arrived_s))
-        elif self._first:  # A slow model was busy, and so did not wait for all of it.
+                self._record_gap(self._gap_until(packet.arrived_s))
+            self._receiver.disconnect_cause = None
+        elif self._first and self._has_stalled(packet.arrived_s):
+            self._record_gap(self._gap_until(packet.arrived_s))
+        elif self._first:  # A slow model was busy during the stall, so only the receiver timed it.
             for start_s, end_s in ended:
-                self._record(Gap(self._time_of(start_s), self._time_of(end_s), _STALLED))
-        self._last, self._waiting_since_s = piece, time.perf_counter()
+                self._record_gap(
+                    Gap(self._stream_time_s(start_s), self._stream_time_s(end_s), _STALLED)
+                )
+        self._last, self._waiting_since_s = packet, time.perf_counter()
 
-    def _record(self, gap: Gap) -> None:
+    def _record_gap(self, gap: Gap) -> None:
         self._gaps.append(gap)
         log.warning(f"The camera gave no frames from {gap.start_s:.1f} s to {gap.end_s:.1f} s.")
 
@@ -214,25 +143,113 @@ class CameraSource:
 
     def _gap_until(self, end_s: float) -> Gap:
         assert self._last
-        cause = self._receiver.lost_because or _STALLED
-        return Gap(self._time_of(self._last.arrived_s), self._time_of(end_s), cause)
+        cause = self._receiver.disconnect_cause or _STALLED
+        return Gap(self._stream_time_s(self._last.arrived_s), self._stream_time_s(end_s), cause)
 
-    def _time_of(self, clock_s: float) -> float:
+    def _stream_time_s(self, clock_s: float) -> float:
         return round(clock_s - self._first.arrived_s, 6) if self._first else 0.0
 
     def _seconds_left(self, started_s: float) -> float | None:
         if self._duration_s is None:
             return None
-        zero_s = self._first.arrived_s if self._first else started_s + connections.OPEN_S
+        zero_s = self._first.arrived_s if self._first else started_s + connections.OPEN_TIMEOUT_S
         return zero_s + self._duration_s - time.perf_counter()
 
 
-def _first_picture(connection: Connection) -> RgbImage:
-    deadline_s, decodable = time.monotonic() + connections.OPEN_S, False
+class _Receiver:
+    """A thread that keeps a camera connected and drained, so that no buffer holds stale frames."""
+
+    def __init__(self, connect: Callable[[], Connection], label: str, gap_s: float) -> None:
+        self._connect, self._label, self._gap_s = connect, label, gap_s
+        self.stalls: deque[tuple[float, float]] = deque()
+        """The start and end of each wait over `gap_s` in a connection. The consumer pops them."""
+        self.disconnect_cause: str | None = None
+        """Why the last connection ended. The consumer clears it."""
+        self.stopped = threading.Event()
+        self._changed = threading.Condition()
+        self._queue: list[_Packet] = []
+        self._received = 0
+        self._bug: BaseException | None = None
+        self._thread = threading.Thread(target=self._stay_connected, name="camera", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._changed:
+            self.stopped.set()
+            self._changed.notify()
+
+    def close(self) -> None:
+        """A thread that is blocked on a dead camera is left to end when its read times out."""
+        self.stop()
+        self._thread.join(1)
+
+    def take(self, timeout_s: float | None) -> list[_Packet]:
+        """The packets since the last call or the latest key frame. Empty on a stop or a timeout."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._queue or self.stopped.is_set(), timeout_s)
+            packets, self._queue = self._queue, []
+        if self._bug:
+            raise self._bug
+        return [] if self.stopped.is_set() else packets
+
+    def _stay_connected(self) -> None:
+        backoff_s = MIN_BACKOFF_S
+        try:
+            while not self.stopped.is_set():
+                before = self._received
+                try:
+                    with closing(self._connect()) as connection:
+                        self._drain(connection)
+                except (ConnectionLostError, EdgecrackError) as error:
+                    if self.disconnect_cause is None and not self.stopped.is_set():
+                        log.warning(f"The camera {self._label} is lost ({error}). Reconnecting.")
+                        self.disconnect_cause = str(error)
+                worked = self._received > before
+                backoff_s = MIN_BACKOFF_S if worked else min(2 * backoff_s, MAX_BACKOFF_S)
+                self.stopped.wait(backoff_s)
+        except BaseException as bug:
+            self._bug = bug
+            self.stop()
+
+    def _drain(self, connection: Connection) -> None:
+        decodable, last_s = False, None
+        for data, is_key in connection.receive():
+            if self.stopped.is_set():
+                return
+            now_s = time.perf_counter()
+            if last_s and now_s - last_s > self._gap_s:
+                self.stalls.append((last_s, now_s))
+            last_s = now_s
+            with self._changed:
+                if is_key:
+                    self._queue = []
+                decodable = is_key or (decodable and len(self._queue) < MAX_QUEUED_PACKETS)
+                if decodable:
+                    packet = _Packet(self._received, now_s, data, connection)
+                    self._queue.append(packet)
+                    self._changed.notify()
+            self._received += 1
+
+
+def _connect(address: str, label: str) -> Connection:
+    """Raises ConnectionLostError if another attempt may succeed, and else EdgecrackError."""
+    if re.search("[\0\ud800-\udfff]", address):  # The encoding error would quote the address.
+        raise EdgecrackError("The camera's address is not valid text. Write other bytes as %XX.")
+    if re.match(r"(rtsps?|https?)://", address):
+        from edgecrack_runtime.sources.network import NetworkConnection  # Loads PyAV.
+
+        return NetworkConnection(address, label)
+    return OpenCVConnection(address, label)
+
+
+def _read_first_frame(connection: Connection) -> RgbImage:
+    deadline_s, decodable = time.monotonic() + connections.OPEN_TIMEOUT_S, False
     for data, is_key in connection.receive():
         decodable |= is_key
         if decodable and (picture := connection.decode(data)) is not None:
             return connection.to_rgb(picture)
         if time.monotonic() > deadline_s:
             break
-    raise LostError("it sends nothing that can be decoded")
+    raise ConnectionLostError("it sends nothing that can be decoded")

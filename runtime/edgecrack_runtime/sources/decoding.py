@@ -1,4 +1,4 @@
-"""From what FFmpeg decodes to the picture that the network was trained on."""
+"""PyAV decoding that video files and network cameras share: from a container to upright RGB."""
 
 import math
 import struct
@@ -17,56 +17,32 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import hdr
 
 _UNSPECIFIED = 2
-"""FFmpeg's number for a transfer curve, or for primaries, that are not stated."""
-_LATE_SIDE_DATA = range(28, 32)
-"""FFmpeg's numbers for LCEVC, view ID, 3D displays and EXIF."""
-
-
-class Orientation(NamedTuple):
-    """What makes a stored picture upright, in this order. Together they give all eight."""
-
-    transpose: bool = False
-    flip_x: bool = False
-    flip_y: bool = False
-
-    def apply(self, image: RgbImage) -> RgbImage:
-        if self.transpose and self.flip_x != self.flip_y:  # Phones' usual two, in one pass.
-            turn = cv2.ROTATE_90_CLOCKWISE if self.flip_x else cv2.ROTATE_90_COUNTERCLOCKWISE
-            return np.asarray(cv2.rotate(image, turn), np.uint8)
-        if self.transpose:
-            image = np.asarray(cv2.transpose(image), np.uint8)
-        if self.flip_x or self.flip_y:
-            axes = -1 if self.flip_x and self.flip_y else int(self.flip_x)
-            image = np.asarray(cv2.flip(image, axes), np.uint8)
-        return image
+"""FFmpeg's code for an unspecified transfer function or unspecified primaries."""
+_NEW_SIDE_DATA = range(28, 32)
+"""FFmpeg's codes for its newer kinds of side data: LCEVC, view ID, 3D displays and EXIF."""
 
 
 def open_container(name: str, **settings: Any) -> av.container.InputContainer:
-    """For reading, whatever the encoding of its tags. Raises av.FFmpegError."""
+    """Open for reading, even if the tags are not UTF-8. Raises av.FFmpegError."""
     try:
         return cast(av.container.InputContainer, av.open(name, "r", **settings))
     except UnicodeDecodeError:
-        # Only a PyAV that has this argument is strict about tags.
+        # Only the versions of PyAV that have this argument are strict about tags.
         settings["metadata_errors"] = "replace"
         return cast(av.container.InputContainer, av.open(name, "r", **settings))
 
 
-def as_fraction(rational: Any) -> Fraction:
-    """One of PyAV's rates, time bases or aspect ratios. It is 0 where the file states none."""
-    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
-
-
-def main_stream(container: av.container.InputContainer, label: str) -> av.VideoStream:
-    """The largest. Cameras store a small copy for previews beside it, and music has its cover."""
-    moving = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
-    if not moving:
+def select_stream(container: av.container.InputContainer, label: str) -> av.VideoStream:
+    """The largest video stream. A file may also hold a small preview stream, or cover art."""
+    videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]
+    if not videos:
         kinds = {each.type for each in container.streams} - {"video"}
         raise EdgecrackError(
             f"{label} has no video stream; it holds only {', '.join(sorted(kinds)) or 'nothing'}."
         )
-    if not (known := [each for each in moving if each.codec_context]):
+    if not (decodable := [each for each in videos if each.codec_context]):
         raise EdgecrackError(f"{label} is in a codec that FFmpeg cannot decode.")
-    stream = max(known, key=lambda each: (each.frames != 1, math.prod(_stored_size(each))))
+    stream = max(decodable, key=lambda each: (each.frames != 1, math.prod(_stored_size(each))))
     check_pixels(_stored_size(stream), f"A frame of {label}")
     return stream
 
@@ -75,15 +51,20 @@ def _stored_size(stream: av.VideoStream) -> tuple[int, int]:
     return stream.codec_context.width, stream.codec_context.height
 
 
-class Upright:
-    """Makes one stream's pictures upright 8-bit RGB, with square pixels."""
+def as_fraction(rational: Any) -> Fraction:
+    """Convert a PyAV rate, time base or aspect ratio. It is 0 if the file has none."""
+    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
+
+
+class RgbConverter:
+    """Converts one stream's frames to upright 8-bit RGB with square pixels."""
 
     def __init__(self, stream: av.VideoStream, label: str) -> None:
         self._label = label
         self._pixel_aspect = as_fraction(stream.sample_aspect_ratio) or 1
         self._transfer = stream.codec_context.color_trc
         self._reformatter = VideoReformatter()
-        self._orientations: dict[int, Orientation] = {}
+        self._orientations: dict[int, _Orientation] = {}
 
     def __call__(self, picture: av.VideoFrame) -> RgbImage:
         width = max(1, round(picture.width * self._pixel_aspect))
@@ -91,50 +72,70 @@ class Upright:
         # The scaler refuses some values of these two, though it is not asked to convert them.
         picture.color_trc = picture.color_primaries = _UNSPECIFIED
         if self._transfer in (hdr.PQ, hdr.HLG):
-            deep = self._reformatter.reformat(picture, width=width, format="rgb48le").to_ndarray()
-            image = hdr.tone_map(np.asarray(deep, np.uint16), self._transfer)
+            rgb16 = self._reformatter.reformat(picture, width=width, format="rgb48le").to_ndarray()
+            image = hdr.tone_map(np.asarray(rgb16, np.uint16), self._transfer)
         else:
-            plain = self._reformatter.reformat(picture, width=width, format="rgb24").to_ndarray()
-            image = np.asarray(plain, np.uint8)
+            rgb8 = self._reformatter.reformat(picture, width=width, format="rgb24").to_ndarray()
+            image = np.asarray(rgb8, np.uint8)
         if picture.interlaced_frame and len(image) > 2:
-            image = _upper_field(image)
-        # Not for each frame: one whose side data was read is freed only by the garbage collector.
+            image = _deinterlace(image)
+        # Cached, because a frame whose side data was read is freed only by the garbage collector.
         if picture.rotation not in self._orientations:
-            self._orientations[picture.rotation] = _orientation_of(picture)
+            self._orientations[picture.rotation] = _read_orientation(picture)
         return self._orientations[picture.rotation].apply(image)
 
 
-def _orientation_of(picture: av.VideoFrame) -> Orientation:
-    """By its display matrix. The angle alone does not tell a mirror from a turn."""
+class _Orientation(NamedTuple):
+    """The steps, in this order, that make a frame upright. They cover all eight orientations."""
+
+    transpose: bool = False
+    flip_x: bool = False
+    flip_y: bool = False
+
+    def apply(self, image: RgbImage) -> RgbImage:
+        # The two rotations that phones use take a single pass.
+        if self.transpose and self.flip_x != self.flip_y:
+            rotation = cv2.ROTATE_90_CLOCKWISE if self.flip_x else cv2.ROTATE_90_COUNTERCLOCKWISE
+            return np.asarray(cv2.rotate(image, rotation), np.uint8)
+        if self.transpose:
+            image = np.asarray(cv2.transpose(image), np.uint8)
+        if self.flip_x or self.flip_y:
+            axes = -1 if self.flip_x and self.flip_y else int(self.flip_x)
+            image = np.asarray(cv2.flip(image, axes), np.uint8)
+        return image
+
+
+def _read_orientation(picture: av.VideoFrame) -> _Orientation:
+    """Read the display matrix. The angle alone cannot tell a mirror image from a rotation."""
     try:
         side_data = picture.side_data
     except ValueError:
-        side_data = _without_late_side_data(picture).side_data
+        side_data = _strip_new_side_data(picture).side_data
     if (matrix := side_data.get("DISPLAYMATRIX")) is None:
-        return Orientation()
+        return _Orientation()
     # The stored pixel (x, y) is shown at (ax + cy, bx + dy).
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
     if abs(b) + abs(c) > abs(a) + abs(d):
-        return Orientation(True, c < 0, b < 0)
-    return Orientation(False, a < 0, d < 0)
+        return _Orientation(True, c < 0, b < 0)
+    return _Orientation(False, a < 0, d < 0)
 
 
-def _without_late_side_data(picture: av.VideoFrame) -> av.VideoFrame:
-    """PyAV may have no name for these kinds, and then gives none of a frame's side data."""
+def _strip_new_side_data(picture: av.VideoFrame) -> av.VideoFrame:
+    """If PyAV does not know one kind of side data, it fails to give any of a frame's."""
     graph = av.filter.Graph()
     graph.link_nodes(
         graph.add_buffer(
             width=picture.width, height=picture.height, format=picture.format, time_base=Fraction(1)
         ),
-        *(graph.add("sidedata", f"mode=delete:type={kind}") for kind in _LATE_SIDE_DATA),
+        *(graph.add("sidedata", f"mode=delete:type={kind}") for kind in _NEW_SIDE_DATA),
         graph.add("buffersink"),
     ).configure()
     graph.vpush(picture)
     return graph.vpull()
 
 
-def _upper_field(image: RgbImage) -> RgbImage:
-    """The two fields are two moments, so together they show a moving crack twice."""
+def _deinterlace(image: RgbImage) -> RgbImage:
+    """Interpolate the upper field. Both fields together would show a moving crack twice."""
     field = image[::2]
     whole = np.repeat(field, 2, axis=0)[: len(image)]
     whole[1:-1:2] = cv2.addWeighted(field[:-1], 0.5, field[1:], 0.5, 0)

@@ -1,4 +1,4 @@
-"""HDR video as an ordinary camera would have filmed it. Read as it is, it looks flat and grey."""
+"""Tone mapping from HDR (PQ or HLG) to SDR. Without it, HDR footage looks flat and grey."""
 
 from functools import cache
 
@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from edgecrack_runtime.arrays import RgbImage
 
 PQ, HLG = 16, 18
-"""FFmpeg's numbers for the two transfer curves."""
+"""FFmpeg's codes for the two transfer functions."""
 _WHITE_NITS, _HLG_WHITE = 203, 0.75
-"""Where ITU-R BT.2408 puts a white sheet of paper."""
+"""Reference white, as ITU-R BT.2408 defines it."""
 _KNEE = 0.6
 """Light above this share of white is compressed. Clipping would erase cracks in sunlit concrete."""
 _GAMMA = 2.4
@@ -22,13 +22,15 @@ _SIGNAL = np.linspace(0, 1, 1 << 16)
 
 
 def tone_map(image: NDArray[np.uint16], transfer: int) -> RgbImage:
-    to_light, to_levels = _tables(transfer)
+    """Convert 16-bit BT.2020 RGB with the given transfer function to 8-bit BT.709."""
+    to_light, to_levels = _lookup_tables(transfer)
     light = np.asarray(cv2.transform(to_light[image], _BT2020_TO_BT709), np.uint16)
     return np.take(to_levels, light)
 
 
 @cache
-def _tables(transfer: int) -> tuple[NDArray[np.uint16], NDArray[np.uint8]]:
+def _lookup_tables(transfer: int) -> tuple[NDArray[np.uint16], NDArray[np.uint8]]:
+    """One table from the signal to compressed linear light, and one from that to 8-bit values."""
     if transfer == PQ:
         light = _pq_nits(_SIGNAL) / _WHITE_NITS
     else:

@@ -1,4 +1,7 @@
-"""A network camera, through PyAV. Its errors and its log quote the address, so both are dropped."""
+"""A connection to an RTSP or HTTP camera, through PyAV.
+
+FFmpeg's errors and log messages quote the address with its password, so both are discarded.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -9,81 +12,81 @@ import av.logging
 
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import connections
-from edgecrack_runtime.sources.connections import LostError
-from edgecrack_runtime.sources.decoding import Upright, main_stream, open_container
+from edgecrack_runtime.sources.connections import ConnectionLostError
+from edgecrack_runtime.sources.decoding import RgbConverter, open_container, select_stream
 
 T = TypeVar("T")
 
 _OPTIONS = {"analyzeduration": "500000", "fpsprobesize": "0"}
-# Over UDP a lost packet smears the picture until the next key frame, and smears look cracked.
+# Over UDP, a lost packet smears the frames up to the next key frame, and smears look like cracks.
 _RTSP_OPTIONS = _OPTIONS | {"rtsp_flags": "prefer_tcp"}
 
 
 class NetworkConnection:
     def __init__(self, address: str, label: str) -> None:
-        limits = connections.OPEN_S, connections.STALL_S
+        timeouts = connections.OPEN_TIMEOUT_S, connections.READ_TIMEOUT_S
         options = _RTSP_OPTIONS if address.startswith("rtsp") else _OPTIONS
-        # This takes FFmpeg's log back from stderr, should the program have sent it there.
+        # If the program has sent FFmpeg's log to stderr, this routes it through Python again.
         av.logging.set_level(av.logging.get_level())
-        self._container = _quietly(
-            lambda: open_container(address, container_options=options, timeout=limits)
+        self._container = _call_redacted(
+            lambda: open_container(address, container_options=options, timeout=timeouts)
         )
         try:
-            if address.startswith("http") and self._has_an_end():
+            if address.startswith("http") and self._is_file():
                 raise EdgecrackError(
                     f"{label} is a file, not a live stream. Download it, and use --video."
                 )
-            self._stream = main_stream(self._container, label)
+            self._stream = select_stream(self._container, label)
         except EdgecrackError:
             self.close()
             raise
-        self.stated_rate = float(self._stream.average_rate or self._stream.guessed_rate or 0)
-        self.to_rgb = Upright(self._stream, label)
-        # The stream's own decoder would be closed with the connection, under its user's hands.
+        self.nominal_fps = float(self._stream.average_rate or self._stream.guessed_rate or 0)
+        self.to_rgb = RgbConverter(self._stream, label)
+        # The stream's own decoder is closed with the connection, while another thread may use it.
         self._decoder = av.CodecContext.create(self._stream.codec_context.codec)
         self._decoder.extradata = self._stream.codec_context.extradata
 
     def receive(self) -> Iterator[tuple[Any, bool]]:
         last_s, packets = time.monotonic(), self._container.demux()
-        while (packet := _quietly(lambda: next(packets, None))) is not None:
+        while (packet := _call_redacted(lambda: next(packets, None))) is not None:
             if packet.stream is self._stream and packet.size:
                 yield packet, packet.is_keyframe
                 last_s = time.monotonic()
-            elif time.monotonic() - last_s > connections.STALL_S:
-                raise LostError("it sends sound or data, but no pictures")
-        raise LostError("the stream ended")
+            elif time.monotonic() - last_s > connections.READ_TIMEOUT_S:
+                raise ConnectionLostError("it sends sound or data, but no pictures")
+        raise ConnectionLostError("the stream ended")
 
-    def decode(self, piece: Any) -> Any:
+    def decode(self, packet: Any) -> Any:
         assert isinstance(self._decoder, av.VideoCodecContext)
         try:
-            pictures = self._decoder.decode(piece)
+            pictures = self._decoder.decode(packet)
         except av.FFmpegError:
             return None
         return pictures[-1] if pictures and not pictures[-1].is_corrupt else None
 
     def close(self) -> None:
-        _quietly(self._container.close)
+        _call_redacted(self._container.close)
 
-    def _has_an_end(self) -> bool:
+    def _is_file(self) -> bool:
         if self._container.format.name == "hls":
             return bool(self._container.duration)
         return (self._container.size or 0) > 0
 
 
-def _quietly(call: Callable[[], T]) -> T:
-    """Raises LostError with no other error chained to it, and drops what FFmpeg logs meanwhile."""
+def _call_redacted(call: Callable[[], T]) -> T:
+    """Call PyAV and discard its log. An error becomes a ConnectionLostError with no chained one."""
     with av.logging.Capture():
         try:
             return call()
         except av.FFmpegError as error:
-            cause = _cause(error)
+            cause = _describe_error(error)
         finally:
             # PyAV keeps the last message, to count its repeats and to add it to the next error.
             av.logging.log(av.logging.ERROR, "", "")
-    raise LostError(cause)
+    raise ConnectionLostError(cause)
 
 
-def _cause(error: av.FFmpegError) -> str:
+def _describe_error(error: av.FFmpegError) -> str:
     if isinstance(error, av.error.ExitError):
         return "it does not answer"
     if isinstance(error, av.error.HTTPUnauthorizedError):

@@ -1,7 +1,8 @@
-"""Whether a video file ends in the middle of something, going by its container's own framing.
+"""Detects a truncated video file from the structure of its container.
 
-A live recording states no duration to hold its frames against, and FFmpeg drops a torn last piece
-without an error. Each check here walks the headers of one container's pieces.
+A live recording has no duration in its header to compare with, and FFmpeg drops an incomplete last
+chunk without an error. So for each container format, a function here walks the chunk headers. It
+takes the file, its length, and the position of the last video packet.
 """
 
 import os
@@ -19,24 +20,24 @@ import numpy as np
 _SEGMENT, _INFO, _CLUSTER, _VOID = 0x18538067, 0x1549A966, 0x1F43B675, 0xEC
 _CUES, _TAGS, _SEEK_HEAD = 0x1C53BB6B, 0x1254C367, 0x114D9B74
 _DURATION = 0x4489
-_UNFRAMED = "h264", "hevc", "mpeg", "mpegts"
-"""Formats that do not state the length of a frame."""
-_REFERENCES = 8
+_UNFRAMED_FORMATS = "h264", "hevc", "mpeg", "mpegts"
+"""Formats that do not record the length of a frame."""
+_MAX_RECENT_PACKETS = 8
 _TS_SYNC = b"G"
 _RIFF_UNKNOWN = 0xFFFFFFFF
 
 
-class Tail:
-    """Is shown each packet of a file's main stream, and then judges the file's end."""
+class TruncationCheck:
+    """Call `add` with each packet of the video stream, and then `is_truncated`."""
 
     def __init__(self, path: Path, format_name: str, stream: av.VideoStream) -> None:
         self._path, self._format = path, format_name.partition(",")[0]
         self._codec = stream.codec_context
         self._last: av.Packet[Any] | None = None
         self._keys: list[av.Packet[Any]] = []
-        """The first key frame and the newest, which hold the decoder's settings."""
-        self._recent: deque[av.Packet[Any]] = deque(maxlen=_REFERENCES)
-        """Between the newest key frame and the last frame."""
+        """The first and the latest key frame, which hold the decoder's settings."""
+        self._recent: deque[av.Packet[Any]] = deque(maxlen=_MAX_RECENT_PACKETS)
+        """The last few packets between the latest key frame and the last frame."""
 
     def add(self, packet: "av.Packet[Any]") -> None:
         if self._last is not None and self._last.is_keyframe:
@@ -56,15 +57,15 @@ class Tail:
             with self._path.open("rb") as file:
                 if check(file, os.fstat(file.fileno()).st_size, self._last.pos or 0):
                     return True
-        if self._codec.name not in ("h264", "hevc") or self._format not in _UNFRAMED:
+        if self._codec.name not in ("h264", "hevc") or self._format not in _UNFRAMED_FORMATS:
             return False
-        # These decoders may read past the end of a torn frame without an error. Only then does the
-        # picture depend on what follows it.
+        # These decoders may read past the end of a truncated frame without an error. Only in that
+        # case does the picture depend on the bytes that follow the frame.
         last = bytes(self._last)
         return self._checksums(last) != self._checksums(last + b"\xaa" * 64)
 
     def _checksums(self, last: bytes) -> list[int]:
-        """Of the last few frames. Those they refer to may be missing: they need only be parsed."""
+        """Checksums of the last few frames. Missing reference frames do not affect the test."""
         decoder = av.CodecContext.create(self._codec.name, "r")
         assert isinstance(decoder, av.VideoCodecContext)
         decoder.extradata, decoder.thread_count = self._codec.extradata, 1
@@ -77,7 +78,7 @@ class Tail:
 
 
 def _luma(picture: av.VideoFrame) -> bytes:
-    """Without the padding of each row."""
+    """The luma plane, without the padding of each row."""
     plane, depth = picture.planes[0], picture.format.components[0].bits
     rows = np.frombuffer(bytes(plane), np.uint8).reshape(-1, plane.line_size)
     return rows[:, : picture.width * (1 if depth <= 8 else 2)].tobytes()
@@ -89,9 +90,9 @@ def _read(file: BinaryIO, offset: int, count: int) -> bytes:
 
 
 def _is_padding(file: BinaryIO, offset: int) -> bool:
-    """Whether zeros start here and fill the rest, as in a file that was allocated beforehand.
+    """Whether zeros start here and fill the rest of the file, as in a preallocated one.
 
-    Those that start well within the piece before are the part of it that a power cut took.
+    Zeros that start well inside the previous chunk are not padding, but data lost in a power cut.
     """
     around = _read(file, max(0, offset - 16), 32)
     if any(around[16:]) or not any(around):
@@ -99,35 +100,35 @@ def _is_padding(file: BinaryIO, offset: int) -> bool:
     return all(block == bytes(len(block)) for block in iter(lambda: file.read(1 << 20), b""))
 
 
-def _matroska(file: BinaryIO, length: int, last_packet: int) -> bool:
-    offset, stated_end, has_duration, has_room_for_it = 0, None, False, False
+def _matroska_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
+    offset, declared_end, has_duration, has_placeholder = 0, None, False, False
     info_end = 0
-    while offset < min(length, stated_end or length):
+    while offset < min(length, declared_end or length):
         if (element := _ebml_element(_read(file, offset, 12))) is None:
-            if not stated_end and _is_padding(file, offset):
+            if not declared_end and _is_padding(file, offset):
                 break
             return offset > last_packet  # If frames follow, the end is elsewhere.
         kind, header, size = element
         if offset < info_end:
             has_duration |= kind == _DURATION
-            has_room_for_it |= kind == _VOID
+            has_placeholder |= kind == _VOID
         offset += header
         if kind == _SEGMENT:
-            stated_end = offset + size if size else None
+            declared_end = offset + size if size else None
         elif kind == _INFO and size:
             info_end = offset + size
         elif size is not None:
             offset += size
             if offset > length:
                 return kind not in (_CUES, _TAGS, _SEEK_HEAD, _VOID)  # These follow the frames.
-    if stated_end:
-        return stated_end > length
-    # FFmpeg leaves room for the duration only where it means to come back and write it.
-    return has_room_for_it and not has_duration
+    if declared_end:
+        return declared_end > length
+    # FFmpeg leaves a placeholder for the duration only if it intends to fill it in at the end.
+    return has_placeholder and not has_duration
 
 
 def _ebml_element(data: bytes) -> tuple[int, int, int | None] | None:
-    """Its ID, the length of its header and that of its content, which may be unknown."""
+    """An element's ID, the length of its header, and the length of its content if that is known."""
     id_bytes = 9 - data[0].bit_length()
     if id_bytes > 4 or len(data) <= id_bytes:
         return None
@@ -140,8 +141,8 @@ def _ebml_element(data: bytes) -> tuple[int, int, int | None] | None:
     return int.from_bytes(data[:id_bytes], "big"), header, None if size == unknown else size
 
 
-def _mp4(file: BinaryIO, length: int, last_packet: int) -> bool:
-    """Only a fragmented one. Any other counts its frames, and cameras append all sorts to it."""
+def _mp4_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
+    """Only for fragmented MP4. Any other has a frame count, and cameras append data to it."""
     offset, is_fragmented, awaits_data = 0, False, False
     while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 16)
@@ -160,8 +161,8 @@ def _mp4(file: BinaryIO, length: int, last_packet: int) -> bool:
     return awaits_data
 
 
-def _mpegts(file: BinaryIO, length: int, last_packet: int) -> bool:
-    """Whether the last packet is short. What a dashcam appends after a whole one is no packet."""
+def _mpegts_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
+    """Whether the last packet is incomplete. Data that a dashcam appends is not a packet."""
     tail = _read(file, max(0, length - 2048), 2048)
 
     def packets_start(before_end: int, step: int) -> bool:
@@ -174,7 +175,7 @@ def _mpegts(file: BinaryIO, length: int, last_packet: int) -> bool:
     return any(packets_start(left, step) for _, step in forms for left in range(1, step + 1))
 
 
-def _avi(file: BinaryIO, length: int, last_packet: int) -> bool:
+def _avi_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
     offset, is_open = 0, False
     while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 12)
@@ -193,37 +194,37 @@ def _avi(file: BinaryIO, length: int, last_packet: int) -> bool:
             offset = end + size % 2
     head = _read(file, 0, 4096)
     if int.from_bytes(head[4:8], "little") == _RIFF_UNKNOWN:
-        # FFmpeg leaves the count of frames at 0 only where it means to come back and write it.
+        # FFmpeg leaves the frame count at 0 only if it intends to fill it in at the end.
         return head.partition(b"vids")[2][28:32] == bytes(4)
     return is_open and head[4:8] != bytes(4)
 
 
-def _flv(file: BinaryIO, length: int, last_packet: int) -> bool:
+def _flv_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
     head = _read(file, 0, 4096)
-    stated = head.partition(b"\x08filesize\x00")[2][:8]
-    stated_end = struct.unpack(">d", stated)[0] if len(stated) == 8 else 0
+    declared = head.partition(b"\x08filesize\x00")[2][:8]
+    declared_end = struct.unpack(">d", declared)[0] if len(declared) == 8 else 0
     offset = int.from_bytes(head[5:9], "big") + 4
     while offset < length and not _is_padding(file, offset):
         header = _read(file, offset, 4)
-        if header[0] & 0x1F not in (8, 9, 18):  # Sound, picture and script.
-            return offset > last_packet and offset != stated_end
+        if header[0] & 0x1F not in (8, 9, 18):  # Audio, video and script tags.
+            return offset > last_packet and offset != declared_end
         offset += 11 + int.from_bytes(header[1:].ljust(3, b"\0"), "big") + 4
     # Some writers leave out the four bytes that close the last tag.
-    return stated_end > offset + 4 or (offset > length and offset != length + 4)
+    return declared_end > offset + 4 or (offset > length and offset != length + 4)
 
 
-def _asf(file: BinaryIO, length: int, last_packet: int) -> bool:
-    """The header and the data that follows it each state their size."""
+def _asf_is_truncated(file: BinaryIO, length: int, last_packet: int) -> bool:
+    """The header and the data that follows it each declare their size."""
     header = min(length, int.from_bytes(_read(file, 16, 8), "little"))
     return header + int.from_bytes(_read(file, header + 16, 8), "little") > length
 
 
 _CHECKS: dict[str, Callable[[BinaryIO, int, int], bool]] = {
-    "asf": _asf,
-    "avi": _avi,
-    "flv": _flv,
-    "live_flv": _flv,
-    "matroska": _matroska,
-    "mov": _mp4,
-    "mpegts": _mpegts,
+    "asf": _asf_is_truncated,
+    "avi": _avi_is_truncated,
+    "flv": _flv_is_truncated,
+    "live_flv": _flv_is_truncated,
+    "matroska": _matroska_is_truncated,
+    "mov": _mp4_is_truncated,
+    "mpegts": _mpegts_is_truncated,
 }

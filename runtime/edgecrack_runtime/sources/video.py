@@ -1,4 +1,4 @@
-"""A video file, through PyAV."""
+"""A video file as a source, decoded with PyAV."""
 
 import logging
 import re
@@ -14,18 +14,23 @@ from edgecrack_runtime.arrays import size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.sources.addresses import redact_path
-from edgecrack_runtime.sources.decoding import Upright, as_fraction, main_stream, open_container
-from edgecrack_runtime.sources.truncation import Tail
+from edgecrack_runtime.sources.decoding import (
+    RgbConverter,
+    as_fraction,
+    open_container,
+    select_stream,
+)
+from edgecrack_runtime.sources.truncation import TruncationCheck
 
 log = logging.getLogger(__name__)
 
-_USUAL_RATE = Fraction(25)
+_DEFAULT_RATE = Fraction(25)
 _HEADER_BYTES = 32
-"""At most, between a packet's position in the file and its data."""
+"""The most bytes between a packet's position in the file and its data."""
 _UNKNOWN_FRAMES = 1 << 30
-"""A file that was written to a pipe may state this many, or more."""
+"""A file that was written to a pipe may declare this many frames, or more."""
 _MPEGTS_OPTIONS = {"resync_size": str(2**31 - 1)}
-"""Or 64 KiB of zeros end an MPEG-TS file with an error, which costs its last frames."""
+"""Without this, 64 KiB of zeros end an MPEG-TS file with an error, which loses its last frames."""
 
 
 class VideoSource:
@@ -43,22 +48,22 @@ class VideoSource:
         if path.stat().st_size == 0:
             raise EdgecrackError(f"{path} is empty.")
         with self._open() as container:
-            stream = main_stream(container, self.label)
+            stream = select_stream(container, self.label)
             self._options = _MPEGTS_OPTIONS if container.format.name == "mpegts" else {}
             self._is_raw = _is_raw(container.format)
-            self._stated_rate = _stated_rate(stream, self._is_raw)
-            self._file_rate = self._stated_rate or _USUAL_RATE
+            self._declared_rate = _declared_rate(stream, self._is_raw)
+            self._file_rate = self._declared_rate or _DEFAULT_RATE
             self.rate = self._file_rate / every
-            stated = 0 if stream.frames >= _UNKNOWN_FRAMES else stream.frames
-            frames = min(stated, round((duration_s or 0) * self._file_rate) or stated)
+            declared = 0 if stream.frames >= _UNKNOWN_FRAMES else stream.frames
+            frames = min(declared, round((duration_s or 0) * self._file_rate) or declared)
             self.expected_frames = -(-frames // every) or None
             has_duration = not self._is_raw and stream.frames < _UNKNOWN_FRAMES
             self.duration_s = (container.duration or 0) / av.time_base if has_duration else 0.0
-            """Of the whole file, as its header has it."""
+            """The duration of the whole file, according to its header."""
             self.recorded_at = (stream.metadata | container.metadata).get("creation_time")
-            self._upright = Upright(stream, self.label)
+            self._to_rgb = RgbConverter(stream, self.label)
             try:
-                self.frame_size = size_of(self._upright(next(container.decode(stream))))
+                self.frame_size = size_of(self._to_rgb(next(container.decode(stream))))
             except (av.FFmpegError, StopIteration) as error:
                 raise EdgecrackError(f"{path} holds no frame that can be decoded.") from error
 
@@ -70,18 +75,19 @@ class VideoSource:
         self._container.close()
 
     def stop(self) -> None:
-        """A file keeps nobody waiting."""
+        """Reading a file never blocks, so there is nothing to stop."""
 
     def __iter__(self) -> Iterator[Frame]:
-        stream = main_stream(self._container, self.label)
+        stream = select_stream(self._container, self.label)
         stream.codec_context.thread_type = "AUTO"
-        # Each thread holds frames, and four of them outrun any network.
+        # Each thread holds frames in memory, and four decode faster than any network runs.
         stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs())
         time_base = Fraction(0) if self._is_raw else as_fraction(stream.time_base)
-        index, time_s, start_s = 0, Fraction(0), None
+        clock = _Clock(self.path, time_base, self._declared_rate)
+        index, time_s = 0, Fraction(0)
         packets, end_ticks, ends_damaged, first_damage_s = 0, 0, False, None
         length = self.path.stat().st_size
-        tail = Tail(self.path, self._container.format.name, stream)
+        truncation = TruncationCheck(self.path, self._container.format.name, stream)
         try:
             for packet in self._container.demux(stream):
                 if packet.size:
@@ -89,33 +95,19 @@ class VideoSource:
                     ticks = max(packet.pts or 0, packet.dts or 0)
                     end_ticks = max(end_ticks, ticks + (packet.duration or 0))
                     ends_damaged = packet.is_corrupt
-                    tail.add(packet)
+                    truncation.add(packet)
                     if ends_damaged and length - (packet.pos or 0) <= packet.size + _HEADER_BYTES:
-                        continue  # Its error would cost the sound frames that the decoder holds.
+                        # Decoding it would fail, and lose the intact frames inside the decoder.
+                        continue
                 try:
                     pictures = packet.decode()
                 except av.InvalidDataError:
-                    # What follows a damaged stretch is usually sound, so reading goes on.
+                    # The frames after a damaged stretch are usually intact, so reading continues.
                     first_damage_s = time_s if first_damage_s is None else first_damage_s
                     continue
                 for picture in pictures:
                     assert isinstance(picture, av.VideoFrame)
-                    if picture.pts is None or not time_base:
-                        time_s = index / self._file_rate
-                        if index == 1 and not self._stated_rate:
-                            log.warning(
-                                f"{self.path} states neither times nor a frame rate, so its times "
-                                f"are for {_USUAL_RATE} frames a second."
-                            )
-                    else:
-                        stamp_s = picture.pts * time_base
-                        start_s = stamp_s if start_s is None else start_s
-                        if stamp_s - start_s < time_s - 1:  # As where two recordings are joined.
-                            log.warning(
-                                f"The clock of {self.path} jumps back at {float(time_s):.2f} s."
-                            )
-                            start_s = stamp_s - time_s - 1 / self._file_rate
-                        time_s = stamp_s - start_s
+                    time_s = clock.advance(index, picture.pts)
                     if picture.is_corrupt and first_damage_s is None:
                         first_damage_s = time_s
                     if self._duration_s and float(time_s) >= self._duration_s:
@@ -123,11 +115,15 @@ class VideoSource:
                         return
                     if index % self._every == 0:
                         name = f"{index:06}"
-                        yield Frame(index, name, name, time_s, self._upright(picture))
+                        yield Frame(index, name, name, time_s, self._to_rgb(picture))
                     index += 1
         except av.FFmpegError:
             ends_damaged = True
-        if ends_damaged or self._ends_early(stream, packets, end_ticks) or tail.is_truncated():
+        if (
+            ends_damaged
+            or self._ends_early(stream, packets, end_ticks)
+            or truncation.is_truncated()
+        ):
             raise EdgecrackError(
                 f"{self.path} is cut off: it breaks at {float(time_s):.2f} s, after {index} frames."
             )
@@ -141,19 +137,19 @@ class VideoSource:
             )
 
     def _ends_early(self, stream: av.VideoStream, packets: int, end_ticks: int) -> bool:
-        """Against what the header promises. A trimmed file holds more than it shows."""
+        """Compare what was read with the header. A trimmed file holds more than it declares."""
         time_base = as_fraction(stream.time_base)
         if self._is_raw or stream.frames >= _UNKNOWN_FRAMES or 0 < stream.frames <= packets:
             return False
         if self._container.format.name == "asf" and len(self._container.streams) > 1:
             return False  # Each stream is given the duration of the longest.
-        promised_s = (stream.duration or 0) * time_base
-        if clock := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
-            promised_s = 3600 * int(clock[1]) + 60 * int(clock[2]) + Fraction(clock[3])
+        declared_s = (stream.duration or 0) * time_base
+        if hms := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", "")):
+            declared_s = 3600 * int(hms[1]) + 60 * int(hms[2]) + Fraction(hms[3])
         # Where frames are not counted, the duration may be an estimate.
         # An AVI counts empty frames too, so its rate may be a multiple of the true one.
         frame_s = max(1 / self._file_rate, end_ticks * time_base / max(1, packets - 1))
-        return end_ticks * time_base + (frame_s if stream.frames else 1) < promised_s
+        return end_ticks * time_base + (frame_s if stream.frames else 1) < declared_s
 
     def _open(self, **options: str) -> av.container.InputContainer:
         try:
@@ -166,13 +162,42 @@ class VideoSource:
             ) from error
 
 
+class _Clock:
+    """Gives each frame's time since the first, from its timestamp or else from the frame rate."""
+
+    def __init__(self, path: Path, time_base: Fraction, declared_rate: Fraction) -> None:
+        self._path, self._time_base, self._declared_rate = path, time_base, declared_rate
+        self._rate = declared_rate or _DEFAULT_RATE
+        self._start_s: Fraction | None = None
+        self._time_s = Fraction(0)
+
+    def advance(self, index: int, pts: int | None) -> Fraction:
+        if pts is None or not self._time_base:
+            self._time_s = index / self._rate
+            if index == 1 and not self._declared_rate:
+                log.warning(
+                    f"{self._path} states neither times nor a frame rate, so its times "
+                    f"are for {_DEFAULT_RATE} frames a second."
+                )
+            return self._time_s
+        stamp_s = pts * self._time_base
+        if self._start_s is None:
+            self._start_s = stamp_s
+        # Timestamps jump back where two recordings were joined.
+        if stamp_s - self._start_s < self._time_s - 1:
+            log.warning(f"The clock of {self._path} jumps back at {float(self._time_s):.2f} s.")
+            self._start_s = stamp_s - self._time_s - 1 / self._rate
+        self._time_s = stamp_s - self._start_s
+        return self._time_s
+
+
 def _is_raw(container: av.ContainerFormat) -> bool:
-    """Such a file holds no times, and FFmpeg makes some up. MPEG-4's frames carry their own."""
+    """A raw stream has no timestamps, and FFmpeg invents them. Raw MPEG-4 does have its own."""
     return Flags.no_timestamps in Flags(container.flags) and container.name != "m4v"
 
 
-def _stated_rate(stream: av.VideoStream, is_raw: bool) -> Fraction:
-    """0 if there is none. For a raw stream, only the codec's own headers know it."""
+def _declared_rate(stream: av.VideoStream, is_raw: bool) -> Fraction:
+    """The frame rate, or 0 if there is none. In a raw stream, only the codec's headers have it."""
     if is_raw:
         return as_fraction(stream.codec_context.framerate)
     if stream.container.format.name == "m4v":

@@ -36,13 +36,13 @@ def assert_shows_the_picture(image):
         assert np.abs(image[place].astype(int) - PICTURE[place]).max() <= 4
 
 
-def exif_of(orientation):
+def make_exif(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return exif
 
 
-def frames_of(folder=".", **options):
+def read_frames(folder=".", **options):
     return list(ImageSource(Path(folder), **options))
 
 
@@ -69,17 +69,19 @@ def test_real_images_are_read_as_a_viewer_shows_them(real_data):
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
 @pytest.mark.parametrize("orientation", STORED)
 def test_each_exif_orientation_is_applied_once(orientation, suffix):
-    Image.fromarray(STORED[orientation]).save(f"a.{suffix}", exif=exif_of(orientation), quality=95)
+    Image.fromarray(STORED[orientation]).save(
+        f"a.{suffix}", exif=make_exif(orientation), quality=95
+    )
     assert_shows_the_picture(read_image(Path(f"a.{suffix}")))
 
 
-def deep(levels, bits):
+def to_depth(levels, bits):
     """With noise in the bits below the upper eight, as from a sensor."""
     fine = np.random.default_rng(1).integers(0, 1 << bits - 8, levels.shape)
     return (levels.astype(int) << bits - 8 | fine).astype(np.uint16)
 
 
-def save_deep(name, values):
+def save_16_bit(name, values):
     assert cv2.imwrite(name, values[..., ::-1] if values.ndim == 3 else values)
     return Path(name)
 
@@ -111,18 +113,18 @@ def write_tiff(name, values, order="<", tags=()):
 @pytest.mark.parametrize("name", ["grey.png", "grey.tif", "a.pgm", "rgb.png", "rgb.tif", "rgb.ppm"])
 def test_any_depth_in_a_16_bit_file_gives_the_8_bit_picture(name, bits):
     levels = NOISE if "rgb" in name else NOISE[..., 0]
-    image = read_image(save_deep(name, deep(levels, bits)))
+    image = read_image(save_16_bit(name, to_depth(levels, bits)))
     assert image.shape == NOISE.shape
     assert np.abs(image.astype(int) - np.atleast_3d(levels)).max() <= 1
 
 
 @pytest.mark.parametrize("orientation", STORED)
 @pytest.mark.parametrize("kind", ["png", "<", ">"])
-def test_12_bit_colour_is_turned_once(kind, orientation, capfd):
-    values = deep(STORED[orientation], 12)
+def test_12_bit_colour_is_rotated_once(kind, orientation, capfd):
+    values = to_depth(STORED[orientation], 12)
     if kind == "png":
-        path = save_deep("a.png", values)
-        add_png_chunk(path, b"eXIf", exif_of(orientation).tobytes()[6:])
+        path = save_16_bit("a.png", values)
+        add_png_chunk(path, b"eXIf", make_exif(orientation).tobytes()[6:])
     else:
         path = write_tiff("a.tif", values, kind, {274: orientation, 40000: 1})
     assert_shows_the_picture(read_image(path))
@@ -133,7 +135,7 @@ def test_12_bit_colour_is_turned_once(kind, orientation, capfd):
 @pytest.mark.parametrize("channels", [0, slice(3)], ids=["grey", "colour"])
 def test_a_dark_picture_whose_values_were_scaled_to_16_bits_stays_dark(scale, channels):
     dark = NOISE[..., channels] // 20
-    image = read_image(save_deep("a.png", dark.astype(np.uint16) * scale))
+    image = read_image(save_16_bit("a.png", dark.astype(np.uint16) * scale))
     assert np.array_equal(image[..., channels], dark)
 
 
@@ -141,7 +143,7 @@ def test_a_dark_picture_whose_values_were_scaled_to_16_bits_stays_dark(scale, ch
 @pytest.mark.parametrize("name", ["grey.tif", "rgb.png", "stated.png"])
 def test_a_dark_picture_in_the_upper_bits_stays_dark(name, bits):
     dark = (NOISE if "rgb" in name else NOISE[..., 0]) // 4
-    path = save_deep(name, deep(dark, bits) << 16 - bits)
+    path = save_16_bit(name, to_depth(dark, bits) << 16 - bits)
     if "stated" in name:
         add_png_chunk(path, b"sBIT", bytes([bits]))
     assert (read_image(path) == np.atleast_3d(dark)).all()
@@ -149,7 +151,7 @@ def test_a_dark_picture_in_the_upper_bits_stays_dark(name, bits):
 
 @pytest.mark.parametrize("bits", [10, 12])
 def test_8_bits_that_were_shifted_to_fill_10_or_12_keep_their_brightness(bits):
-    path = save_deep("a.png", NOISE[..., 0].astype(np.uint16) << bits - 8)
+    path = save_16_bit("a.png", NOISE[..., 0].astype(np.uint16) << bits - 8)
     assert np.array_equal(read_image(path)[..., 0], NOISE[..., 0])
 
 
@@ -157,37 +159,37 @@ def test_8_bits_that_were_shifted_to_fill_10_or_12_keep_their_brightness(bits):
 @pytest.mark.parametrize("kind", ["P2", "P5", "P6"])
 def test_a_dark_netpbm_has_the_depth_that_it_states(kind, bits):
     dark = (NOISE if kind == "P6" else NOISE[..., 0]) // 20
-    values = deep(dark, bits).astype(">u2")
+    values = to_depth(dark, bits).astype(">u2")
     data = " ".join(map(str, values.flat)).encode() if kind == "P2" else values.tobytes()
     Path("a.pnm").write_bytes(f"{kind} 48 32 {2**bits - 1}\n".encode() + data)
     assert np.abs(read_image(Path("a.pnm")).astype(int) - np.atleast_3d(dark)).max() <= 1
 
 
 def test_the_noise_of_a_covered_lens_stays_dark():
-    assert read_image(save_deep("a.png", NOISE[..., 0].astype(np.uint16) // 4)).max() < 16
+    assert read_image(save_16_bit("a.png", NOISE[..., 0].astype(np.uint16) // 4)).max() < 16
 
 
-def test_a_depth_that_the_file_states_is_believed():
+def test_a_depth_that_the_file_states_is_used():
     dark = NOISE[..., 0] // 8
-    add_png_chunk(save_deep("a.png", deep(dark, 12)), b"sBIT", bytes([12]))
-    Image.fromarray(deep(dark, 14)).save("a.tif", tiffinfo={281: 16383})
-    assert all(np.array_equal(frame.image[..., 0], dark) for frame in frames_of())
+    add_png_chunk(save_16_bit("a.png", to_depth(dark, 12)), b"sBIT", bytes([12]))
+    Image.fromarray(to_depth(dark, 14)).save("a.tif", tiffinfo={281: 16383})
+    assert all(np.array_equal(frame.image[..., 0], dark) for frame in read_frames())
 
 
 @pytest.mark.parametrize("bits", [12, 16])
 def test_a_dark_frame_has_the_depth_of_its_series(bits):
     series = [NOISE[..., 0] // dimmed for dimmed in (30, 1, 1, 8)]
     for number, levels in enumerate(series):
-        save_deep(f"frame{number}.png", deep(levels, bits))
+        save_16_bit(f"frame{number}.png", to_depth(levels, bits))
     for every in (1, 3):
-        for frame in frames_of(every=every):
+        for frame in read_frames(every=every):
             assert np.array_equal(frame.image[..., 0], series[frame.index])
 
 
 def test_files_of_different_depths_keep_their_own():
     for bits in (10, 12, 14, 16):
-        save_deep(f"mono{bits}.png", deep(NOISE[..., 0], bits))
-    assert all(np.array_equal(frame.image[..., 0], NOISE[..., 0]) for frame in frames_of())
+        save_16_bit(f"mono{bits}.png", to_depth(NOISE[..., 0], bits))
+    assert all(np.array_equal(frame.image[..., 0], NOISE[..., 0]) for frame in read_frames())
 
 
 def box(kind, *parts):
@@ -274,8 +276,8 @@ TURNS = {
 
 
 @pytest.mark.parametrize("orientation", STORED)
-def test_a_phones_tiled_heic_is_turned_once(orientation):
-    exif, turns = exif_of(orientation), TURNS[orientation]
+def test_a_phones_tiled_heic_is_rotated_once(orientation):
+    exif, turns = make_exif(orientation), TURNS[orientation]
     path = write_heic("a.heic", STORED[orientation], turns=turns, exif=exif)
     assert_shows_the_picture(read_image(path))
 
@@ -307,7 +309,7 @@ def test_a_phones_folder_is_read_whole(caplog):
     for name in ("IMG_1.JPG", "IMG_3.avif", "IMG_4.jfif", "IMG_5.gif"):
         Image.fromarray(PICTURE).save(name, quality=95)
     write_heic("IMG_2.HEIC", PICTURE)
-    frames = frames_of()
+    frames = read_frames()
     assert [frame.stem for frame in frames] == [f"IMG_{n}" for n in range(1, 6)] and not caplog.text
     for frame in frames:
         assert_shows_the_picture(frame.image)
@@ -320,8 +322,8 @@ def test_a_damaged_file_of_any_format_is_read_or_named():
     Image.fromarray(NOISE).save("a.gif", save_all=True, append_images=[Image.fromarray(~NOISE)])
     Image.fromarray(NOISE).save("a.tif", save_all=True, append_images=[Image.fromarray(~NOISE)])
     write_heic("a.heic", PICTURE)
-    write_tiff("b.tif", deep(NOISE, 12))
-    save_deep("a.png", deep(NOISE, 12))
+    write_tiff("b.tif", to_depth(NOISE, 12))
+    save_16_bit("a.png", to_depth(NOISE, 12))
     refused = 0
     for path in sorted(Path().iterdir()):
         whole = path.read_bytes()
@@ -349,11 +351,11 @@ def test_a_damaged_file_of_any_format_is_read_or_named():
 def test_numbered_names_are_in_the_order_of_their_numbers(names):
     for name in names:
         Image.fromarray(NOISE).save(name)
-    assert [frame.name for frame in frames_of(every=3)] == names[::3]
+    assert [frame.name for frame in read_frames(every=3)] == names[::3]
     assert [path.name for path in list_images(Path())] == names
 
 
-def test_each_picture_that_is_passed_over_is_named(caplog):
+def test_each_image_that_is_skipped_is_named(caplog):
     picture = Image.fromarray(NOISE)
     for folder in ("day2/front", "results/001/masks", "notes"):
         Path(folder).mkdir(parents=True)
@@ -365,7 +367,7 @@ def test_each_picture_that_is_passed_over_is_named(caplog):
     for name in ("pages.tif", "moving.gif", "preview.mpo"):
         picture.save(name, save_all=True, append_images=[Image.fromarray(~NOISE)])
     Path("preview.mpo").rename("preview.jpg")
-    assert [f.name for f in frames_of()] == ["a.jpg", "moving.gif", "pages.tif", "preview.jpg"]
+    assert [f.name for f in read_frames()] == ["a.jpg", "moving.gif", "pages.tif", "preview.jpg"]
     for name in [*named, "pages.tif", "moving.gif"]:
         assert caplog.text.count(name.partition("/")[0]) == 1
     assert not any(name in caplog.text for name in ("a.jpg", "xmp", "results", "notes", "preview"))
@@ -375,4 +377,4 @@ def test_camera_raw_is_refused_and_not_read_as_its_thumbnail():
     Image.fromarray(NOISE).save("a.dng", "TIFF")
     for path in ("a.dng", "."):
         with pytest.raises(EdgecrackError, match=r"a\.dng.*amera RAW"):
-            frames_of(path)
+            read_frames(path)

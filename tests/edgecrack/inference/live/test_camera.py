@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from edgecrack_runtime.sources import camera as camera_module
-from edgecrack_runtime.sources import camera as receiver
 from edgecrack_runtime.sources import connections
 from edgecrack_runtime.sources.camera import CameraSource
 
@@ -64,7 +63,7 @@ def test_a_camera_that_stays_lost_does_not_outlast_the_duration(background, webc
 
 @pytest.mark.parametrize(("stall_s", "cause"), [(0.5, "does not answer"), (60, "stalled")])
 def test_a_stall_is_a_gap_whether_or_not_it_times_out(webcam, monkeypatch, stall_s, cause):
-    monkeypatch.setattr(connections, "STALL_S", stall_s)
+    monkeypatch.setattr(connections, "READ_TIMEOUT_S", stall_s)
     monkeypatch.setattr(camera_module, "GAP_S", 1)
     with CameraSource(webcam.address) as camera:
         frames = iter(camera)
@@ -92,7 +91,7 @@ def test_a_stall_is_a_gap_though_the_model_was_busy_for_most_of_it(webcam, monke
     assert gap.end_s - gap.start_s > 1
 
 
-def test_frames_that_every_passes_over_are_neither_dropped_nor_a_gap(webcam, monkeypatch):
+def test_frames_that_every_skips_are_neither_dropped_nor_a_gap(webcam, monkeypatch):
     monkeypatch.setattr(camera_module, "GAP_S", 1)
     with CameraSource(webcam.address, every=70) as camera:
         first, second = islice(camera, 2)
@@ -139,7 +138,7 @@ def test_an_unplugged_device_is_opened_again_with_growing_pauses(monkeypatch, ad
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
     monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: True)
-    monkeypatch.setattr(receiver, "FIRST_PAUSE_S", 0.02)
+    monkeypatch.setattr(camera_module, "MIN_BACKOFF_S", 0.02)
     with CameraSource(address) as camera:
         back = next(frame for frame in camera if len(frame.image) == 16)
         (gap,) = camera.gaps
@@ -148,7 +147,7 @@ def test_an_unplugged_device_is_opened_again_with_growing_pauses(monkeypatch, ad
     assert len(pauses) == 4 and (pauses >= [0.04, 0.08, 0.16, 0.32]).all()
 
 
-def test_what_is_no_camera_is_one_message(cli, webcam, clip, capfd):
+def test_an_address_that_is_not_a_camera_gives_one_message(cli, webcam, clip, capfd):
     messages = [
         cli.error("run", "--camera", webcam.address.replace("/live", "/other")),
         cli.error("run", "--camera", webcam.address.replace("/live", "/still")),

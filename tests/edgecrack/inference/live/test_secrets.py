@@ -54,7 +54,7 @@ JETSON = (
         ('x passphrase="never closed ! y', "x passphrase=***"),
     ],
 )
-def test_secrets_are_masked(address, shown):
+def test_secrets_are_redacted(address, shown):
     assert redact(address) == shown
 
 
@@ -68,7 +68,7 @@ def test_secrets_are_masked(address, shown):
         JETSON,
     ],
 )
-def test_what_is_harmless_is_shown(address):
+def test_what_is_safe_is_shown(address):
     assert redact(address) == address
 
 
@@ -84,7 +84,7 @@ def test_what_is_harmless_is_shown(address):
         'rtspsrc location="rtsp://admin:{}@c.test/1" ! appsink',
     ],
 )
-def test_a_secret_of_any_characters_is_masked(form):
+def test_a_secret_of_any_characters_is_redacted(form):
     random = np.random.default_rng(0)
     # After a `&` in a query, a word before a `=` is the next name.
     alphabet = list("QQQQQ77@/?#:;!%+ '_=" if "?a=" in form else "QQQQQ77@/?#:;!%+ '_=&")
@@ -157,7 +157,7 @@ def test_gstreamer_keeps_no_log_of_a_pipeline_with_a_secret(monkeypatch, caplog)
 
 @pytest.mark.parametrize("source", ["video", "images"])
 @pytest.mark.parametrize("address", ["c.test/v?psw=sesame", "rtspsrc user-pw=sesame ! appsink"])
-def test_an_address_given_as_a_file_is_masked_too(source, address):
+def test_an_address_given_as_a_file_is_redacted_too(source, address):
     with pytest.raises(EdgecrackError) as raised:
         edgecrack.run(**{source: address})
     assert "sesame" not in str(raised.value)
@@ -175,7 +175,7 @@ def test_an_address_given_as_a_file_is_masked_too(source, address):
         "rtspsrc user-pw = sesame ! appsink",
     ],
 )
-def test_a_source_masks_an_address_whichever_command_opens_it(source, address):
+def test_a_source_redacts_an_address_whichever_command_opens_it(source, address):
     with pytest.raises(EdgecrackError, match="does not exist") as raised:
         source(Path(address))
     assert "sesame" not in str(raised.value)

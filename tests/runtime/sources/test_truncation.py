@@ -94,7 +94,7 @@ def test_a_whole_live_recording_is_complete(name):
 
 @pytest.mark.parametrize("to", [Pipe, io.BytesIO])
 @pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.ts", "v.avi", "v.flv", "v.asf"])
-def test_sound_that_outlasts_the_pictures_is_no_cut(name, to):
+def test_audio_that_outlasts_the_video_is_not_truncation(name, to):
     assert_whole(name, record(name, to=to, sound=True))
 
 
@@ -125,7 +125,7 @@ def test_a_recorder_that_was_killed_between_two_frames_is_noticed(name, zeros):
     assert "cut off" in read(name, content + bytes(zeros))[1]
 
 
-def test_a_fragment_whose_frames_are_missing_is_a_cut():
+def test_a_fragment_whose_frames_are_missing_is_truncation():
     content = record("v.mp4")
     for end in (content.rindex(b"moof") + 20, content.rindex(b"mdat") - 4):
         assert "cut off" in read("v.mp4", content[:end])[1]
@@ -148,14 +148,14 @@ def test_a_finished_asf_that_is_cut_says_so(sound):
 
 @pytest.mark.parametrize("to", [Pipe, io.BytesIO])
 @pytest.mark.parametrize("name", MUXERS)
-def test_zeros_after_a_whole_recording_are_no_cut(name, to):
+def test_zeros_after_a_whole_recording_are_not_truncation(name, to):
     content = record(name, to=to)
     for zeros in (5, 1000, 100_000):
         assert_whole(name, content + bytes(zeros))
 
 
 @pytest.mark.parametrize("name", ["v.mkv", "v.mp4", "v.avi", "v.flv"])
-def test_zeros_that_start_within_a_frame_are_a_cut(name):
+def test_zeros_that_start_within_a_frame_are_truncation(name):
     content = record(name)
     with av.open(io.BytesIO(content)) as container:
         packet = list(container.demux(video=0))[20]
@@ -170,7 +170,7 @@ def test_hevc_that_is_cut_between_two_transport_packets_says_so():
 
 
 @pytest.mark.parametrize("name", ["v.webm", "v.mp4", "v.ts", "v.avi", "v.flv"])
-def test_what_a_camera_appends_to_a_finished_file_is_no_cut(name):
+def test_what_a_camera_appends_to_a_finished_file_is_not_truncation(name):
     assert_whole(name, record(name, to=io.BytesIO) + b"\0\0\1\0SKIP lat 10.0002 lon -29.9994")
 
 
