@@ -1,4 +1,4 @@
-"""Names for the arrays that travel between stages."""
+"""The array types that pass between stages, and the limits on their size."""
 
 from typing import NamedTuple, TypeAlias
 
@@ -8,16 +8,23 @@ from numpy.typing import NDArray
 from edgecrack_runtime.errors import EdgecrackError
 
 RgbImage: TypeAlias = NDArray[np.uint8]
-"""H×W×3, upright."""
+"""An upright H×W×3 image."""
 
 Mask: TypeAlias = NDArray[np.bool_]
-"""H×W, true on a crack."""
+"""An H×W array that is true on a crack."""
 
 Floats: TypeAlias = NDArray[np.float32]
 
+# Limits on input. A header of a few bytes can claim a size that no memory holds.
+MAX_PIXELS = 160_000_000
+"""This admits a medium-format camera's 151 million, and is below the limit of Pillow."""
+MAX_INPUT_SIDE = 8192
+"""The longest side of the network's input. A square of this side already needs gigabytes."""
+MAX_CARD_BYTES = 10_000_000
+
 
 class Size(NamedTuple):
-    """In OpenCV's order."""
+    """Width first, as in OpenCV."""
 
     width: int
     height: int
@@ -27,16 +34,8 @@ def size_of(array: NDArray[np.generic]) -> Size:
     return Size(array.shape[1], array.shape[0])
 
 
-# How large an input may be. A few bytes of header can claim more than any memory holds.
-
-MAX_PIXELS = 160_000_000
-"""Over a medium-format survey camera's 151 million, and under Pillow's own refusal."""
-MAX_INPUT_SIDE = 8192
-"""Of the network's input. A square of that side already takes gigabytes."""
-MAX_CARD_BYTES = 10_000_000
-
-
 def check_pixels(size: tuple[int, int], what: object) -> None:
+    """Raise EdgecrackError if an image is too large. `what` names it in the message."""
     width, height = size
     if width * height > MAX_PIXELS:
         raise too_many_pixels(f"{what} is {width}×{height} pixels")
@@ -45,5 +44,5 @@ def check_pixels(size: tuple[int, int], what: object) -> None:
 def too_many_pixels(finding: str) -> EdgecrackError:
     return EdgecrackError(
         f"{finding}, over the limit of {MAX_PIXELS // 10**6} million. "
-        "Cut it into parts, or shrink it."
+        "Split it into parts, or scale it down."
     )

@@ -1,4 +1,4 @@
-"""Expected failures. Anything else that is raised is a bug, and gets its traceback."""
+"""Expected failures, such as a missing extra. Any other exception is a bug and gets a traceback."""
 
 import importlib.util
 import sys
@@ -28,6 +28,6 @@ def require_extra(extra: str, purpose: str) -> None:
 
 
 def install_command(requirement: str) -> str:
-    """Into this environment, which a bare `pip` may not be."""
+    """The pip command for this environment. A bare `pip` may belong to another one."""
     python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
     return f'{python} -m pip install "{requirement}"'

@@ -1,4 +1,8 @@
-"""Stored files: written whole or not at all."""
+"""Writing files so that they survive a crash or a power cut.
+
+A result is written atomically, a cache entry also carries a checksum, and a file that grows during
+a run is synced to disk once a second.
+"""
 
 import hashlib
 import json
@@ -12,12 +16,19 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
+SYNC_S = 1.0
+
 
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgecrack"
 
 
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write to a temporary file and rename it, so that `path` is never partly written."""
     temporary = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         with temporary.open("wb") as file:
@@ -33,17 +44,13 @@ def write_json(path: Path, value: object) -> None:
     write_atomically(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
 
 
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-# Files with a label and a checksum. An engine trusts what it loads, and may crash on damage.
-
-
 def write_with_checksum(
     path: Path, label: dict[str, str], content: bytes, failure_level: int = logging.WARNING
 ) -> None:
-    """A cache that cannot be written costs only time, so that is logged and no more."""
+    """Write a cache entry. The checksum is needed because an engine may crash on a damaged file.
+
+    A cache that cannot be written only costs time, so the failure is logged and not raised.
+    """
     body = json.dumps(label).encode() + b"\n" + content
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +64,7 @@ def write_with_checksum(
 
 
 def read_with_checksum(path: Path) -> tuple[dict[str, str], bytes] | None:
-    """The label and the content. None if the file is missing, unreadable or damaged."""
+    """A cache entry's label and content, or None if it is missing, unreadable or damaged."""
     try:
         checksum, _, body = path.read_bytes().partition(b"\n")
     except OSError:
@@ -68,16 +75,11 @@ def read_with_checksum(path: Path) -> tuple[dict[str, str], bytes] | None:
     return json.loads(label), content
 
 
-# A file that grows during a run, and must be readable whenever the run ends.
-
-SYNC_S = 1.0
-
-
 @contextmanager
 def synced_to_disk(path: Path) -> Iterator[None]:
-    """Against a power cut, which loses what the system has not stored: up to half a minute.
+    """Sync a growing file periodically. Without this, a power cut loses up to 30 s of writes.
 
-    In a thread of its own, since a memory card can take longer over it than many frames.
+    The sync runs in its own thread, because on a memory card it can take as long as many frames.
     """
     done = threading.Event()
     with path.open("ab") as file, ThreadPoolExecutor(1, "sync") as thread:

@@ -1,4 +1,4 @@
-"""Source, engine, topology, sinks: each in a thread of its own, so that they overlap."""
+"""The pipeline: source, engine, topology and sinks, each in its own thread so that they overlap."""
 
 import time
 from collections import deque
@@ -19,6 +19,8 @@ from edgecrack_runtime.view import WHOLE, View
 
 @dataclass
 class _Job:
+    """A frame on its way through the pipeline, with its timings."""
+
     frame: Frame
     read_at_s: float
     stages_ms: dict[str, float] = field(default_factory=dict)
@@ -33,9 +35,10 @@ def stream(
     statistics: Statistics,
     view: View = WHOLE,
 ) -> None:
-    """Writes every frame that the source gives. `statistics` is right even after an error.
+    """Pass every frame of the source through the engine to the sinks.
 
-    The engine is one that looks through `view`.
+    `engine` must already be wrapped by `view`. `statistics` is updated with each frame, so it is
+    correct even after an error.
     """
     started_s = time.perf_counter()
     with (
@@ -44,17 +47,22 @@ def stream(
         Prefetcher(_decode(source), "decode") as frames,
         Prefetcher(_infer(frames, engine), "infer") as masks,
         Prefetcher(_measure(masks, view), "topology") as results,
-        ExitStack() as leaving,
+        ExitStack() as on_exit,
     ):
-        leaving.callback(source.stop)
+        on_exit.callback(source.stop)
         for job, result in results:
             before_s = time.perf_counter()
-            # So that every file, and the summary, ends with the same whole frame.
+            # Ctrl-C waits, so that every file and the summary end with the same frame.
             with defer_interrupts():
                 for sink in sinks:
                     sink.write(result)
                 job.stages_ms["write"] = _ms_since(before_s)
-                statistics.add(result, _ms_since(job.read_at_s), job.stages_ms)
+                statistics.add(
+                    result.topology,
+                    size_of(result.frame.image),
+                    latency_ms=_ms_since(job.read_at_s),
+                    stages_ms=job.stages_ms,
+                )
                 statistics.seconds = time.perf_counter() - started_s
             advance()
 
@@ -68,6 +76,7 @@ def _decode(source: Source) -> Generator[_Job, None, None]:
 
 
 def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
+    """Keep the engine's slots filled, and yield each frame's mask in order."""
     in_flight: deque[_Job] = deque()
     engine_s = 0.0
 
@@ -80,9 +89,9 @@ def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, M
 
     upstream, source_error = iter(jobs), None
     while True:
-        # A finished frame does not wait for a slow source, nor for a next one that cannot overlap.
+        # Collect a result early if the source is slow, or if the engine cannot overlap frames.
         while in_flight and (
-            engine.slots == 1 or not jobs.comes_within(in_flight[0].due_s - time.perf_counter())
+            engine.slots == 1 or not jobs.poll(in_flight[0].due_s - time.perf_counter())
         ):
             yield finish_oldest()
         try:
@@ -90,7 +99,7 @@ def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, M
         except StopIteration:
             break
         except EdgecrackError as error:
-            # The frames read before a file breaks off are still good.
+            # The frames that were read before the error are still valid, so finish them first.
             source_error = error
             break
         finished = finish_oldest() if len(in_flight) == engine.slots else None

@@ -1,4 +1,4 @@
-"""From a frame to the network's input, and from its logits back to a mask."""
+"""Preprocessing, from a frame to the network's input, and postprocessing, from logits to a mask."""
 
 import math
 from dataclasses import dataclass, replace
@@ -16,7 +16,10 @@ SQUARE_CUBIC = "square-cubic"
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """Stated once, on the card; the same in training, calibration and every engine."""
+    """How a frame is resized and normalised. Training, calibration and all engines share it.
+
+    It is stored on the model card.
+    """
 
     size: int
     """The longer side of the network's input."""
@@ -26,11 +29,13 @@ class Preprocessing:
     mean: tuple[float, ...] = (127.5, 127.5, 127.5)
     std: tuple[float, ...] = (127.5, 127.5, 127.5)
     fixed_size: bool = False
-    """The network takes one square and no other size. That square's side is also its stride."""
+    """The network accepts only one square size. `stride` is then the side of that square."""
 
     def __post_init__(self) -> None:
         if self.resize not in (BOX_BILINEAR, SQUARE_CUBIC):
-            raise EdgecrackError(f"The resize {self.resize!r} is not known.")
+            raise EdgecrackError(
+                f"The resize {self.resize!r} is not known. Use {BOX_BILINEAR} or {SQUARE_CUBIC}."
+            )
         if self.fixed_size and self.size != self.stride:
             raise EdgecrackError(
                 f"This network takes {self.stride}×{self.stride} pixels only, so the size cannot "
@@ -57,14 +62,14 @@ class Preprocessing:
         return Size(self._round(frame.width * scale), self._round(frame.height * scale))
 
     def apply(self, frame: RgbImage) -> Floats:
-        """The frame at the network's input size: H×W×3, from 0 to 255."""
+        """Resize a frame to the network's input size. The result is H×W×3, from 0 to 255."""
         size = self.input_size(size_of(frame))
         if self.resize == SQUARE_CUBIC:
             return cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC).astype(np.float32)
         return shrink(frame, size)
 
     def to_batch(self, frame: RgbImage) -> Floats:
-        """What an ONNX file takes as `image`: 1×3×H×W."""
+        """The `image` input of an ONNX file: 1×3×H×W."""
         return np.ascontiguousarray(self.apply(frame).transpose(2, 0, 1)[None])
 
     def _round(self, side: float) -> int:
@@ -72,21 +77,22 @@ class Preprocessing:
 
 
 def box_factor(frame: Size, target: Size) -> int:
+    """The largest whole factor by which the frame can be reduced without going below `target`."""
     return max(1, min(frame.width // target.width, frame.height // target.height))
 
 
 def shrink(image: NDArray[np.uint8], target: Size) -> Floats:
-    """A box average by the largest whole factor that fits, then half-pixel bilinear.
+    """Downscale with a box average by a whole factor, and then half-pixel bilinear interpolation.
 
-    Bilinear alone skips hairline cracks, and OpenCV's fractional area filter has no equal in
-    TensorRT. The bilinear step is in floating point for the same reason.
+    Bilinear interpolation alone skips hairline cracks, and TensorRT has no equivalent of OpenCV's
+    fractional area filter. The bilinear step uses floating point so that it matches TensorRT too.
     """
     boxed = box_average(image, box_factor(size_of(image), target))
     return enlarge(boxed.astype(np.float32), target)
 
 
 def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
-    """Rows and columns that fill no whole box are left out, unless they are all there is."""
+    """Average `factor`×`factor` boxes. Partial boxes are dropped, unless no whole box fits."""
     if factor == 1:
         return image
     height, width = (max(1, side // factor) for side in image.shape[:2])
@@ -104,12 +110,12 @@ def to_logit(probability: float) -> float:
 
 
 def logits_to_mask(logits: Floats, input_size: Size, threshold: float) -> Mask:
-    """Logits are enlarged, not probabilities, which would give thin cracks other edges."""
+    """Upsample and threshold. Upsampling probabilities instead would move thin cracks' edges."""
     return enlarge(logits, input_size) > to_logit(threshold)
 
 
 def mask_at_size(mask: Mask, size: Size) -> Mask:
-    """A mask at the frame's size, without the stairs that repeating its pixels would leave."""
-    shades = np.asarray(cv2.resize(mask.view(np.uint8) * np.uint8(255), size), np.uint8)
-    resized: Mask = np.greater(shades, 127, out=shades.view(np.bool_))
+    """Resize a mask bilinearly, which avoids the jagged edges of nearest-neighbour resizing."""
+    grey = np.asarray(cv2.resize(mask.view(np.uint8) * np.uint8(255), size), np.uint8)
+    resized: Mask = np.greater(grey, 127, out=grey.view(np.bool_))
     return resized

@@ -1,4 +1,4 @@
-"""Progress bars, on standard error and only on a terminal."""
+"""Progress bars. They go to standard error, and only if it is a terminal."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """The work goes on, though nobody reads of it. Rich would end the program."""
+        """Keep working when the reader of the output has gone. By default, Rich would exit."""
         self.quiet = True
 
 
@@ -21,7 +21,7 @@ console = _Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 @contextmanager
 def progress_bar(description: str, total: int | None) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each step. The bar leaves no trace."""
+    """Yield a function to call after each step. The bar is erased at the end."""
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),

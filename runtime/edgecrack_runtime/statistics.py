@@ -1,4 +1,4 @@
-"""A run's figures, gathered in constant memory."""
+"""A run's speed, latency, memory and mean topology, accumulated in constant memory."""
 
 import math
 from collections import Counter, defaultdict
@@ -7,12 +7,11 @@ from dataclasses import asdict, fields
 
 import psutil
 
-from edgecrack_runtime.arrays import Size, size_of
-from edgecrack_runtime.sinks import FrameResult
+from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.topology import Topology
 
-_LATENCY_BIN = 1.005
-"""Each bin is this many times its neighbour, which bounds a percentile's error."""
+_BIN_RATIO = 1.005
+"""The ratio between neighbouring bins of the latency histogram. It bounds the percentile error."""
 
 
 class TopologyMeans:
@@ -44,11 +43,18 @@ class Statistics:
         self._stage_sums_ms: defaultdict[str, float] = defaultdict(float)
         self._process = psutil.Process()
 
-    def add(self, result: FrameResult, latency_ms: float, stages_ms: dict[str, float]) -> None:
+    def add(
+        self,
+        topology: Topology,
+        frame_size: Size,
+        *,
+        latency_ms: float,
+        stages_ms: dict[str, float],
+    ) -> None:
         self.frames += 1
-        self.first_frame_size = self.first_frame_size or size_of(result.frame.image)
-        self.topology.add(result.topology)
-        self._latency_bins[round(math.log(max(latency_ms, 1e-3), _LATENCY_BIN))] += 1
+        self.first_frame_size = self.first_frame_size or frame_size
+        self.topology.add(topology)
+        self._latency_bins[round(math.log(max(latency_ms, 1e-3), _BIN_RATIO))] += 1
         for stage, milliseconds in stages_ms.items():
             self._stage_sums_ms[stage] += milliseconds
         self.peak_rss_mb = max(self.peak_rss_mb, self._process.memory_info().rss / 1e6)
@@ -58,6 +64,7 @@ class Statistics:
         return self.frames / self.seconds if self.seconds else 0.0
 
     def stages_ms(self) -> dict[str, float]:
+        """The mean time per frame of each stage."""
         return {stage: total / self.frames for stage, total in self._stage_sums_ms.items()}
 
     def latency_ms(self) -> dict[str, float]:
@@ -68,5 +75,5 @@ class Statistics:
         for index, frames in sorted(self._latency_bins.items()):
             seen += frames
             if 100 * seen >= percent * self.frames:
-                return math.pow(_LATENCY_BIN, index)
+                return math.pow(_BIN_RATIO, index)
         return 0.0

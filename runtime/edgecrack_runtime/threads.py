@@ -1,4 +1,4 @@
-"""The pipeline's threads."""
+"""Threading for the pipeline: prefetching, OpenCV's thread count, and deferring Ctrl-C."""
 
 import queue
 import signal
@@ -12,52 +12,16 @@ from typing import Generic, TypeVar
 
 import cv2
 
-# Ctrl-C, put off until a step that must not be torn is over.
-
-REQUESTS_TO_STOP = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
-"""From a service manager, and from a terminal that has gone. Windows lacks the second."""
-
-
-@contextmanager
-def defer_interrupts() -> Iterator[list[BaseException]]:
-    """Collects what signal handlers raise, and raises it at the end."""
-    raised: list[BaseException] = []
-
-    def hold(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
-        try:
-            handler(number, frame)
-        except BaseException as interrupt:
-            raised.append(interrupt)
-
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, *REQUESTS_TO_STOP):
-                if callable(handler := signal.getsignal(number)):
-                    signal.signal(number, partial(hold, handler))
-                    restore.callback(signal.signal, number, handler)
-        yield raised
-    if raised:
-        raise raised[0]
-
-
 T = TypeVar("T")
 
-
-@contextmanager
-def opencv_shared_among(stages: int) -> Iterator[None]:
-    """Where the stages already fill the cores, OpenCV's own threads would only spin and wait."""
-    before = cv2.getNumThreads()
-    cv2.setNumThreads(max(1, before // stages))
-    try:
-        yield
-    finally:
-        cv2.setNumThreads(before)
+REQUESTS_TO_STOP = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+"""Sent by a service manager and by a terminal that closes. Windows has no SIGHUP."""
 
 
 class Prefetcher(Generic[T]):
-    """A generator, run one item ahead of its consumer until the context is left.
+    """Runs a generator in a thread, one item ahead of its consumer, until the context is left.
 
-    An error reaches the consumer after the items before it.
+    An error in the generator reaches the consumer after the items that came before it.
     """
 
     def __init__(self, items: Generator[T, None, None], name: str) -> None:
@@ -65,7 +29,7 @@ class Prefetcher(Generic[T]):
         self._queue: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
         self._taken: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._stop = threading.Event()
-        self._early: list[tuple[T] | BaseException | None] = []
+        self._polled: list[tuple[T] | BaseException | None] = []
         self._thread = threading.Thread(
             target=copy_context().run, args=[self._produce], name=name, daemon=True
         )
@@ -79,11 +43,11 @@ class Prefetcher(Generic[T]):
         self._taken.put(None)
         self._thread.join()
 
-    def comes_within(self, seconds: float) -> bool:
-        """Waits that long for the next item, the end or an error, and leaves it to be taken."""
+    def poll(self, seconds: float) -> bool:
+        """Whether the next item, the end or an error arrives in time. It is not consumed."""
         with suppress(queue.Empty):
-            self._early = self._early or [self._queue.get(timeout=max(0, seconds))]
-        return bool(self._early)
+            self._polled = self._polled or [self._queue.get(timeout=max(0, seconds))]
+        return bool(self._polled)
 
     def __iter__(self) -> Iterator[T]:
         while (message := self._next_message()) is not None:
@@ -93,16 +57,16 @@ class Prefetcher(Generic[T]):
             yield message[0]
 
     def _next_message(self) -> tuple[T] | BaseException | None:
-        # Ctrl-C may reach another thread, and is then handled only when this one wakes.
-        while not self.comes_within(0.25):
+        # Ctrl-C may be delivered to another thread. Python handles it only when this one wakes.
+        while not self.poll(0.25):
             pass
-        return self._early.pop()
+        return self._polled.pop()
 
     def _produce(self) -> None:
         try:
             for item in self._items:
                 self._queue.put((item,))
-                # An item may be a frame of 6 MB, so the next is not made while this one waits.
+                # An item may be a 6 MB frame, so the next is produced only once this one is taken.
                 self._taken.get()
                 if self._stop.is_set():
                     self._items.close()
@@ -110,3 +74,39 @@ class Prefetcher(Generic[T]):
             self._queue.put(None)
         except BaseException as error:
             self._queue.put(error)
+
+
+@contextmanager
+def opencv_shared_among(stages: int) -> Iterator[None]:
+    """Divide OpenCV's threads among the stages. Once these fill the cores, more only spin."""
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(max(1, before // stages))
+    try:
+        yield
+    finally:
+        cv2.setNumThreads(before)
+
+
+@contextmanager
+def defer_interrupts() -> Iterator[list[BaseException]]:
+    """Delay Ctrl-C and other stop signals until the block ends, so that it is not left half done.
+
+    Yields the exceptions that signal handlers have raised so far. The first is raised at the end.
+    """
+    raised: list[BaseException] = []
+
+    def defer(handler: Callable[..., object], number: int, frame: FrameType | None) -> None:
+        try:
+            handler(number, frame)
+        except BaseException as interrupt:
+            raised.append(interrupt)
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, *REQUESTS_TO_STOP):
+                if callable(handler := signal.getsignal(number)):
+                    signal.signal(number, partial(defer, handler))
+                    restore.callback(signal.signal, number, handler)
+        yield raised
+    if raised:
+        raise raised[0]

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
+from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Architecture, Card
 from edgecrack_runtime.engines import NotFiniteError
 from edgecrack_runtime.engines.pooled import PooledEngine
@@ -16,7 +17,7 @@ from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.threads import opencv_shared_among
+from edgecrack_runtime.threads import Prefetcher, opencv_shared_among
 from edgecrack_runtime.topology import measure
 from edgecrack_runtime.view import WHOLE, View
 
@@ -148,7 +149,7 @@ def test_ctrl_c_in_the_middle_of_a_write_waits_for_the_frame_to_be_whole():
     assert len(written) == statistics.frames == 4
 
 
-def test_nan_is_an_error_and_not_sound_road():
+def test_nan_is_an_error_and_not_uncracked_road():
     with pytest.raises(NotFiniteError):
         run(Frames(50), print, WhiteIsCrack(offset=np.nan))
 
@@ -170,9 +171,11 @@ def test_the_sample_is_bounded_and_evenly_spread(count):
 
 
 def test_latency_percentiles_are_right_within_a_percent():
-    statistics, same = Statistics(), result(0)
+    statistics, topology = Statistics(), result(0).topology
     for latency_ms in np.random.default_rng(0).permutation(np.arange(1, 1001)):
-        statistics.add(same, float(latency_ms), {"decode": 2.0})
+        statistics.add(
+            topology, Size(128, 32), latency_ms=float(latency_ms), stages_ms={"decode": 2.0}
+        )
     assert statistics.latency_ms() == pytest.approx({"p50": 500, "p95": 950, "p99": 990}, rel=0.01)
     assert statistics.stages_ms() == {"decode": 2.0}
 
@@ -188,8 +191,6 @@ def test_opencv_gets_its_threads_back_after_an_error():
 
 
 def test_ctrl_c_that_reaches_another_thread_ends_a_wait_for_frames():
-    from edgecrack_runtime.threads import Prefetcher
-
     released, waits = threading.Event(), []
 
     def silent_camera():

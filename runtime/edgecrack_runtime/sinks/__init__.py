@@ -1,4 +1,11 @@
-"""Where results go."""
+"""Sinks, the last stage of the pipeline. Each one receives every frame's result.
+
+- `table` writes `frames.csv`.
+- `images` draws the overlay, and writes `masks/` and `overlays/`.
+- `video` writes `overlay.mp4`.
+- `preview` serves the latest overlay to a browser.
+- `sample` keeps some frames for the parity check.
+"""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,13 +20,13 @@ from edgecrack_runtime.view.region import WHOLE_FRAME, Region
 class FrameResult:
     frame: Frame
     mask: Mask
-    """It covers the region's box, at the network's input size or, from tiles, the box's own."""
+    """It covers the region's bounding box, at the resolution at which it was predicted."""
     topology: Topology
     region: Region = WHOLE_FRAME
 
 
 class Sink(Protocol):
-    """Takes results in order, and changes none. Use it as a context manager; it owns its files."""
+    """Receives results in order, and never modifies them. A context manager that owns its files."""
 
     def __enter__(self) -> "Sink": ...
 

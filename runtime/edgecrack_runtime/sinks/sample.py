@@ -1,4 +1,4 @@
-"""Frames kept for the comparison with the reference, spread evenly over a stream of any length."""
+"""A sample of frames for the parity check, spread evenly over a stream of any length."""
 
 import logging
 import tempfile
@@ -13,29 +13,32 @@ from edgecrack_runtime.sinks import FrameResult
 
 log = logging.getLogger(__name__)
 
-FEWEST_FRAMES = 16
+MIN_FRAMES = 16
 _HEADER_BYTES = 128
 
 
 class _Slot(NamedTuple):
+    """The place of one frame and its mask in the temporary file."""
+
     offset: int
     length: int
 
 
 class SampleSink:
-    """Holds 16 to 32 frames, or all of a shorter stream.
+    """Keeps 16 to 32 frames with their masks, or all frames of a shorter stream.
 
-    They lie outside the memory figure, in a file without a name, which no crash leaves behind.
+    They go to an unnamed temporary file, so they do not count towards the run's memory and a crash
+    leaves nothing behind. When the sample is full, every second frame is dropped.
     """
 
     def __init__(self) -> None:
-        self._every = 1
+        self._stride = 1
         self._seen = 0
         self._kept: list[_Slot] = []
         self._free: list[_Slot] = []
         self._end = 0
         self._file: IO[bytes] | None = None
-        self._out_of_room = False
+        self._disk_full = False
         self.frame_sizes: list[Size] = []
 
     def __enter__(self) -> "SampleSink":
@@ -47,15 +50,15 @@ class SampleSink:
                 self._file.close()
 
     def write(self, result: FrameResult) -> None:
-        if self._seen % self._every == 0 and not self._out_of_room:
-            if len(self._kept) == 2 * FEWEST_FRAMES:
+        if self._seen % self._stride == 0 and not self._disk_full:
+            if len(self._kept) == 2 * MIN_FRAMES:
                 self._free += self._kept[1::2]
                 del self._kept[1::2], self.frame_sizes[1::2]
-                self._every *= 2
+                self._stride *= 2
             try:
                 self._keep(result.frame.image, result.mask)
             except OSError:
-                self._out_of_room = True
+                self._disk_full = True
                 log.warning(
                     f"The temporary folder is full, so only {len(self._kept)} frames are kept "
                     "for parity. Set TMPDIR to a folder with more room."
@@ -63,8 +66,8 @@ class SampleSink:
         self._seen += 1
 
     def drop_first(self, frames: int) -> None:
-        """Once the stream has ended: those that were kept from among its first so many."""
-        count = -(-frames // self._every)
+        """Remove samples taken from the first `frames` frames. Call it after the stream ends."""
+        count = -(-frames // self._stride)
         del self._kept[:count], self.frame_sizes[:count]
 
     def images(self) -> Iterator[RgbImage]:

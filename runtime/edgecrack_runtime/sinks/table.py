@@ -1,4 +1,4 @@
-"""`frames.csv`: a row a frame."""
+"""`frames.csv`, with one row per frame, and the CSV writing that other results share."""
 
 import csv
 import io
@@ -14,41 +14,6 @@ from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.topology import Topology
 
 COLUMNS = ("frame", "name", "time_s", *(field.name for field in fields(Topology)))
-
-
-def as_text(name: str) -> str:
-    """A spreadsheet would run a file name such as `=1+1.jpg` as a formula.
-
-    Where commas are decimals, it starts a new cell at each semicolon.
-    """
-    return re.sub(r"(^|[;\t\r\n])(?=\s*[=+\-@'])", r"\1'", name)
-
-
-def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
-    """Every string is guarded, so numbers are passed as numbers."""
-    text = io.StringIO()
-    csv.writer(text).writerows([as_text(c) if isinstance(c, str) else c for c in r] for r in rows)
-    return text.getvalue().encode(errors="backslashreplace")
-
-
-class GrowingTable:
-    """Each row is in the file as soon as it is made, whole or not at all."""
-
-    def __init__(self, path: Path, columns: Iterable[str]) -> None:
-        with ExitStack() as opened:
-            self._whole_bytes = 0
-            opened.enter_context(synced_to_disk(path))
-            # After the file is closed, which tries a failed write once more.
-            opened.callback(lambda: os.truncate(path, self._whole_bytes))
-            self._file = opened.enter_context(path.open("wb"))
-            self.add(columns)
-            self.close = opened.pop_all().close
-
-    def add(self, row: Iterable[object]) -> None:
-        line = csv_bytes([row])
-        self._file.write(line)
-        self._file.flush()
-        self._whole_bytes += len(line)
 
 
 class TableSink:
@@ -68,3 +33,38 @@ class TableSink:
         fraction, *others = astuple(result.topology)
         measures = [f"{fraction:.8f}", *(round(value, 2) for value in others)]
         self._table.add([frame.index, frame.name, time_s, *measures])
+
+
+class GrowingTable:
+    """A CSV file whose rows are flushed as they are added. Closing removes a partial last row."""
+
+    def __init__(self, path: Path, columns: Iterable[str]) -> None:
+        with ExitStack() as opened:
+            self._complete_bytes = 0
+            opened.enter_context(synced_to_disk(path))
+            # This runs after the file is closed, because closing retries a failed write.
+            opened.callback(lambda: os.truncate(path, self._complete_bytes))
+            self._file = opened.enter_context(path.open("wb"))
+            self.add(columns)
+            self.close = opened.pop_all().close
+
+    def add(self, row: Iterable[object]) -> None:
+        line = csv_bytes([row])
+        self._file.write(line)
+        self._file.flush()
+        self._complete_bytes += len(line)
+
+
+def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
+    """Encode rows as CSV. Strings are escaped, so pass a negative number as a number."""
+    text = io.StringIO()
+    csv.writer(text).writerows([as_text(c) if isinstance(c, str) else c for c in r] for r in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def as_text(name: str) -> str:
+    """Prevent CSV injection: a spreadsheet would run a name such as `=1+1.jpg` as a formula.
+
+    In locales with a decimal comma, each semicolon starts a new cell, so that is escaped too.
+    """
+    return re.sub(r"(^|[;\t\r\n])(?=\s*[=+\-@'])", r"\1'", name)

@@ -1,4 +1,4 @@
-"""The overlay video: one file, or a long recording in segments."""
+"""The overlay video: H.264 that browsers can play, in one file or in segments."""
 
 import os
 import struct
@@ -16,13 +16,13 @@ from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.images import draw_cracks
 
-# H.264 that browsers play, with each frame at its own time.
-
 TICKS_PER_S = 90_000
+_MAX_FRAME_DURATION_S = 3600
+"""A longer pause starts a new segment, because MP4 cannot store a frame of over 6.6 hours."""
 _BT601 = 6
-"""FFmpeg's number for the matrix that OpenCV converts with. Untagged, HD is shown as BT.709."""
-_X264 = {
-    # The next preset takes half as long again, for a file that is a fifth smaller.
+"""FFmpeg's code for OpenCV's colour matrix. Without this tag, players show HD as BT.709."""
+_X264_OPTIONS = {
+    # The next preset takes 50% longer, for a file that is 20% smaller.
     "preset": "ultrafast",
     # With no look-ahead, the encoder holds one frame in memory instead of dozens.
     "tune": "zerolatency",
@@ -30,8 +30,47 @@ _X264 = {
 }
 
 
+class OverlayVideoSink:
+    """Each segment after the first is named after its first frame, and its times start at 0."""
+
+    def __init__(self, path: Path, rate: Fraction, segment_s: float | None = None) -> None:
+        self._path, self._segment_s = path, segment_s
+        self._rate = max(rate, Fraction(1, _MAX_FRAME_DURATION_S))
+        self._opened = ExitStack()
+        self._writer: VideoWriter | None = None
+        self._start_s, self._last_s, self._size = Fraction(0), Fraction(0), Size(0, 0)
+
+    def __enter__(self) -> "OverlayVideoSink":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._opened.close()
+
+    def write(self, result: FrameResult) -> None:
+        frame, size = result.frame, size_of(result.frame.image)
+        assert frame.time_s is not None
+        if self._writer is None or self._starts_segment(frame.time_s, size):
+            self._opened.close()
+            suffix = f"-{frame.name}" if self._writer else ""
+            path = self._path.with_stem(self._path.stem + suffix)
+            self._opened.callback(_remove_partial_fragment, path)
+            self._opened.enter_context(synced_to_disk(path))
+            self._writer = self._opened.enter_context(closing(VideoWriter(path, size, self._rate)))
+            self._start_s, self._size = frame.time_s, size
+        self._last_s = frame.time_s
+        drawn = draw_cracks(frame.image, result.mask, result.region)
+        self._writer.write(drawn, frame.time_s - self._start_s)
+
+    def _starts_segment(self, time_s: Fraction, size: Size) -> bool:
+        if time_s - self._last_s > _MAX_FRAME_DURATION_S:
+            return True
+        if not self._segment_s:
+            return False
+        return float(time_s - self._start_s) >= self._segment_s or size != self._size
+
+
 class VideoWriter:
-    """Fragmented MP4, so that what was written before a power cut still plays."""
+    """Writes fragmented MP4, which still plays after a power cut. Frames keep their timestamps."""
 
     def __init__(
         self, path: Path, size: Size, rate: Fraction, recorded_at: datetime | None = None
@@ -51,7 +90,9 @@ class VideoWriter:
         )
         if recorded_at:
             self._container.metadata["creation_time"] = recorded_at.isoformat()
-        self._stream = self._container.add_stream("libx264", rate.limit_denominator(1001), _X264)
+        self._stream = self._container.add_stream(
+            "libx264", rate.limit_denominator(1001), _X264_OPTIONS
+        )
         encoder = self._stream.codec_context
         encoder.width, encoder.height = self._size
         encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
@@ -59,22 +100,23 @@ class VideoWriter:
 
     def write(self, image: RgbImage, time_s: Fraction) -> None:
         planes = np.asarray(cv2.cvtColor(self._fit(image), cv2.COLOR_RGB2YUV_I420), np.uint8)
-        picture = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
-        # MP4 cannot hold a repeated time, so such a frame is one tick late.
-        picture.pts = self._last_ticks = max(round(time_s * TICKS_PER_S), self._last_ticks + 1)
-        picture.time_base = Fraction(1, TICKS_PER_S)
-        self._encode(picture)
+        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+        # MP4 cannot store a repeated timestamp, so such a frame is delayed by one tick.
+        frame.pts = self._last_ticks = max(round(time_s * TICKS_PER_S), self._last_ticks + 1)
+        frame.time_base = Fraction(1, TICKS_PER_S)
+        self._encode(frame)
 
     def close(self) -> None:
         with self._container:
             self._encode(None)
 
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(picture):
+    def _encode(self, frame: av.VideoFrame | None) -> None:
+        for packet in self._stream.encode(frame):
             packet.duration = self._ticks_per_frame
             self._container.mux(packet)
 
     def _fit(self, image: RgbImage) -> "cv2.typing.MatLike":
+        """Pad an odd side by one pixel. Resize a frame of any other size to the video's."""
         width, height = size_of(image)
         right, bottom = self._size.width - width, self._size.height - height
         if (right, bottom) == (0, 0):
@@ -84,62 +126,19 @@ class VideoWriter:
         return cv2.resize(image, self._size, interpolation=cv2.INTER_AREA)
 
 
-_LONGEST_FRAME_S = 3600
-"""MP4 cannot hold one of over 6.6 hours."""
-
-
-class OverlayVideoSink:
-    """A later segment is named after its first frame, and its own times start at 0."""
-
-    def __init__(self, path: Path, rate: Fraction, segment_s: float | None = None) -> None:
-        self._path, self._segment_s = path, segment_s
-        self._rate = max(rate, Fraction(1, _LONGEST_FRAME_S))
-        self._opened = ExitStack()
-        self._writer: VideoWriter | None = None
-        self._start_s, self._last_s, self._size = Fraction(0), Fraction(0), Size(0, 0)
-
-    def __enter__(self) -> "OverlayVideoSink":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._opened.close()
-
-    def write(self, result: FrameResult) -> None:
-        frame, size = result.frame, size_of(result.frame.image)
-        assert frame.time_s is not None
-        after_a_pause, self._last_s = frame.time_s - self._last_s > _LONGEST_FRAME_S, frame.time_s
-        if (
-            self._writer is None
-            or after_a_pause
-            or (
-                self._segment_s
-                and (float(frame.time_s - self._start_s) >= self._segment_s or size != self._size)
-            )
-        ):
-            self._opened.close()
-            suffix = f"-{frame.name}" if self._writer else ""
-            path = self._path.with_stem(self._path.stem + suffix)
-            self._opened.callback(drop_torn_fragment, path)
-            self._opened.enter_context(synced_to_disk(path))
-            self._writer = self._opened.enter_context(closing(VideoWriter(path, size, self._rate)))
-            self._start_s, self._size = frame.time_s, size
-        drawn = draw_cracks(frame.image, result.mask, result.region)
-        self._writer.write(drawn, frame.time_s - self._start_s)
-
-
-def drop_torn_fragment(path: Path) -> None:
-    """A full disk leaves half of one, at which players report an error."""
+def _remove_partial_fragment(path: Path) -> None:
+    """A full disk leaves half a fragment at the end, which players would report as an error."""
     if not path.is_file():
         return
-    length, offset, whole = path.stat().st_size, 0, 0
+    length, offset, valid_end = path.stat().st_size, 0, 0
     with path.open("rb") as file:
         while len(header := file.read(8)) == 8:
             size, kind = struct.unpack(">I4s", header)
             if size < 8 or offset + size > length:
                 break
             offset = file.seek(offset + size)
-            whole = offset if kind in (b"mdat", b"mfra") else whole
-    if not whole:
+            valid_end = offset if kind in (b"mdat", b"mfra") else valid_end
+    if not valid_end:
         path.unlink()
-    elif whole < length:
-        os.truncate(path, whole)
+    elif valid_end < length:
+        os.truncate(path, valid_end)

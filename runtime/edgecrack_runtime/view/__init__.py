@@ -1,19 +1,24 @@
-"""How an engine looks at frames: whole or through a region, shrunk, in tiles or multiscale."""
+"""Which part of a frame the engine gets, and at which resolution. A `View` combines three steps:
 
-from collections import defaultdict
+1. `region` crops the frame to the region of interest (`--roi`).
+2. `tiles` covers it with overlapping tiles at full resolution (`--tile`).
+3. Without tiles, `multiscale` runs an image pyramid if it is too large to resize in one step.
+
+Each step wraps an engine in another `Predictor`, so the pipeline treats them all alike.
+"""
+
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Mask, Size, size_of
 from edgecrack_runtime.card import Card
-from edgecrack_runtime.engines import Engine, Prediction, Predictor, predict_all
+from edgecrack_runtime.engines import Engine, Predictor
 from edgecrack_runtime.engines.pooled import PooledEngine
-from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.topology import Topology, measure
 from edgecrack_runtime.view.multiscale import Multiscale, MultiscalePredictor
-from edgecrack_runtime.view.region import WHOLE_FRAME, Region
-from edgecrack_runtime.view.tiles import make_tiles, tile_size
+from edgecrack_runtime.view.region import WHOLE_FRAME, CroppedPredictor, Region
+from edgecrack_runtime.view.tiles import TiledPredictor, tile_size
 
 
 @dataclass(frozen=True)
@@ -21,39 +26,43 @@ class View:
     region: Region = WHOLE_FRAME
     tile_side: int | None = None
     multiscale: Multiscale | None = None
-    """For large frames. Without it, they are shrunk as far as the engine's size takes."""
+    """Used for large frames. If it is None, every frame is resized to the engine's input size."""
 
     def submitted_size(self, frame: Size) -> Size:
-        """Of the pictures that the engine gets from a frame of this size, or of most of them."""
+        """The usual size of the images that the engine gets from a frame of this size."""
         box = self.region.box(frame).size
         if multiscale := self.multiscale_for(frame):
             return multiscale.tile_size(multiscale.finest_size(box))
         return tile_size(box, self.tile_side) if self.tile_side else box
 
     def multiscale_for(self, frame: Size) -> Multiscale | None:
+        """The multiscale settings if a frame of this size needs them, or else None."""
         large = self.multiscale and self.multiscale.applies_to(self.region.box(frame).size)
         return self.multiscale if large else None
 
     def prepare(self, engine: Engine, frame: Size) -> None:
+        """Compile and warm up the engine for frames of this size."""
         multiscale = self.multiscale_for(frame)
-        # A GPU's logits come from one engine for all sizes, so one for the tiles would lie idle.
+        # On a GPU, one engine computes logits for all sizes. One built for the tiles would be
+        # unused.
         if not multiscale or isinstance(engine, PooledEngine):
             engine.prepare(self.submitted_size(frame))
         if multiscale:
             engine.logits(multiscale.card.preprocessing.apply(np.zeros((32, 32, 3), np.uint8)))
 
     def through(self, engine: Engine) -> Predictor:
-        """Takes whole frames, and gives masks that cover the region's box."""
+        """Wrap an engine so that it takes whole frames, and predicts masks of the region's box."""
         predictor: Predictor = engine
         if self.tile_side:
-            predictor = _Tiled(engine, self.tile_side)
+            predictor = TiledPredictor(engine, self.tile_side)
         elif self.multiscale:
             predictor = MultiscalePredictor(engine, self.multiscale)
-        return predictor if self.region == WHOLE_FRAME else _Cropped(predictor, self.region)
+        return predictor if self.region == WHOLE_FRAME else CroppedPredictor(predictor, self.region)
 
     def measure(self, mask: Mask, frame: Size) -> Topology:
+        """Measure a mask in the frame's pixels. `crack_fraction` is relative to the region."""
         topology = measure(mask, self.region.box(frame).size)
-        if (inside := self.region.inside(size_of(mask))) is None:
+        if (inside := self.region.polygon_mask(size_of(mask))) is None:
             return topology
         share = max(1, int(np.count_nonzero(inside))) / inside.size
         return replace(topology, crack_fraction=topology.crack_fraction / share)
@@ -65,48 +74,8 @@ WHOLE = View()
 def make_view(
     card: Card, size: int | None, region: Region = WHOLE_FRAME, tile: bool = False
 ) -> View:
-    """A size that is named is kept to, however far that shrinks a frame."""
+    """The view for a command's options. An explicit `size` turns multiscale inference off."""
     side = card.preprocessing.at_size(size).size
     if tile:
         return View(region, tile_side=side)
     return View(region, multiscale=Multiscale(card) if size is None else None)
-
-
-class _Cropped:
-    """The input is cropped and the output masked. A blanked input would hide cracks from RIFT."""
-
-    def __init__(self, engine: Predictor, region: Region) -> None:
-        self._engine, self._region, self.slots = engine, region, engine.slots
-
-    def submit(self, frame: RgbImage) -> None:
-        self._engine.submit(frame[self._region.box(size_of(frame)).slices])
-
-    def collect(self) -> Prediction:
-        prediction = self._engine.collect()
-        inside = self._region.inside(size_of(prediction.mask))
-        return prediction if inside is None else replace(prediction, mask=prediction.mask & inside)
-
-
-class _Tiled:
-    slots = 1
-    """One frame's tiles keep the engine's own slots busy."""
-
-    def __init__(self, engine: Predictor, side: int) -> None:
-        self._engine, self._side = engine, side
-
-    def submit(self, frame: RgbImage) -> None:
-        self._frame = frame
-
-    def collect(self) -> Prediction:
-        frame = self._frame
-        tiles = make_tiles(size_of(frame), self._side)
-        mask, stages_ms = np.zeros(frame.shape[:2], np.bool_), defaultdict[str, float](float)
-        parts = predict_all(self._engine, (frame[tile.seen.slices] for tile in tiles))
-        for tile, part in zip(tiles, parts, strict=True):
-            seen = part.mask
-            if size_of(seen) != tile.seen.size:
-                seen = mask_at_size(seen, tile.seen.size)
-            mask[tile.kept.slices] |= seen[tile.kept_within.slices]
-            for stage, milliseconds in part.stages_ms.items():
-                stages_ms[stage] += milliseconds
-        return Prediction(mask, dict(stages_ms))

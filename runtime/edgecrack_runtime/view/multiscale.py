@@ -1,8 +1,10 @@
-"""Pictures too large to be shrunk to the model's size: an image pyramid, in tiles.
+"""Multiscale inference, for images that lose hairline cracks when resized to the model's size.
 
-The finest scale is about a third of the picture, where hairlines still show. The wide crack of a
-close-up is too wide there, so the picture is also seen at each half of that, down to the model's
-own size. The constants were chosen on validation images, with `tools/large_pictures.py`.
+The finest scale is about a third of the image's size, at which hairlines are still visible. The
+crack in a close-up is too wide for the model at that scale, so the scale is halved repeatedly, down
+to the model's own size. Each scale runs in tiles, and the results are fused.
+
+The constants were chosen on validation images, with `tools/benchmarks/large_pictures.py`.
 """
 
 import time
@@ -19,94 +21,99 @@ from edgecrack_runtime.engines.pooled import PooledEngine
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_average, enlarge
 from edgecrack_runtime.view.tiles import make_tiles, smallest_tile_size, tile_size
 
-MOST_SHRINK = 3
-_FINEST_SHRINK = 8 / 3
-"""There the finest crazing keeps the length that it has in 1080p. At 3 it loses a third."""
-_FULL_HD_SIDE, _LEAST_SIZE_FOR_FULL_HD = 1920, 512
-"""`train` has that size by default. Its 3.75 is close enough to 3 to keep 1080p in one pass."""
-_DISTINCT = 1.3
+MAX_DOWNSCALE = 3
+"""An image that would have to be reduced by more than this factor gets several scales."""
+_FINEST_DOWNSCALE = 8 / 3
+"""At this factor the finest cracking measures as long as in 1080p. At 3, a third is lost."""
+_FULL_HD_SIDE, _MIN_SIZE_FOR_FULL_HD = 1920, 512
+"""512 is the default of `train`. 1080p is 3.75 times that, near enough to 3 for one pass."""
+_MIN_SCALE_RATIO = 1.3
 """A scale must be this much finer than the model's own size for both to be worth running."""
 _CLOSE_UP_WIDTH_PX = 2.75, 4
-"""Of the mean crack at the model's own size. Between the two, a picture is a close-up in part."""
-_MOST_DROPPED = 0.45, 0.6
-"""The share of a close-up's crack length that the coarser scales may overrule; fading to none."""
+"""As the mean crack width at the model's size crosses this range, an image becomes a close-up."""
+_MAX_DROPPED_SHARE = 0.45, 0.6
+"""The share of crack length that averaging may remove. Over this range its weight fades to 0."""
 
 
 @dataclass(frozen=True)
 class Multiscale:
     card: Card
     at_finest_size: bool = False
-    """The pictures come shrunk to their finest scale, as a survey's strips do."""
+    """The images are already reduced to their finest scale, as a survey's strips are."""
 
-    def applies_to(self, picture: Size) -> bool:
+    def applies_to(self, image: Size) -> bool:
         size = self.card.preprocessing.size
         if self.at_finest_size:
-            return max(picture) > size
-        in_one_pass = _FULL_HD_SIDE if size >= _LEAST_SIZE_FOR_FULL_HD else 0
-        return max(picture) > max(MOST_SHRINK * size, in_one_pass)
+            return max(image) > size
+        in_one_pass = _FULL_HD_SIDE if size >= _MIN_SIZE_FOR_FULL_HD else 0
+        return max(image) > max(MAX_DOWNSCALE * size, in_one_pass)
 
-    def finest_size(self, picture: Size) -> Size:
+    def finest_size(self, image: Size) -> Size:
         if self.at_finest_size:
-            return picture
-        return Size(*(max(1, round(side / _FINEST_SHRINK)) for side in picture))
+            return image
+        return Size(*(max(1, round(side / _FINEST_DOWNSCALE)) for side in image))
 
     def tile_size(self, scale: Size) -> Size:
-        sizing = self.card.preprocessing
-        if sizing.resize == SQUARE_CUBIC:  # It would stretch a smaller tile.
-            return tile_size(scale, sizing.size)
-        return smallest_tile_size(scale, sizing.size, sizing.stride)
+        preprocessing = self.card.preprocessing
+        if preprocessing.resize == SQUARE_CUBIC:  # It would stretch a smaller tile.
+            return tile_size(scale, preprocessing.size)
+        return smallest_tile_size(scale, preprocessing.size, preprocessing.stride)
 
-    def probabilities(self, engine: Engine, picture: RgbImage) -> Floats:
-        """At `finest_size`. The network never gets more than the model's size at once."""
-        size, sizing = self.finest_size(size_of(picture)), self.card.preprocessing
-        scale = picture
+    def probabilities(self, engine: Engine, image: RgbImage) -> Floats:
+        """Crack probabilities at `finest_size`. No network input exceeds the model's size."""
+        size, preprocessing = self.finest_size(size_of(image)), self.card.preprocessing
+        scale = image
         if not self.at_finest_size:
-            scale = np.asarray(cv2.resize(box_average(scale, int(_FINEST_SHRINK)), size), np.uint8)
+            scale = np.asarray(
+                cv2.resize(box_average(scale, int(_FINEST_DOWNSCALE)), size), np.uint8
+            )
         fine = _sigmoid(self._tiled_logits(engine, scale))
-        if max(size) <= _DISTINCT * sizing.size:
+        if max(size) <= _MIN_SCALE_RATIO * preprocessing.size:
             return fine
-        coarser = [self._logits(engine, scale, sizing.input_size(size))]
-        while max(size_of(scale)) / 2 > _DISTINCT * sizing.size:
+        coarser = [self._logits(engine, scale, preprocessing.input_size(size))]
+        while max(size_of(scale)) / 2 > _MIN_SCALE_RATIO * preprocessing.size:
             scale = box_average(scale, 2)
             coarser.append(self._tiled_logits(engine, scale))
-        return _fused(fine, coarser, self.card.threshold)
+        return _fuse_scales(fine, coarser, self.card.threshold)
 
-    def _logits(self, engine: Engine, picture: RgbImage, size: Size) -> Floats:
-        logits = engine.logits(self.card.preprocessing.apply(picture))
+    def _logits(self, engine: Engine, image: RgbImage, size: Size) -> Floats:
+        logits = engine.logits(self.card.preprocessing.apply(image))
         if not np.isfinite(logits).all():
             raise NotFiniteError
         return enlarge(logits, size)
 
     def _tiled_logits(self, engine: Engine, scale: RgbImage) -> Floats:
         size = size_of(scale)
-        seen = self.tile_size(size)
-        tiles = make_tiles(size, self.card.preprocessing.size, seen)
-        each = engine.map if isinstance(engine, PooledEngine) else map
-        parts = each(lambda tile: self._logits(engine, scale[tile.seen.slices], seen), tiles)
+        tile_input = self.tile_size(size)
+        tiles = make_tiles(size, self.card.preprocessing.size, tile_input)
+        map_tiles = engine.map if isinstance(engine, PooledEngine) else map
+        parts = map_tiles(
+            lambda tile: self._logits(engine, scale[tile.window.slices], tile_input), tiles
+        )
         logits = np.full(scale.shape[:2], -np.inf, np.float32)
         for tile, part in zip(tiles, parts, strict=True):
-            kept = logits[tile.kept.slices]
-            np.maximum(kept, part[tile.kept_within.slices], out=kept)
+            core = logits[tile.core.slices]
+            np.maximum(core, part[tile.core_in_window.slices], out=core)
         return logits
 
 
 class MultiscalePredictor:
-    """Other pictures go straight to the engine."""
+    """Runs large frames at several scales, and passes the others straight to the engine."""
 
     def __init__(self, engine: Engine, multiscale: Multiscale) -> None:
         self._engine, self._multiscale, self.slots = engine, multiscale, engine.slots
-        self._in_order: list[RgbImage | None] = []
+        self._pending: list[RgbImage | None] = []
 
     def submit(self, frame: RgbImage) -> None:
         if self._multiscale.applies_to(size_of(frame)):
-            self._in_order.append(frame)
+            self._pending.append(frame)
         else:
             self._engine.submit(frame)
-            self._in_order.append(None)
+            self._pending.append(None)
 
     def collect(self) -> Prediction:
-        """A large picture's tiles keep the engine's slots busy, so it is only started here."""
-        if (frame := self._in_order.pop(0)) is None:
+        """A large frame is only started here, because its tiles fill the engine's slots."""
+        if (frame := self._pending.pop(0)) is None:
             return self._engine.collect()
         started_s = time.perf_counter()
         mask = self._multiscale.probabilities(self._engine, frame) > self._multiscale.card.threshold
@@ -114,43 +121,45 @@ class MultiscalePredictor:
         return Prediction(mask, {"preprocess": 0.0, "inference": milliseconds})
 
 
-def _fused(fine: Floats, coarser: Sequence[Floats], threshold: float) -> Floats:
-    """From the finest scale's probabilities and the others' logits, the model's own size first.
+def _fuse_scales(fine: Floats, coarser: Sequence[Floats], threshold: float) -> Floats:
+    """Fuse the finest scale's probabilities with the others' logits, coarsest first.
 
-    The mean over the scales draws a wide crack whole, and drops the grain around it. But it drops
-    hairlines too, which only the finest scale sees. So it serves for a close-up alone, and only if
-    it keeps most of the cracks. Elsewhere the coarser scales can only add to the finest.
+    The mean over the scales segments a wide crack completely, and removes the false positives on
+    the texture around it. But it also removes hairlines, which only the finest scale detects. So
+    the mean is used only for a close-up, and only if it keeps most of the crack length. Otherwise
+    the coarser scales can only add to the finest.
     """
     size = size_of(fine)
     mean, wide = fine.copy(), np.zeros_like(fine)
     for logits in coarser:
-        # The model's own size counts twice, which brings close-ups level with that size alone.
+        # The model's own size has double weight, so close-ups score as well as at that size alone.
         mean += (2 if logits is coarser[0] else 1) * _sigmoid(enlarge(logits, size))
-        # A coarse scale draws a thin crack too wide. The erosion leaves it to the finest.
+        # A coarse scale predicts thin cracks too wide. Erosion removes them, and keeps wide ones.
         core = np.asarray(cv2.erode(logits, np.ones((3, 3), np.uint8)), np.float32)
         np.maximum(wide, _sigmoid(enlarge(core, size)), out=wide)
     mean /= len(coarser) + 2
     np.maximum(mean, wide, out=mean)
-    either = np.maximum(fine, wide, out=wide)
+    union = np.maximum(fine, wide, out=wide)
 
-    mask = either > threshold
-    length_px = _length_px(mask)
+    mask = union > threshold
+    length_px = _estimate_length_px(mask)
     width_px = np.count_nonzero(mask) / length_px * max(coarser[0].shape) / max(size)
-    dropped = 1 - _length_px(mean > threshold) / length_px
+    dropped = 1 - _estimate_length_px(mean > threshold) / length_px
     weight = float(
-        np.interp(width_px, _CLOSE_UP_WIDTH_PX, (0, 1)) * np.interp(dropped, _MOST_DROPPED, (1, 0))
+        np.interp(width_px, _CLOSE_UP_WIDTH_PX, (0, 1))
+        * np.interp(dropped, _MAX_DROPPED_SHARE, (1, 0))
     )
-    return np.asarray(cv2.addWeighted(mean, weight, either, 1 - weight, 0, dst=mean), np.float32)
+    return np.asarray(cv2.addWeighted(mean, weight, union, 1 - weight, 0, dst=mean), np.float32)
 
 
-def _length_px(mask: Mask) -> float:
-    """Roughly, and never 0. A crack crosses 8/π edges of pixels for each pixel of its length."""
+def _estimate_length_px(mask: Mask) -> float:
+    """A quick estimate that is never 0. An outline has 8/π pixel edges per pixel of length."""
     edges = np.count_nonzero(mask[1:] != mask[:-1]) + np.count_nonzero(mask[:, 1:] != mask[:, :-1])
     return 1 + float(edges) * np.pi / 8
 
 
 def _sigmoid(logits: Floats) -> Floats:
-    """In place."""
+    """Overwrites `logits`."""
     logits *= 0.5
     np.tanh(logits, out=logits)
     logits += 1

@@ -1,7 +1,7 @@
-"""The part of a frame that is looked at."""
+"""The region of interest (`--roi`): a rectangle or a polygon within the frame."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Mask, Size
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.engines import Prediction, Predictor
 from edgecrack_runtime.errors import EdgecrackError
 
-_EXAMPLES = "0,0.5,1,1 is the lower half, and 0.4,0.5,0.6,0.5,1,1,0,1 a lane ahead."
+_EXAMPLES = "For example, 0,0.5,1,1 is the lower half, and 0.4,0.5,0.6,0.5,1,1,0,1 a lane ahead."
 _SUBPIXEL_BITS = 8
 
 
@@ -34,11 +35,11 @@ class Box(NamedTuple):
 @dataclass(frozen=True)
 class Region:
     corners: tuple[tuple[float, float], ...] = ((0, 0), (1, 0), (1, 1), (0, 1))
-    """x and y, in fractions of the upright frame from its top left."""
+    """The x and y of each corner, as fractions of the upright frame from its top left."""
 
     @classmethod
     def of(cls, given: Sequence[float] | Sequence[Sequence[float]]) -> "Region":
-        """From left, top, right and bottom, or from the x and y of three or more corners."""
+        """Parse left, top, right and bottom, or the x and y of three or more corners."""
         try:
             numbers: Sequence[float] = np.array(given, np.float64).ravel().tolist()
         except (TypeError, ValueError, OverflowError) as error:
@@ -60,7 +61,7 @@ class Region:
             if right <= left or bottom <= top:
                 raise EdgecrackError(
                     "--roi is left, top, right and bottom, counted from the top left, so the "
-                    f"last two are the larger. {_EXAMPLES}"
+                    f"last two are the larger ones. {_EXAMPLES}"
                 )
             numbers = left, top, right, top, right, bottom, left, bottom
         corners = tuple(zip(numbers[::2], numbers[1::2], strict=True))
@@ -68,12 +69,12 @@ class Region:
         hull_area = cv2.contourArea(cv2.convexHull(points))
         if hull_area < 1e-6:
             raise EdgecrackError(f"--roi is too small, or its corners lie on one line. {_EXAMPLES}")
-        if _crosses_itself(corners):
+        if _self_intersects(corners):
             raise EdgecrackError("The edges of --roi cross. List its corners in order around it.")
         return cls(corners)
 
     def box(self, frame: Size) -> Box:
-        """The pixels that the network is given."""
+        """The bounding box in pixels, which is what the network gets."""
         points = self.outline(frame)
         start = np.minimum(np.rint(points.min(axis=0)), np.subtract(frame, 1))
         sides = np.maximum(np.rint(points.max(axis=0)) - start, 1)
@@ -82,16 +83,38 @@ class Region:
     def outline(self, frame: Size) -> NDArray[np.float64]:
         return np.multiply(self.corners, frame, dtype=np.float64)
 
-    def inside(self, size: Size) -> Mask | None:
-        """Of a mask of `size` that covers the box. None where that is all of it."""
-        return _inside(self.corners, size)
+    def polygon_mask(self, size: Size) -> Mask | None:
+        """Which pixels of the box, resized to `size`, are in the region. None if all are."""
+        return _polygon_mask(self.corners, size)
 
 
 WHOLE_FRAME = Region()
 
 
+class CroppedPredictor:
+    """Crops the input to the region's box, and masks the output to its polygon.
+
+    The input is not blanked outside the polygon, because RIFT would then miss cracks.
+    """
+
+    def __init__(self, engine: Predictor, region: Region) -> None:
+        self._engine, self._region, self.slots = engine, region, engine.slots
+
+    def submit(self, frame: RgbImage) -> None:
+        self._engine.submit(frame[self._region.box(size_of(frame)).slices])
+
+    def collect(self) -> Prediction:
+        prediction = self._engine.collect()
+        polygon_mask = self._region.polygon_mask(size_of(prediction.mask))
+        return (
+            prediction
+            if polygon_mask is None
+            else replace(prediction, mask=prediction.mask & polygon_mask)
+        )
+
+
 @lru_cache(maxsize=4)
-def _inside(corners: tuple[tuple[float, float], ...], size: Size) -> Mask | None:
+def _polygon_mask(corners: tuple[tuple[float, float], ...], size: Size) -> Mask | None:
     points = np.array(corners)
     points = (points - points.min(axis=0)) / np.ptp(points, axis=0) * size - 0.5
     canvas = np.zeros((size.height, size.width), np.uint8)
@@ -100,12 +123,12 @@ def _inside(corners: tuple[tuple[float, float], ...], size: Size) -> Mask | None
     return None if canvas.all() else canvas.view(np.bool_)
 
 
-def _crosses_itself(corners: Sequence[tuple[float, float]]) -> bool:
+def _self_intersects(corners: Sequence[tuple[float, float]]) -> bool:
     starts = np.array([complex(*corner) for corner in corners])
     edges = np.roll(starts, -1) - starts
 
     def side(points: NDArray[np.complex128]) -> NDArray[np.float64]:
-        """Of each edge's line, for each point."""
+        """For each edge and each point, a value whose sign tells the point's side of the edge."""
         return np.asarray(np.imag(edges.conj()[:, None] * (points - starts[:, None])), np.float64)
 
     straddled = side(starts) * side(starts + edges) < -1e-12

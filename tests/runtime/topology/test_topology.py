@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.topology import Topology, centreline, measure
+from edgecrack_runtime.topology import Topology, canvas, centreline, measure
 
 SIDE = 260
 
@@ -37,7 +37,7 @@ def star(arms, width_px, degrees):
     return np.any([bar(100, width_px, degrees + 360 * i / arms, 50) for i in range(arms)], axis=0)
 
 
-def level_crack(width_px):
+def horizontal_crack(width_px):
     """200 pixels long, with its top edge on row 50."""
     mask = np.zeros((120, 240), bool)
     mask[50 : 50 + width_px, 20:220] = True
@@ -55,13 +55,13 @@ def counts(topology):
     return topology.components, topology.endpoints, topology.junctions, topology.loops
 
 
-def pieces_and_holes(mask):
+def components_and_holes(mask):
     pieces, _ = cv2.connectedComponents(mask.astype(np.uint8), connectivity=8)
     gaps, _ = cv2.connectedComponents((~np.pad(mask, 1)).astype(np.uint8), connectivity=4)
     return pieces - 1, gaps - 2
 
 
-def turned_and_mirrored(mask):
+def rotated_and_mirrored(mask):
     return [np.rot90(side, turns) for side in (mask, mask[::-1]) for turns in range(4)]
 
 
@@ -91,7 +91,7 @@ def test_a_stretched_mask_is_measured_in_source_pixels(scale, width_px):
 
 
 def test_the_widest_crack_is_chosen_in_the_source_not_in_the_mask():
-    mask = level_crack(10)
+    mask = horizontal_crack(10)
     mask[70:115, 100:108] = True
     assert measure(mask, Size(432, 120)).max_width_px == pytest.approx(8 * 1.8, abs=0.5)
 
@@ -147,7 +147,7 @@ def test_a_small_loop_with_long_cracks_leaving_it_is_no_pinhole():
 
 
 def test_separate_cracks_add_up():
-    mask = level_crack(3)
+    mask = horizontal_crack(3)
     mask[90:99, 50:150] = True
     found = measure(mask)
     assert counts(found) == (2, 4, 0, 0)
@@ -186,10 +186,12 @@ def test_a_crack_that_crosses_the_frame_ends_at_its_border(degrees):
 
 
 def test_specks_and_pinholes_change_only_the_crack_fraction():
-    mask = level_crack(9)
+    mask = horizontal_crack(9)
     mask[10:15, 10:15] = mask[0, 0] = mask[100:103, 100:103] = True
     mask[101, 101] = mask[54, 60] = mask[52:57, 100:105] = False
-    assert measure(mask) == dataclasses.replace(measure(level_crack(9)), crack_fraction=mask.mean())
+    assert measure(mask) == dataclasses.replace(
+        measure(horizontal_crack(9)), crack_fraction=mask.mean()
+    )
 
 
 @pytest.mark.parametrize(("length_px", "components"), [(5, 0), (6, 1)])
@@ -201,7 +203,7 @@ def test_a_speck_is_at_most_five_pixels_across(length_px, components):
     ("width_px", "hole_px", "loops"), [(10, 5, 0), (10, 6, 1), (40, 10, 0), (40, 16, 1)]
 )
 def test_a_hole_is_a_loop_if_it_is_larger_than_a_speck_and_than_its_walls(width_px, hole_px, loops):
-    mask = level_crack(width_px)
+    mask = horizontal_crack(width_px)
     top = 50 + (width_px - hole_px) // 2
     mask[top : top + hole_px, 100 : 100 + hole_px] = False
     assert measure(mask).loops == loops
@@ -210,9 +212,9 @@ def test_a_hole_is_a_loop_if_it_is_larger_than_a_speck_and_than_its_walls(width_
 @pytest.mark.parametrize("width_px", [3, 8, 20])
 @pytest.mark.parametrize(("widths", "expected"), [(0.9, (1, 2, 0, 0)), (2, (1, 3, 1, 0))])
 def test_a_side_branch_counts_if_it_is_longer_than_the_crack_is_wide(width_px, widths, expected):
-    mask = level_crack(width_px)
+    mask = horizontal_crack(width_px)
     mask[50 - int(widths * width_px) : 50, 120:123] = True
-    for variant in turned_and_mirrored(mask):
+    for variant in rotated_and_mirrored(mask):
         assert counts(measure(variant)) == expected
 
 
@@ -227,13 +229,13 @@ def test_a_ragged_edge_adds_no_branches(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_turning_or_mirroring_keeps_counts_and_length(seed):
+def test_rotating_or_mirroring_keeps_counts_and_length(seed):
     random = np.random.default_rng(seed)
     width_px, degrees = random.uniform(1.5, 12), random.uniform(0, 360)
     mask = star(random.integers(1, 5), width_px, degrees)
     if seed % 2:
         mask |= ring(random.uniform(40, 60), width_px)
-    first, *others = map(measure, turned_and_mirrored(mask))
+    first, *others = map(measure, rotated_and_mirrored(mask))
     for other in others:
         assert counts(other) == counts(first)
         assert other.length_px == pytest.approx(first.length_px, rel=0.02)
@@ -241,23 +243,23 @@ def test_turning_or_mirroring_keeps_counts_and_length(seed):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_turning_or_mirroring_keeps_the_length_of_random_cracks_within_5_percent(seed):
+def test_rotating_or_mirroring_keeps_the_length_of_random_cracks_within_5_percent(seed):
     random, mask = np.random.default_rng(seed), np.zeros((SIDE, SIDE), np.uint8)
     for _ in range(random.integers(1, 7)):
         headings = random.uniform(0, 7) + np.cumsum(random.normal(0, 0.4, 40))
         path = np.cumsum(5 * np.column_stack([np.cos(headings), np.sin(headings)]), axis=0)
         path += random.uniform(60, 200, 2)
         cv2.polylines(mask, [path.astype(np.int32)], False, 1, int(random.integers(1, 9)))
-    first, *others = (measure(each).length_px for each in turned_and_mirrored(mask > 0))
+    first, *others = (measure(each).length_px for each in rotated_and_mirrored(mask > 0))
     assert others == pytest.approx([first] * 7, rel=0.05)
 
 
 @pytest.mark.parametrize("blur_px", [0, 1, 3])
 @pytest.mark.parametrize("seed", range(7))
-def test_noise_gives_sound_measures(seed, blur_px):
+def test_noise_gives_valid_measures(seed, blur_px):
     mask = noise(seed, blur_px)
     found = measure(mask)
-    pieces, holes = pieces_and_holes(mask)
+    pieces, holes = components_and_holes(mask)
     assert found.crack_fraction == mask.mean()
     assert 0 < found.components <= pieces
     assert 0 <= found.loops <= holes
@@ -267,11 +269,11 @@ def test_noise_gives_sound_measures(seed, blur_px):
 
 @pytest.mark.parametrize("blur_px", [0, 1, 3])
 @pytest.mark.parametrize("seed", range(7))
-def test_the_centreline_lies_in_the_mask_and_keeps_its_pieces_and_holes(seed, blur_px):
+def test_the_centreline_lies_in_the_mask_and_keeps_its_components_and_holes(seed, blur_px):
     mask = noise(seed, blur_px)
     line = centreline(mask)
     assert not (line & ~mask).any()
-    assert pieces_and_holes(line) == pieces_and_holes(mask)
+    assert components_and_holes(line) == components_and_holes(mask)
     assert np.array_equal(centreline(line), line)
 
 
@@ -284,7 +286,7 @@ def test_the_centreline_is_what_another_implementation_of_guo_hall_gives(blur_px
 
 
 def test_the_centreline_of_a_bar_is_its_middle_row():
-    rows, _ = np.nonzero(centreline(level_crack(7)))
+    rows, _ = np.nonzero(centreline(horizontal_crack(7)))
     assert set(rows) == {53}
 
 
@@ -301,7 +303,7 @@ def test_a_colour_image_or_an_empty_source_is_refused():
     with pytest.raises(ValueError, match=r"\(8, 8, 3\)"):
         measure(np.ones((8, 8, 3), bool))
     with pytest.raises(ValueError, match="width=0"):
-        measure(level_crack(3), Size(0, 10))
+        measure(horizontal_crack(3), Size(0, 10))
 
 
 def test_threads_get_the_same_results():
@@ -317,14 +319,14 @@ def test_importing_loads_nothing_heavy():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_pushing_the_cracks_together_changes_no_measure(seed, monkeypatch):
+def test_cropping_away_empty_rows_and_columns_changes_no_measure(seed, monkeypatch):
     mask = noise(seed, blur_px=seed % 3)
     random = np.random.default_rng(seed)
     for axis in (0, 1):
         cuts = random.integers(mask.shape[axis], size=6).repeat([1, 2, 3, 4, 9, 40])
         mask = np.insert(mask, cuts, False, axis)
     squeezed, thinned = measure(mask, Size(1920, 1080)), centreline(mask)
-    monkeypatch.setattr("edgecrack_runtime.topology.canvas._kept", lambda v: np.arange(len(v)))
+    monkeypatch.setattr(canvas, "_lines_to_keep", lambda lines: np.arange(len(lines)))
     whole = measure(mask, Size(1920, 1080))
     assert dataclasses.astuple(squeezed) == pytest.approx(dataclasses.astuple(whole), rel=1e-3)
     assert np.array_equal(thinned, centreline(mask))

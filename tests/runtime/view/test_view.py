@@ -13,7 +13,7 @@ FOUR_K = Size(3840, 2160)
 
 
 class Bright:
-    """Draws what is bright, moved by `shifts` in turn, and is blind near its border."""
+    """Segments what is bright, moved by `shifts` in turn, and is blind near its border."""
 
     slots = 2
 
@@ -32,7 +32,7 @@ class Bright:
         return Prediction(self.waiting.pop(0), {"inference": 1.0})
 
 
-def look(view, frame, engine=None):
+def predict(view, frame, engine=None):
     (mask,) = predict_masks(view.through(engine or Bright()), [frame])
     return mask
 
@@ -41,7 +41,7 @@ def test_a_rectangle_crops_the_input_and_measures_in_the_frames_pixels():
     frame, engine = np.zeros((400, 600, 3), np.uint8), Bright()
     frame[50:54] = frame[300:304] = 255
     view = View(Region.of([0.25, 0.5, 0.75, 1]))
-    topology = view.measure(look(view, frame, engine), size_of(frame))
+    topology = view.measure(predict(view, frame, engine), size_of(frame))
     assert view.region.box(size_of(frame)) == Box(150, 200, 300, 200)
     assert np.array_equal(engine.seen[0], frame[200:, 150:450])
     assert (topology.components, topology.crack_fraction) == (1, 4 / 200)
@@ -51,7 +51,7 @@ def test_a_rectangle_crops_the_input_and_measures_in_the_frames_pixels():
 def test_a_polygon_masks_the_output_and_never_blanks_the_input():
     frame, engine = np.full((400, 600, 3), 255, np.uint8), Bright()
     view = View(Region.of([0.5, 0.5, 1, 1, 0, 1]))
-    mask = look(view, frame, engine)
+    mask = predict(view, frame, engine)
     assert (engine.seen[0] == 255).all() and size_of(mask) == (600, 200)
     assert mask.mean() == pytest.approx(0.5, abs=0.01) and mask[-1, 300] and not mask[0, 0]
     assert view.measure(mask, size_of(frame)).crack_fraction == pytest.approx(1)
@@ -65,7 +65,7 @@ def test_any_rectangle_is_whole_and_inside_the_frame():
         region = Region.of([left, top, right, bottom])
         box = region.box(frame)
         assert size_of(np.empty(frame[::-1])[box.slices]) == box.size and min(box.size) > 0
-        assert region.inside(frame) is None
+        assert region.polygon_mask(frame) is None
 
 
 @pytest.mark.parametrize(
@@ -86,22 +86,24 @@ def test_a_region_that_makes_no_sense_says_why(numbers, cause):
 
 
 def test_a_concave_or_closed_polygon_is_accepted():
-    bonnet_left_out = [0, 0, 1, 0, 1, 1, 0.5, 0.5, 0, 1]
-    for numbers in bonnet_left_out, [*bonnet_left_out, 0, 0]:
-        assert Region.of(numbers).inside(Size(200, 200)).mean() == pytest.approx(0.75, abs=0.01)
+    without_bonnet = [0, 0, 1, 0, 1, 1, 0.5, 0.5, 0, 1]
+    for numbers in without_bonnet, [*without_bonnet, 0, 0]:
+        assert Region.of(numbers).polygon_mask(Size(200, 200)).mean() == pytest.approx(
+            0.75, abs=0.01
+        )
 
 
-def test_tiles_put_any_picture_together_again():
+def test_tiles_reassemble_any_image():
     random = np.random.default_rng(0)
     for _ in range(60):
         side = 32 * int(random.integers(1, 9))
         frame = random.integers(0, 256, (*random.integers(1, 600, 2), 3), np.uint8)
         view, engine = View(tile_side=side), Bright()
-        assert np.array_equal(look(view, frame, engine), frame[..., 0] > 127)
+        assert np.array_equal(predict(view, frame, engine), frame[..., 0] > 127)
         assert set(map(size_of, engine.seen)) == {view.submitted_size(size_of(frame))}
 
 
-def test_the_work_follows_the_pixels():
+def test_the_work_is_proportional_to_the_pixels():
     def work_per_pixel(size):
         return len(make_tiles(size, 672)) * 672**2 / (size.width * size.height)
 
@@ -114,7 +116,7 @@ def test_a_crack_of_two_pixels_is_one_piece_though_tiles_disagree_and_miss_their
     for beside in (0, 0), ((0, 1) if end[0] > 2000 else (1, 0)):
         cv2.line(frame, np.add((100, 60), beside), np.add(end, beside), (255, 255, 255))
     view = View(tile_side=672)
-    mask = look(view, frame, Bright(shifts=(0, 1), blind_px=40))
+    mask = predict(view, frame, Bright(shifts=(0, 1), blind_px=40))
     topology = view.measure(mask, FOUR_K)
     assert (topology.components, topology.endpoints) == (1, 2)
     assert topology.length_px == pytest.approx(np.hypot(end[0] - 100, end[1] - 60), rel=0.02)
