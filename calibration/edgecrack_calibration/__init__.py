@@ -1,1 +1,5 @@
-"""INT8: choosing frames, ranges, Q/DQ placement and layer sensitivity."""
+"""INT8 calibration.
+
+`frames` picks the frames to calibrate and to check on. `search` measures each activation's range on
+them, and finds the layers that must stay in floating point. `qdq` puts the Q/DQ pairs in the graph.
+"""

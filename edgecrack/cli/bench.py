@@ -9,14 +9,19 @@ from edgecrack.io.folders import default_model
 
 @click.command("bench")
 @options.model
-@click.option("--size", type=POSITIVE, metavar="N", help="The side of the network's square input.")
+@click.option(
+    "--size",
+    type=POSITIVE,
+    metavar="N",
+    help="The side of the square input, in pixels.  [default: the model's]",
+)
 @options.as_json
 def bench_command(model: str | None, size: int | None, as_json: bool) -> None:
     """Measure a model's size, memory and speed in every engine and precision."""
-    (print_json if as_json else _print_costs)(bench(model or default_model(), size=size))
+    (print_json if as_json else _print_bench)(bench(model or default_model(), size=size))
 
 
-def _print_costs(result: BenchResult) -> None:
+def _print_bench(result: BenchResult) -> None:
     click.echo(
         f"{result.model} ({result.arch}) at {'×'.join(map(str, result.input_size))}, "
         f"on {result.cores} cores: {result.parameters:,} parameters, "

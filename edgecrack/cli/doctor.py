@@ -8,7 +8,7 @@ from edgecrack.deploy.doctor import DoctorResult, doctor
 @click.command("doctor")
 @options.as_json
 def doctor_command(as_json: bool) -> None:
-    """Say which engines work here, how fast, and how faithfully."""
+    """List the engines that work on this computer, with their speed and parity."""
     result = doctor()
     (print_json if as_json else _print_doctor)(result)
     if not result.passed:

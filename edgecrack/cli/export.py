@@ -5,7 +5,7 @@ import click
 from edgecrack.cli import options
 from edgecrack.cli.printing import PARITY_MISSED, VERDICTS, figure, print_json, print_table
 from edgecrack.deploy.export import ExportResult, export
-from edgecrack.engines import EngineConfig, file_for
+from edgecrack.engines import EngineConfig, model_file
 from edgecrack.io.folders import default_model
 from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX
 
@@ -18,7 +18,7 @@ from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX
     "--calibration",
     type=options.PATH,
     metavar="VIDEO|DIR",
-    help="Footage to calibrate and check on.  [default: the model's training data]",
+    help="Footage to calibrate INT8 and check parity on.  [default: the model's training data]",
 )
 @click.option(
     "--out",
@@ -26,7 +26,7 @@ from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX
     metavar="DIR",
     help="A new model folder.  [default: the model's own]",
 )
-@click.option("--overwrite", is_flag=True, help="Make files again that are there already.")
+@click.option("--overwrite", is_flag=True, help="Replace ONNX files that exist already.")
 @options.as_json
 def export_command(model: str | None, as_json: bool, **arguments: Any) -> None:
     """Write ONNX files, and check them against PyTorch."""
@@ -35,8 +35,9 @@ def export_command(model: str | None, as_json: bool, **arguments: Any) -> None:
     for precision, file in result.files.items():
         if file.parity.passed is None:
             click.echo(
-                f"Warning: {precision} is unproven. There are under "
-                f"{MIN_CENTRELINE_PX} pixels of crack centreline in the gate's frames.",
+                f"Warning: the parity of {precision} is unproven, because the frames that were "
+                f"checked have under {MIN_CENTRELINE_PX} pixels of crack centreline. Pass "
+                "--calibration with footage that shows cracks.",
                 err=True,
             )
     for each in result.engines:
@@ -55,13 +56,13 @@ def _print_export(result: ExportResult) -> None:
     click.echo(f"{result.model}: {', '.join(result.files)}")
     if kept := [precision for precision, file in result.files.items() if file.kept]:
         click.echo(
-            f"Already there, and checked again: {', '.join(kept)}. --overwrite remakes them."
+            f"Already there, and checked again: {', '.join(kept)}. --overwrite replaces them."
         )
     if (int8 := result.files.get("int8")) and int8.float_layers:
         click.echo(f"INT8 keeps these layers in floating point: {', '.join(int8.float_layers)}")
     click.echo(
         f"Parity is against {parity.reference}, on {parity.frames} held-out frames of "
-        f"{result.gate_frames}. Speed is the network's, at {'×'.join(map(str, result.timed_size))}."
+        f"{result.gate_frames}. Times are for an input of {'×'.join(map(str, result.timed_size))}."
     )
     if result.auto:
         click.echo(
@@ -69,7 +70,7 @@ def _print_export(result: ExportResult) -> None:
         )
     rows = [["Precision", "Engine", "MB", "ms", "IoU", "clDice", "Length", "F1 change", "Parity"]]
     for each in result.engines:
-        file = result.files[file_for(EngineConfig(each.engine, each.precision))]
+        file = result.files[model_file(EngineConfig(each.engine, each.precision))]
         verdict = VERDICTS[each.parity.passed]
         if each.precision not in result.files and each.parity.passed is False:
             verdict = "not used"

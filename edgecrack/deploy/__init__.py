@@ -1,1 +1,5 @@
-"""The export, bench and doctor commands."""
+"""The commands that get a model onto a device.
+
+`export` writes and checks ONNX files, on the frames that `frames` reads. `bench` profiles a model
+in every engine. `doctor` reports which engines work on this computer.
+"""

@@ -1,12 +1,12 @@
-"""`edgecrack bench`."""
+"""`edgecrack bench`: a model's size, and its memory and speed in every engine and precision."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgecrack.engines import BACKENDS, available_configs, card_at
-from edgecrack.engines.backends import gpu_unused_reason
-from edgecrack.engines.costs import Cost, costs_of
+from edgecrack.engines.backends import tensorrt_unavailable_reason
+from edgecrack.engines.benchmark import profile_configs
 from edgecrack.engines.selection import announce
 from edgecrack.io.folders import find_model, model_label
 from edgecrack_runtime.engines.pooled import cores
@@ -18,6 +18,18 @@ FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
+class Profile:
+    engine: str
+    precision: str
+    peak_rss_mb: float | None
+    gpu_memory_mb: float | None
+    latency_ms: float | None
+    fps: float | None
+    problem: str | None
+    """Why the engine could not run."""
+
+
+@dataclass(frozen=True)
 class BenchResult:
     format_version: int
     model: str
@@ -26,11 +38,11 @@ class BenchResult:
     cores: int
     parameters: int
     multiply_adds: int
-    measurements: list[Cost]
+    measurements: list[Profile]
 
 
 def bench(model: str | Path = "bundled", *, size: int | None = None) -> BenchResult:
-    """Count a model's arithmetic, and measure it in every engine and precision that works."""
+    """Count a model's parameters and multiply-adds, and profile it in every engine that works."""
     require_extra("train", "Benchmarking")
     from edgecrack.models import Network, count_macs, count_parameters
 
@@ -40,15 +52,25 @@ def bench(model: str | Path = "bundled", *, size: int | None = None) -> BenchRes
     announce("Measuring", stored, "in every engine and precision")
     if not stored.onnx_files:
         log.info("It is not exported yet, so only PyTorch can run it.")
-    elif reason := gpu_unused_reason():
+    elif reason := tensorrt_unavailable_reason():
         log.warning(f"TensorRT is not used. {reason}")
 
     # The counts need no weights, so one exported file is enough.
     network = Network(card.architecture, card.preprocessing)
-    choices = [choice for name in BACKENDS for choice in available_configs(stored, name)]
-    costs = costs_of(stored, choices, side)
-    if all(cost.problem for cost in costs):
-        reason = f" {costs[0].problem}" if costs else ""
+    configs = [config for name in BACKENDS for config in available_configs(stored, name)]
+    profiles = [
+        Profile(
+            *config,
+            peak_rss_mb=result.peak_rss_mb,
+            gpu_memory_mb=result.gpu_memory_mb,
+            latency_ms=result.latency_ms,
+            fps=result.fps,
+            problem=result.problem,
+        )
+        for config, result in profile_configs(stored, configs, side).items()
+    ]
+    if all(profile.problem for profile in profiles):
+        reason = f" {profiles[0].problem}" if profiles else ""
         raise EdgecrackError(f"No engine on this computer runs {model_label(stored)}.{reason}")
     return BenchResult(
         format_version=FORMAT_VERSION,
@@ -58,5 +80,5 @@ def bench(model: str | Path = "bundled", *, size: int | None = None) -> BenchRes
         cores=cores(),
         parameters=count_parameters(network),
         multiply_adds=count_macs(network, side),
-        measurements=costs,
+        measurements=profiles,
     )

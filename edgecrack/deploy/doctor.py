@@ -1,4 +1,4 @@
-"""`edgecrack doctor`."""
+"""`edgecrack doctor`: what is installed, and the speed and parity of each engine that works."""
 
 import logging
 import platform
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 
 from edgecrack.engines import BACKENDS, EngineConfig, available_configs
-from edgecrack.engines.benchmark import FULL_HD, Workload, reference_on, trial_frames, try_out
-from edgecrack.engines.reference import open_reference
+from edgecrack.engines.benchmark import FULL_HD, Workload, benchmark_config, benchmark_frames
+from edgecrack.engines.reference import open_reference, predict_reference
 from edgecrack.engines.selection import announce
 from edgecrack.io.folders import find_model
 from edgecrack_runtime import jetson
@@ -15,8 +15,8 @@ from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
 
-PACKAGE_PREFIXES = ("edgecrack", "numpy", "av", "opencv", "onnx", "openvino", "torch", "tensorrt")
-DRIVER_PACKAGES = ("cuda-bindings", "pycuda")
+PACKAGE_PREFIXES = ("edgecrack", "numpy", "av", "opencv", "onnx")
+"""The packages to list, besides those that the backends name."""
 
 log = logging.getLogger(__name__)
 
@@ -52,25 +52,28 @@ class DoctorResult:
 
 
 def doctor() -> DoctorResult:
-    """Say what is installed, and run the bundled model in every engine and precision that works."""
+    """List what is installed, and run the bundled model in every engine that works."""
     model = find_model("bundled")
     announce("Checking", model, "in every engine and precision")
     if warning := jetson.offline_cores_warning():
         log.warning(warning)
     workload = Workload(frame_size=FULL_HD)
-    frames = trial_frames(model, workload)
-    reference = reference_on(frames, open_reference(model))
+    frames = benchmark_frames(model, workload)
+    reference = predict_reference(frames, open_reference(model))
 
-    def measure(choice: EngineConfig) -> Measurement:
-        outcome = try_out(model, choice, workload, frames, reference)
-        trial = outcome.trial
-        fps = 1000 / trial.ms_per_frame if trial.ms_per_frame else None
+    def measure(config: EngineConfig) -> Measurement:
+        result = benchmark_config(model, config, workload, frames=frames, reference=reference)
         return Measurement(
-            *choice, fps, outcome.gpu_memory_mb, outcome.parity, trial.passed, trial.problem
+            *config,
+            fps=result.fps,
+            gpu_memory_mb=result.gpu_memory_mb,
+            parity=result.parity,
+            passed=result.passed,
+            problem=result.problem,
         )
 
     measurements = [
-        measure(choice) for name in BACKENDS for choice in available_configs(model, name)
+        measure(config) for name in BACKENDS for config in available_configs(model, name)
     ]
     return DoctorResult(
         system=_system(),
@@ -85,13 +88,13 @@ def doctor() -> DoctorResult:
 
 def _status(engine: str, measurements: list[Measurement]) -> EngineStatus:
     try:
-        identity = BACKENDS[engine].identity()
+        description = BACKENDS[engine].describe()
     except EdgecrackError as error:
         return EngineStatus(False, str(error))
     problems = [each.problem for each in measurements if each.engine == engine]
     if problems and all(problems):
-        return EngineStatus(False, f"{identity}: {problems[0]}")
-    return EngineStatus(True, identity)
+        return EngineStatus(False, f"{description}: {problems[0]}")
+    return EngineStatus(True, description)
 
 
 def _system() -> dict[str, str]:
@@ -106,10 +109,10 @@ def _system() -> dict[str, str]:
 
 
 def _packages() -> dict[str, str]:
-    """Reversed, so that of two copies the one that Python would import is named."""
+    """If a package is installed twice, gives the version that Python would import."""
     found = {
         str(each.name).lower().replace("_", "-"): each.version
         for each in reversed(list(distributions()))
     }
-    prefixes = (*PACKAGE_PREFIXES, *DRIVER_PACKAGES)
+    prefixes = (*PACKAGE_PREFIXES, *(name for each in BACKENDS.values() for name in each.packages))
     return {name: found[name] for name in sorted(found) if name.startswith(prefixes)}

@@ -1,4 +1,12 @@
-"""Engines, by name. A new one is an EngineKind and one line in ENGINES."""
+"""Opens a model in an engine, and decides which engine and precision to use.
+
+`backends` says what each engine runs and how it is opened. `benchmark` times them, `selection`
+picks one for `auto`, and `deployment` runs it on the user's frames while it checks parity against
+a `reference`. The PyTorch engines are in `pytorch`, the others in `edgecrack_runtime.engines`.
+
+To add an engine, write it in `edgecrack_runtime/engines/`, give it a `Backend` in `backends.py`,
+and add a line to `BACKENDS` below.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +30,7 @@ BACKENDS: dict[str, Backend] = {
     "torch": TorchBackend(),
 }
 PRECISIONS = ("fp32", "fp16", "bf16", "int8")
-"""The more exact come first."""
+"""From the most precise to the least."""
 
 
 class EngineConfig(NamedTuple):
@@ -33,20 +41,21 @@ class EngineConfig(NamedTuple):
         return f"{self.engine} {self.precision}"
 
 
-def file_for(choice: EngineConfig) -> str:
-    return BACKENDS[choice.engine].runs_from()[choice.precision]
+def model_file(config: EngineConfig) -> str:
+    """WEIGHTS, or the precision of the ONNX file that this configuration runs."""
+    return BACKENDS[config.engine].model_files()[config.precision]
 
 
 def available_configs(model: StoredModel, engine: str = "auto") -> list[EngineConfig]:
-    """All that this computer may be able to do with the files that are present."""
+    """The configurations whose library and model file are present, most precise first."""
     present = {*model.onnx_files, *([WEIGHTS] if model.weights_file else [])}
     return [
         EngineConfig(name, precision)
         for precision in PRECISIONS
-        for name, kind in BACKENDS.items()
+        for name, backend in BACKENDS.items()
         if engine in ("auto", name)
-        and kind.runs_from().get(precision) in present
-        and kind.worth_trying(precision)
+        and backend.model_files().get(precision) in present
+        and backend.is_available(precision)
     ]
 
 
@@ -55,6 +64,7 @@ def card_at(model: StoredModel, size: int | None) -> Card:
 
 
 def open_engine(
-    model: StoredModel, choice: EngineConfig, *, size: int | None = None, streaming: bool = True
+    model: StoredModel, config: EngineConfig, *, size: int | None = None, streaming: bool = True
 ) -> Engine:
-    return BACKENDS[choice.engine].open(model, card_at(model, size), choice.precision, streaming)
+    """With `streaming`, several frames are in flight. Without it, one frame gets all cores."""
+    return BACKENDS[config.engine].open(model, card_at(model, size), config.precision, streaming)

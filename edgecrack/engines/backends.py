@@ -1,4 +1,4 @@
-"""Each engine: what it runs, whether it can work here, and how it is opened."""
+"""One `Backend` for each engine: which files it runs, whether it works here, how it is opened."""
 
 import ctypes
 import importlib.util
@@ -11,101 +11,105 @@ from importlib.metadata import packages_distributions, version
 
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine
-from edgecrack_runtime.engines.tensorrt.library import WEAK_TYPING
+from edgecrack_runtime.engines.tensorrt.library import WEAK_TYPING_VARIABLE
 from edgecrack_runtime.errors import EdgecrackError, install_command, require_extra
 from edgecrack_runtime.store import StoredModel
 
 WEIGHTS = "weights"
-
-
-def has_nvidia_driver() -> bool:
-    """Cheap, so that a computer without one never loads a GPU library to find out."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    return True
+"""In `Backend.model_files`: the engine runs the PyTorch weights, not an ONNX file."""
 
 
 class Backend(ABC):
-    builds_for_frame_size = False
-    """Whether each frame size that it is prepared for gets an engine of its own."""
+    """Stands for an engine without importing its library. The defaults suit a CPU engine."""
 
-    def runs_from(self) -> Mapping[str, str]:
+    packages: tuple[str, ...] = ()
+    """`doctor` lists the installed packages whose names start with one of these."""
+    cpu_only = True
+    """Its FP32 can then serve as the reference for its other precisions."""
+    builds_for_frame_size = False
+    """Whether it builds an engine for each frame size, which takes minutes."""
+
+    def model_files(self) -> Mapping[str, str]:
         """For each precision that it offers: WEIGHTS, or the precision of the ONNX file."""
         return {"fp32": "fp32", "fp16": "fp16", "int8": "int8"}
 
-    def rank(self, precision: str) -> int:
-        """`auto` times all of one rank, and goes on to the next only if none of them passes."""
+    def priority(self, precision: str) -> int:
+        """`auto` benchmarks all of priority 0, then of 1 and so on, until one passes parity."""
         return 3
 
-    def worth_trying(self, precision: str) -> bool:
-        """A first look, which loads nothing."""
+    def is_available(self, precision: str) -> bool:
+        """A quick test that loads no model. Opening the engine may still fail."""
         return self.problem() is None
 
     def problem(self) -> str | None:
-        """Why it cannot work here, with the remedy."""
+        """Why the engine cannot work on this computer and how to fix that, or None."""
         try:
-            self.identity()
+            self.describe()
         except EdgecrackError as error:
             return str(error)
         return None
 
     @abstractmethod
-    def identity(self) -> str:
-        """Its version and device. Raises EdgecrackError, with the remedy, if it cannot work."""
+    def describe(self) -> str:
+        """The library's version and the device. Raises EdgecrackError if the engine cannot work."""
 
     @abstractmethod
     def open(self, model: StoredModel, card: Card, precision: str, streaming: bool) -> Engine:
-        """`card` is the model's, at the size in use."""
+        """Imports the library and opens the engine. `card` is the model's, at the size in use."""
 
 
 class TensorRtBackend(Backend):
+    packages = ("tensorrt", "cuda-bindings", "pycuda")
+    cpu_only = False
     builds_for_frame_size = True
 
-    def runs_from(self) -> Mapping[str, str]:
+    def model_files(self) -> Mapping[str, str]:
         # A weakly typed build takes FP32 tensors, and is told by a flag that FP16 is allowed.
-        return {**super().runs_from(), **({"fp16": "fp32"} if _weakly_typed() else {})}
+        return {**super().model_files(), **({"fp16": "fp32"} if _weakly_typed() else {})}
 
-    def rank(self, precision: str) -> int:
+    def priority(self, precision: str) -> int:
         return 1 if precision == "fp32" else 0
 
-    def worth_trying(self, precision: str) -> bool:
-        return has_nvidia_driver() and super().worth_trying(precision)
+    def is_available(self, precision: str) -> bool:
+        return has_nvidia_driver() and super().is_available(precision)
 
-    def identity(self) -> str:
-        from edgecrack_runtime.engines.tensorrt.engine import gpu_identity
+    def describe(self) -> str:
+        from edgecrack_runtime.engines.tensorrt.engine import describe_gpu
 
-        identity = gpu_identity()
+        description = describe_gpu()
         require_extra("export", "Building a TensorRT engine")
-        return identity + (", weakly typed" if _weakly_typed() else "")
+        return description + (", weakly typed" if _weakly_typed() else "")
 
     def open(self, model: StoredModel, card: Card, precision: str, streaming: bool) -> Engine:
         from edgecrack_runtime.engines.tensorrt.engine import TensorRtEngine
 
-        onnx = model.read_onnx(self.runs_from()[precision])
+        onnx = model.read_onnx(self.model_files()[precision])
         return TensorRtEngine(onnx, card, precision, streaming, weakly_typed=_weakly_typed())
 
 
 class OpenVinoBackend(Backend):
-    def runs_from(self) -> Mapping[str, str]:
-        return {**super().runs_from(), "bf16": "fp32"}
+    packages = ("openvino",)
 
-    def identity(self) -> str:
+    def model_files(self) -> Mapping[str, str]:
+        return {**super().model_files(), "bf16": "fp32"}
+
+    def describe(self) -> str:
         if platform.machine().lower() not in ("x86_64", "amd64"):
             raise EdgecrackError("OpenVINO is used on x86-64 only. Use --engine auto.")
-        return f"OpenVINO {_version_of('openvino')}"
+        return f"OpenVINO {_package_version('openvino')}"
 
     def open(self, model: StoredModel, card: Card, precision: str, streaming: bool) -> Engine:
         from edgecrack_runtime.engines.openvino import OpenVinoEngine
 
-        onnx = model.read_onnx(self.runs_from()[precision])
+        onnx = model.read_onnx(self.model_files()[precision])
         return OpenVinoEngine(onnx, card, precision, streaming)
 
 
 class OnnxRuntimeBackend(Backend):
-    def identity(self) -> str:
-        return f"ONNX Runtime {_version_of('onnxruntime')}"
+    packages = ("onnxruntime",)
+
+    def describe(self) -> str:
+        return f"ONNX Runtime {_package_version('onnxruntime')}"
 
     def open(self, model: StoredModel, card: Card, precision: str, streaming: bool) -> Engine:
         from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
@@ -114,18 +118,21 @@ class OnnxRuntimeBackend(Backend):
 
 
 class TorchBackend(Backend):
-    def runs_from(self) -> Mapping[str, str]:
+    packages = ("torch",)
+    cpu_only = False
+
+    def model_files(self) -> Mapping[str, str]:
         return {"fp32": WEIGHTS, "fp16": WEIGHTS}
 
-    def rank(self, precision: str) -> int:
+    def priority(self, precision: str) -> int:
         return 2 if precision == "fp16" else 4
 
-    def worth_trying(self, precision: str) -> bool:
-        return (precision == "fp32" or has_nvidia_driver()) and super().worth_trying(precision)
+    def is_available(self, precision: str) -> bool:
+        return (precision == "fp32" or has_nvidia_driver()) and super().is_available(precision)
 
-    def identity(self) -> str:
+    def describe(self) -> str:
         require_extra("train", "The torch engine")
-        return f"PyTorch {_version_of('torch')}"
+        return f"PyTorch {_package_version('torch')}"
 
     def open(self, model: StoredModel, card: Card, precision: str, streaming: bool) -> Engine:
         import torch
@@ -140,16 +147,25 @@ class TorchBackend(Backend):
         return TorchEngine(load_network(model), card)
 
 
-def gpu_unused_reason() -> str | None:
-    """None without an NVIDIA driver, or if TensorRT can work."""
+def has_nvidia_driver() -> bool:
+    """A cheap test, so that a computer without a GPU never imports a GPU library."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def tensorrt_unavailable_reason() -> str | None:
+    """Why TensorRT cannot work although there is an NVIDIA driver, or None."""
     return TensorRtBackend().problem() if has_nvidia_driver() else None
 
 
 def _weakly_typed() -> bool:
-    return os.environ.get(WEAK_TYPING) == "1"
+    return os.environ.get(WEAK_TYPING_VARIABLE) == "1"
 
 
-def _version_of(module: str) -> str:
+def _package_version(module: str) -> str:
     if importlib.util.find_spec(module) is None:
         raise EdgecrackError(
             f"{module} is not installed. Install it with: {install_command(module)}"

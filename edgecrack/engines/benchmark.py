@@ -1,183 +1,334 @@
-"""How each engine and precision does on this computer: measured once, then cached."""
+"""Measures engines on rendered roads.
+
+A benchmark times one engine and precision briefly, and checks its parity. `auto`, `doctor` and
+`export` use it. A profile, for `bench`, times it for longer and adds latency and peak memory. Both
+share the timing loop, the result type and the subprocess below.
+"""
 
 import json
 import logging
 import platform
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import cycle, pairwise
 from pathlib import Path
 
-from edgecrack.engines import BACKENDS, EngineConfig, card_at, file_for, open_engine
+import numpy as np
+import psutil
+
+from edgecrack.engines import BACKENDS, EngineConfig, card_at, model_file, open_engine
 from edgecrack.engines.backends import WEIGHTS
+from edgecrack.engines.reference import open_benchmark_reference, predict_reference
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import RgbImage, Size, size_of
-from edgecrack_runtime.engines import (
-    Engine,
-    NotFiniteError,
-    UnbuildableError,
-    ms_per_frame,
-    predict_masks,
-)
+from edgecrack_runtime.engines import BuildError, Engine, NotFiniteError, predict_masks
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, sha256, write_json
 from edgecrack_runtime.jetson import offline_cores_warning
 from edgecrack_runtime.parity import BUDGETS, Parity, Reference
 from edgecrack_runtime.progress import track
-from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.store import StoredModel, open_model
 
 log = logging.getLogger(__name__)
 
-WARNINGS_FILE = "warnings.txt"
-"""Where the other process leaves its warnings, for this one to log."""
+FULL_HD = Size(1920, 1080)
+BENCHMARK_FRAMES = 8
+PROFILE_FRAMES = 4
+PROFILE_ROUND_S = 0.5
+_FRAMES_FILE = "frames.npy"
+_WARNINGS_FILE = "warnings.txt"
 
 
 @dataclass(frozen=True)
 class Workload:
     size: int | None = None
-    """`--size`. An engine that wins at one size can lose by half at another."""
+    """`--size`. The fastest engine at one size can be half as fast as the best at another."""
     frame_size: Size | None = None
     """None where frames may come in any size."""
 
     def for_engine(self, engine: str) -> "Workload":
-        """Without what makes no difference to it, so that another video needs no new trial."""
+        """Drops the frame size if the engine ignores it, so that all videos share one result."""
         return self if BACKENDS[engine].builds_for_frame_size else Workload(self.size)
 
 
 @dataclass(frozen=True)
 class BenchmarkResult:
     ms_per_frame: float | None
+    """With several frames in flight."""
     passed: bool | None
+    """Whether parity is within its budget. None if that was not shown either way."""
     problem: str | None = None
-    """Why it could not run."""
-    lasting: bool = True
-    """False if it deserves another try at the next start, as after a GPU was out of memory."""
+    """Why the engine could not run."""
+    transient: bool = False
+    """The problem may be gone at the next start, as when a GPU was out of memory."""
+    parity: Parity | None = None
+    gpu_memory_mb: float | None = None
+    peak_rss_mb: float | None = None
+    latency_ms: float | None = None
+    """Only a profile has the last two."""
+
+    @property
+    def fps(self) -> float | None:
+        return 1000 / self.ms_per_frame if self.ms_per_frame else None
+
+
+def benchmark_frames(model: StoredModel, workload: Workload) -> list[RgbImage]:
+    """Rendered roads of the workload's frame size, or of the network's input for a 16:9 camera."""
+    size = workload.frame_size or card_at(model, workload.size).preprocessing.input_size(FULL_HD)
+    return [render_road(seed, size)[0] for seed in range(BENCHMARK_FRAMES)]
+
+
+def benchmark_config(
+    model: StoredModel,
+    config: EngineConfig,
+    workload: Workload,
+    *,
+    frames: Sequence[RgbImage],
+    reference: Reference | None = None,
+) -> BenchmarkResult:
+    """Benchmarks in this process, without the cache. A failure is returned, not raised."""
+    try:
+        with open_engine(model, config, size=workload.size) as engine:
+            if workload.frame_size or not _builds(config):
+                engine.prepare(size_of(frames[0]))
+            masks = list(predict_masks(engine, frames))
+            parity = reference.compare(masks, BUDGETS[config.precision]) if reference else None
+            return BenchmarkResult(
+                ms_per_frame=_time_ms(engine, frames, rounds=3, frames_per_slot=4),
+                passed=parity.passed if parity else None,
+                parity=parity,
+                gpu_memory_mb=engine.gpu_memory_mb(),
+            )
+    except EdgecrackError as error:
+        return _failure(config, error)
 
 
 def benchmark_configs(
-    model: StoredModel, choices: Sequence[EngineConfig], workload: Workload
+    model: StoredModel, configs: Sequence[EngineConfig], workload: Workload
 ) -> dict[EngineConfig, BenchmarkResult]:
-    known = {choice: trial for choice in choices if (trial := _recall(model, choice, workload))}
-    untried = [choice for choice in choices if choice not in known]
-    engines = sorted({choice.engine for choice in untried})
+    """Takes results from the cache, and measures the rest in one subprocess for each engine."""
+    cached = {config: _read_result(_cache_file(model, config, workload)) for config in configs}
+    results = {config: result for config, result in cached.items() if result}
+    missing = [config for config in configs if config not in results]
+    engines = sorted({config.engine for config in missing})
     # A build draws a progress bar of its own.
-    builds = any(BACKENDS[engine].builds_for_frame_size for engine in engines)
-    for engine in engines if builds else track(engines, "Timing engines, once"):
-        own = [choice for choice in untried if choice.engine == engine]
-        known |= try_apart(model, own, workload.for_engine(engine))
-    return known
+    for engine in engines if any(map(_builds, missing)) else track(engines, "Timing the engines"):
+        own = [config for config in missing if config.engine == engine]
+        for config, result in try_apart(model, own, workload.for_engine(engine)).items():
+            results[config] = result
+            if not result.transient:
+                cache_result(model, config, workload, result)
+    return results
 
 
-def cache_result(
-    model: StoredModel, choice: EngineConfig, workload: Workload, trial: BenchmarkResult
-) -> None:
-    file = _cache_file(model, choice, workload)
-    with suppress(OSError):  # Without a cache, each start is merely slower.
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_json(file, asdict(trial))
+def profile_configs(
+    model: StoredModel, configs: Sequence[EngineConfig], side: int
+) -> dict[EngineConfig, BenchmarkResult]:
+    """Profiles on square frames. Each has a process of its own, for the sake of peak memory."""
+    workload = Workload(side, Size(side, side))
+    # Rendered here, or the renderer's memory would be the peak of a small model.
+    frames = [render_road(seed, Size(side, side))[0] for seed in range(PROFILE_FRAMES)]
+
+    def profile(config: EngineConfig, round_s: float) -> BenchmarkResult:
+        return try_apart(model, [config], workload, frames=frames, profile_round_s=round_s)[config]
+
+    results = {}
+    for config in configs if any(map(_builds, configs)) else track(configs, "Measuring"):
+        # A build takes far more memory than running does, so a first process fills the cache.
+        built = profile(config, 0) if _builds(config) else None
+        results[config] = built if built and built.problem else profile(config, PROFILE_ROUND_S)
+    return results
+
+
+def _profile_config(
+    model: StoredModel, config: EngineConfig, frames: Sequence[RgbImage], round_s: float
+) -> BenchmarkResult:
+    size = size_of(frames[0])
+    try:
+        with open_engine(model, config, size=size.width) as engine:
+            engine.prepare(size)
+            streaming = BenchmarkResult(
+                ms_per_frame=_time_ms(engine, frames, rounds=4, round_s=round_s),
+                passed=None,
+                peak_rss_mb=_peak_rss_bytes() / 1e6,
+                gpu_memory_mb=engine.gpu_memory_mb(),
+            )
+        with open_engine(model, config, size=size.width, streaming=False) as engine:
+            engine.prepare(size)
+            ms = _time_ms(engine, frames, rounds=4, round_s=round_s, average=statistics.median)
+    except EdgecrackError as error:
+        return _failure(config, error)
+    return replace(streaming, latency_ms=ms)
+
+
+def _time_ms(
+    engine: Engine,
+    frames: Sequence[RgbImage],
+    *,
+    rounds: int,
+    frames_per_slot: int = 1,
+    round_s: float = 0,
+    average: Callable[[Sequence[float]], float] = statistics.fmean,
+) -> float:
+    """The average time from one mask to the next. With one slot, that is the latency.
+
+    A round has at least `frames_per_slot` and lasts at least `round_s`. The best round counts,
+    because warming up and other programs only ever add time.
+    """
+
+    def feed(end_s: float) -> Iterator[RgbImage]:
+        for count, frame in enumerate(cycle(frames), start=1):
+            yield frame
+            # Every slot gets the same number of frames, so that none is idle at the end.
+            per_slot, extra = divmod(count, engine.slots)
+            if not extra and per_slot >= frames_per_slot and time.perf_counter() >= end_s:
+                return
+
+    averages_s = []
+    for _ in range(rounds):
+        times_s = [time.perf_counter()]
+        times_s += [time.perf_counter() for _ in predict_masks(engine, feed(times_s[0] + round_s))]
+        averages_s.append(average([after - before for before, after in pairwise(times_s)]))
+    return 1000 * min(averages_s)
+
+
+def _peak_rss_bytes() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    elif sys.platform == "linux":  # noqa: RET505  (mypy needs the chain.)
+        # Not getrusage, whose figure starts at the size of the parent process.
+        status = Path("/proc/self/status").read_bytes()
+        peak_kib = status.partition(b"VmHWM:")[2].split()[:1]
+        return 1024 * int(peak_kib[0]) if peak_kib else psutil.Process().memory_info().rss
+    else:
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def _builds(config: EngineConfig) -> bool:
+    return BACKENDS[config.engine].builds_for_frame_size
+
+
+def _failure(config: EngineConfig, error: EdgecrackError) -> BenchmarkResult:
+    if isinstance(error, NotFiniteError):
+        return BenchmarkResult(None, passed=False, problem=str(error))
+    transient = _builds(config) and not isinstance(error, BuildError)
+    return BenchmarkResult(None, passed=None, problem=str(error), transient=transient)
 
 
 def try_apart(
-    model: StoredModel, choices: Sequence[EngineConfig], workload: Workload
+    model: StoredModel,
+    configs: Sequence[EngineConfig],
+    workload: Workload,
+    *,
+    frames: Sequence[RgbImage] = (),
+    profile_round_s: float | None = None,
 ) -> dict[EngineConfig, BenchmarkResult]:
-    """In another process, so that the engines that lose take none of this one's memory."""
+    """Benchmarks in a subprocess. With `profile_round_s`, it profiles on `frames` instead.
+
+    The engines then take none of this process's memory, and a crash costs only one result.
+    """
     request = {
         "model": str(model.path.absolute()),
-        "choices": choices,
+        "configs": configs,
+        "profile_round_s": profile_round_s,
         "log_level": logging.getLogger("edgecrack_runtime").getEffectiveLevel(),
         **asdict(workload),
     }
-    with tempfile.TemporaryDirectory(prefix="edgecrack-") as empty:
-        command = [sys.executable, "-m", "edgecrack.engines.trial_process", json.dumps(request)]
-        status = subprocess.run(command, cwd=empty, stdout=subprocess.DEVNULL, check=False)
-        reports = {file.stem: json.loads(file.read_bytes()) for file in Path(empty).glob("*.json")}
-        for file in Path(empty).glob(WARNINGS_FILE):
+    program = f"from {__name__} import _subprocess_main; _subprocess_main()"
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as name:
+        folder = Path(name)
+        np.save(folder / _FRAMES_FILE, frames)
+        command = [sys.executable, "-c", program, json.dumps(request)]
+        status = subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False)
+        results = {c: result for c in configs if (result := _read_result(folder / f"{c}.json"))}
+        for file in folder.glob(_WARNINGS_FILE):
             for line in file.read_text(encoding="utf-8").splitlines():
                 log.warning(line)
-    trials = {c: BenchmarkResult(**reports[c.precision]) for c in choices if c.precision in reports}
-    for choice, trial in trials.items():
-        if trial.lasting:
-            cache_result(model, choice, workload, trial)
-    if unreported := [choice for choice in choices if choice not in trials]:
-        crashed, *untried = unreported
+    if missing := [config for config in configs if config not in results]:
+        crashed, *rest = missing
         problem = f"It crashed ({status.returncode}). {offline_cores_warning()}".strip()
-        trials[crashed] = BenchmarkResult(None, None, problem, lasting=False)
-        trials |= try_apart(model, untried, workload) if untried else {}
-    return trials
+        results[crashed] = BenchmarkResult(None, passed=None, problem=problem, transient=True)
+        if rest:
+            results |= try_apart(
+                model, rest, workload, frames=frames, profile_round_s=profile_round_s
+            )
+    return results
 
 
-def _recall(model: StoredModel, choice: EngineConfig, workload: Workload) -> BenchmarkResult | None:
-    file = _cache_file(model, choice, workload)
-    with suppress(OSError, ValueError, TypeError, RecursionError):
-        match trial := BenchmarkResult(**json.loads(file.read_bytes())):
+def _subprocess_main() -> None:
+    """Writes each result into the working folder at once, so that it survives a later crash."""
+    request = json.loads(sys.argv[1])
+    # Warnings go to a file, which the parent logs as its own.
+    printed, saved = logging.StreamHandler(), logging.FileHandler(_WARNINGS_FILE, "w", "utf-8")
+    printed.addFilter(lambda record: record.levelno < logging.WARNING)
+    saved.setLevel(logging.WARNING)
+    logging.basicConfig(format="%(message)s", handlers=[printed, saved])
+    logging.getLogger("edgecrack_runtime").setLevel(request["log_level"])
+
+    configs = [EngineConfig(*each) for each in request["configs"]]
+    workload = Workload(request["size"], request["frame_size"] and Size(*request["frame_size"]))
+    with suppress(KeyboardInterrupt):
+        model = open_model(Path(request["model"]))
+        if (round_s := request["profile_round_s"]) is None:
+            results = _benchmark_each(model, configs, workload)
+        else:
+            frames = list(np.load(_FRAMES_FILE))
+            results = (_profile_config(model, config, frames, round_s) for config in configs)
+        for config, result in zip(configs, results, strict=True):
+            write_json(Path(f"{config}.json"), asdict(result))
+
+
+def _benchmark_each(
+    model: StoredModel, configs: Sequence[EngineConfig], workload: Workload
+) -> Iterator[BenchmarkResult]:
+    frames = benchmark_frames(model, workload)
+    reference = None
+    with suppress(EdgecrackError):  # The run itself reports a damaged reference.
+        opened = open_benchmark_reference(model, configs[0].precision, workload.size)
+        reference = predict_reference(frames, opened)
+    for config in configs:
+        yield benchmark_config(model, config, workload, frames=frames, reference=reference)
+
+
+def cache_result(
+    model: StoredModel, config: EngineConfig, workload: Workload, result: BenchmarkResult
+) -> None:
+    file = _cache_file(model, config, workload)
+    with suppress(OSError):  # Without a cache, each start is merely slower.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        write_json(file, asdict(result))
+
+
+def _read_result(file: Path) -> BenchmarkResult | None:
+    """None if the file is missing or damaged."""
+    with suppress(OSError, ValueError, TypeError, KeyError, RecursionError):
+        fields = json.loads(file.read_bytes())
+        parity = fields["parity"] and Parity(**fields["parity"])
+        match result := BenchmarkResult(**{**fields, "parity": parity}):
             case BenchmarkResult(int() | float() as ms, bool() | None, None) if 0 < ms < 1e9:
-                return trial
+                return result
             case BenchmarkResult(None, False | None, str()):
-                return trial
+                return result
     return None
 
 
-def _cache_file(model: StoredModel, choice: EngineConfig, workload: Workload) -> Path:
-    file = file_for(choice)
+def _cache_file(model: StoredModel, config: EngineConfig, workload: Workload) -> Path:
+    file = model_file(config)
     key = (
         sha256(model.read_weights() if file == WEIGHTS else model.read_onnx(file)),
         card_at(model, workload.size).preprocessing.size,
-        workload.for_engine(choice.engine).frame_size,
-        choice,
-        BACKENDS[choice.engine].identity(),
+        workload.for_engine(config.engine).frame_size,
+        config,
+        BACKENDS[config.engine].describe(),
         (platform.node(), platform.machine(), cores()),
     )
-    return cache_folder() / "trials" / f"{sha256(json.dumps(key).encode())[:32]}.json"
-
-
-# Times an engine, and checks it on rendered roads.
-
-FRAMES = 8
-FULL_HD = Size(1920, 1080)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    trial: BenchmarkResult
-    parity: Parity | None = None
-    gpu_memory_mb: float | None = None
-
-
-def trial_frames(model: StoredModel, workload: Workload) -> list[RgbImage]:
-    """Of the workload's size; else of the size that the network gets from a 16:9 camera."""
-    size = workload.frame_size or card_at(model, workload.size).preprocessing.input_size(FULL_HD)
-    return [render_road(seed, size)[0] for seed in range(FRAMES)]
-
-
-def reference_on(frames: Sequence[RgbImage], opened: tuple[str, Engine] | None) -> Reference | None:
-    if opened is None:
-        return None
-    with opened[1] as engine:
-        return Reference(opened[0], list(predict_masks(engine, frames)))
-
-
-def try_out(
-    model: StoredModel,
-    choice: EngineConfig,
-    workload: Workload,
-    frames: Sequence[RgbImage],
-    reference: Reference | None,
-) -> Outcome:
-    builds = BACKENDS[choice.engine].builds_for_frame_size
-    try:
-        with open_engine(model, choice, size=workload.size) as engine:
-            if workload.frame_size or not builds:
-                engine.prepare(size_of(frames[0]))
-            masks = list(predict_masks(engine, frames))
-            parity = reference.compare(masks, BUDGETS[choice.precision]) if reference else None
-            trial = BenchmarkResult(ms_per_frame(engine, frames), parity.passed if parity else None)
-            return Outcome(trial, parity, engine.gpu_memory_mb())
-    except NotFiniteError as error:
-        return Outcome(BenchmarkResult(None, False, str(error)))
-    except EdgecrackError as error:
-        lasting = isinstance(error, UnbuildableError) or not builds
-        return Outcome(BenchmarkResult(None, None, str(error), lasting))
+    return cache_folder() / "benchmarks" / f"{sha256(json.dumps(key).encode())[:32]}.json"

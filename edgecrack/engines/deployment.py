@@ -1,7 +1,8 @@
-"""The engine that gives a user's results. Under `auto`, it is checked on the user's own frames.
+"""Runs the selected engine, and under `--precision auto` checks it on the user's own frames.
 
-`auto` chooses on rendered roads, but INT8 can pass there and miss on other footage. So a few frames
-also go through FP32, the first ones most of all. On a miss, a more exact precision takes over.
+`auto` selects on rendered roads, but INT8 can pass there and miss its parity budget on other
+footage. So a few frames also go through FP32, most of them early on. If the budget is missed, a
+higher precision takes over.
 """
 
 import logging
@@ -15,8 +16,8 @@ import numpy as np
 
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.benchmark import Workload
-from edgecrack.engines.reference import open_cheapest_reference
-from edgecrack.engines.selection import Selection, more_exact, select_engine
+from edgecrack.engines.reference import open_monitor_reference
+from edgecrack.engines.selection import Selection, more_precise_configs, select_engine
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.engines import (
     Engine,
@@ -36,90 +37,41 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 EARLY_CENTRELINE_PX = 4 * MIN_CENTRELINE_PX
-"""While more frames are to come, a verdict can wait until one short crack no longer decides it."""
+"""While more frames are to come, parity is judged only once one short crack cannot decide it."""
 _BLOCK_CENTRELINE_PX = 4 * EARLY_CENTRELINE_PX
-"""Footage without an end is judged in blocks, or a good day would outweigh the night after it."""
+"""Endless footage is judged in blocks, or a day within budget would hide a miss at night."""
 
 
 class ParityMissedError(EdgecrackError):
-    """The results so far are not to be kept. `Deployment.repeat_until_parity` starts again."""
+    """The results so far must be discarded. `Deployment.repeat_until_parity` starts again."""
 
-    def __init__(self, choice: EngineConfig) -> None:
-        super().__init__(f"{choice} misses its parity budget on this footage.")
+    def __init__(self, config: EngineConfig) -> None:
+        super().__init__(f"{config} misses its parity budget on this footage.")
 
 
-def describe_miss(choice: EngineConfig) -> str:
-    return f"On this footage {choice} misses its parity budget ({BUDGETS[choice.precision]})"
+def describe_miss(config: EngineConfig) -> str:
+    return f"On this footage {config} misses its parity budget ({BUDGETS[config.precision]})"
 
 
 @dataclass(frozen=True)
 class Footage:
+    """What is known about the frames to come, and how often their parity is checked."""
+
     frame_size: Size | None = None
     """None where frames may come in any size."""
     repeatable: bool = False
     """It can be read again from its start. Otherwise a fallback holds from that frame on."""
     shortest_interval: int = 1
-    """Frames between two checks. A video's neighbouring frames are nearly one picture."""
+    """The fewest frames from one check to the next. A video's neighbouring frames look alike."""
     clear_interval: int = 1
-    """The least, while the checks so far pass with half the budget to spare."""
+    """The same, while the checks so far pass with half the budget to spare."""
     longest_interval: int = 300
     """The interval doubles up to this. At 300, the checks take about 1% of the time."""
     streaming: bool = True
 
 
-class _ParityMonitor:
-    """Decides which frames also go through the reference, and compares the two masks."""
-
-    def __init__(self, reference: Predictor, budget: Budget, footage: Footage) -> None:
-        self._reference, self._budget, self._footage = reference, budget, footage
-        self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
-        self._has_evidence = self._is_clear = False
-        self._unchecked: tuple[RgbImage, Mask] | None = None
-
-    def accepts(self, frame: RgbImage, mask: Mask) -> bool:
-        """Takes every frame in turn. False once the frames checked so far show a miss."""
-        due = self._is_due(mask)
-        self._frames += 1
-        if not due:
-            self._unchecked = frame, mask
-            return True
-        self._checked_at = self._frames - 1
-        self._compare(frame, mask)
-        if self.missed(EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX):
-            return False
-        if self._agreement.centreline_px >= EARLY_CENTRELINE_PX:
-            strict = self._agreement.parity(None, self._budget.halved())
-            self._has_evidence, self._is_clear = True, bool(strict.passed)
-        if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
-            self._agreement = Agreement()
-        return True
-
-    def check_last_frame(self) -> None:
-        if self._unchecked:
-            self._compare(*self._unchecked)
-
-    def missed(self, least_centreline_px: float = MIN_CENTRELINE_PX) -> bool:
-        if self._agreement.centreline_px < least_centreline_px:
-            return False
-        return self._agreement.parity(None, self._budget).passed is False
-
-    def _compare(self, frame: RgbImage, mask: Mask) -> None:
-        (expected,) = predict_masks(self._reference, [frame])
-        self._agreement.add(SkeletonizedMask(mask), SkeletonizedMask(expected))
-        self._unchecked = None
-
-    def _is_due(self, mask: Mask) -> bool:
-        interval = min(self._checked_at, self._footage.longest_interval)
-        if not self._has_evidence and np.count_nonzero(mask) >= MIN_CENTRELINE_PX:
-            interval = 0  # Uncracked road has proved nothing, and here is a crack.
-        elif self._is_clear:
-            interval = max(interval, self._footage.clear_interval)
-        since = self._frames - self._checked_at
-        return not self._frames or since >= max(interval, self._footage.shortest_interval)
-
-
 class Deployment:
-    """A predictor of whole frames. Its engine is open within a `with`, which may be repeated."""
+    """A `Predictor` of whole frames. Its engine is open inside a `with`, which may be repeated."""
 
     def __init__(
         self,
@@ -143,10 +95,10 @@ class Deployment:
         )
         self._resources = ExitStack()
         self._waiting: deque[RgbImage] = deque()
-        self._redone: deque[Prediction] = deque()
+        self._recomputed: deque[Prediction] = deque()
         self._collected = 0
         self.frames_before = 0
-        """Of footage that cannot be repeated, how many came from a precision that then missed."""
+        """For footage that cannot be read again: how many frames came before the last fallback."""
 
     @property
     def choice(self) -> EngineConfig:
@@ -154,7 +106,9 @@ class Deployment:
 
     @property
     def can_fall_back(self) -> bool:
-        return self._auto and bool(more_exact(self._model, self._engine_name, self.choice))
+        return self._auto and bool(
+            more_precise_configs(self._model, self._engine_name, self.choice)
+        )
 
     def __enter__(self) -> "Deployment":
         self._waiting.clear()
@@ -166,7 +120,7 @@ class Deployment:
         self._resources.close()
 
     def prepare(self, frame_size: Size) -> None:
-        """For frames that were not known beforehand. Only where that needs no build of minutes."""
+        """Prepares for a frame size that was not known at the start, unless that needs a build."""
         if not BACKENDS[self.choice.engine].builds_for_frame_size:
             self._engine.prepare(self._view.submitted_size(frame_size))
 
@@ -185,7 +139,7 @@ class Deployment:
             self.fall_back(f"after {self._collected} frames" if self._collected else "")
             self.frames_before = self._collected
             self._open()
-            self._redone.extend(predict_all(self._predictor, self._waiting))
+            self._recomputed.extend(predict_all(self._predictor, self._waiting))
         self._waiting.popleft()
         self._collected += 1
         return prediction
@@ -196,18 +150,18 @@ class Deployment:
             self._monitor.check_last_frame()
 
     def missed(self) -> bool:
-        """On the frames checked so far. Never for a precision that cannot fall back."""
+        """Whether the frames checked so far miss the budget. False if there is no fallback."""
         return bool(self._monitor and self._monitor.missed())
 
     def repeat_until_parity(self, attempt: Callable[[], T]) -> T:
-        """`attempt` opens this engine, and raises ParityMissedError to get a more exact one."""
+        """Calls `attempt` again, in a higher precision, each time it raises ParityMissedError."""
         while True:
             with suppress(ParityMissedError):
                 return attempt()
             self.fall_back()
 
     def fall_back(self, when: str = "from the start") -> None:
-        """Outside a `with`. The next one opens the fastest of the more exact precisions."""
+        """Call it outside a `with`. The next one opens the fastest of the higher precisions."""
         missed = self.choice
         self.decision = select_engine(
             self._model, self._engine_name, "auto", self._workload, after=missed
@@ -215,7 +169,7 @@ class Deployment:
         log.warning(f"{describe_miss(missed)}, so {self.choice} takes over {when}".rstrip() + ".")
 
     def _open(self) -> None:
-        self._redone.clear()
+        self._recomputed.clear()
         self._monitor: _ParityMonitor | None = None
         with ExitStack() as opened:
             streaming, frame_size = self._footage.streaming, self._footage.frame_size
@@ -224,7 +178,7 @@ class Deployment:
             )
             self._predictor, engines = self._view.through(self._engine), [self._engine]
             if self.can_fall_back and (
-                reference := open_cheapest_reference(self._model, self.choice, self._size)
+                reference := open_monitor_reference(self._model, self.choice, self._size)
             ):
                 engines.append(opened.enter_context(reference))
                 budget = BUDGETS[self.choice.precision]
@@ -235,9 +189,11 @@ class Deployment:
             self._resources.push(opened.pop_all())
 
     def _checked_prediction(self) -> Prediction | None:
-        """Of the oldest frame. None on a miss."""
+        """The oldest frame's prediction, or None if parity is missed."""
         try:
-            prediction = self._redone.popleft() if self._redone else self._predictor.collect()
+            prediction = (
+                self._recomputed.popleft() if self._recomputed else self._predictor.collect()
+            )
         except NotFiniteError:
             if self.can_fall_back:
                 return None
@@ -245,3 +201,54 @@ class Deployment:
         if self._monitor and not self._monitor.accepts(self._waiting[0], prediction.mask):
             return None
         return prediction
+
+
+class _ParityMonitor:
+    """Decides which frames also go through the reference, and compares the two masks."""
+
+    def __init__(self, reference: Predictor, budget: Budget, footage: Footage) -> None:
+        self._reference, self._budget, self._footage = reference, budget, footage
+        self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
+        self._has_seen_cracks = self._has_margin = False
+        self._unchecked: tuple[RgbImage, Mask] | None = None
+
+    def accepts(self, frame: RgbImage, mask: Mask) -> bool:
+        """Takes every frame in turn. False once the frames checked so far show a miss."""
+        due = self._is_due(mask)
+        self._frames += 1
+        if not due:
+            self._unchecked = frame, mask
+            return True
+        self._checked_at = self._frames - 1
+        self._compare(frame, mask)
+        if self.missed(EARLY_CENTRELINE_PX if self._footage.streaming else MIN_CENTRELINE_PX):
+            return False
+        if self._agreement.centreline_px >= EARLY_CENTRELINE_PX:
+            strict = self._agreement.parity(None, self._budget.halved())
+            self._has_seen_cracks, self._has_margin = True, bool(strict.passed)
+        if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
+            self._agreement = Agreement()
+        return True
+
+    def check_last_frame(self) -> None:
+        if self._unchecked:
+            self._compare(*self._unchecked)
+
+    def missed(self, min_centreline_px: float = MIN_CENTRELINE_PX) -> bool:
+        if self._agreement.centreline_px < min_centreline_px:
+            return False
+        return self._agreement.parity(None, self._budget).passed is False
+
+    def _compare(self, frame: RgbImage, mask: Mask) -> None:
+        (expected,) = predict_masks(self._reference, [frame])
+        self._agreement.add(SkeletonizedMask(mask), SkeletonizedMask(expected))
+        self._unchecked = None
+
+    def _is_due(self, mask: Mask) -> bool:
+        interval = min(self._checked_at, self._footage.longest_interval)
+        if not self._has_seen_cracks and np.count_nonzero(mask) >= MIN_CENTRELINE_PX:
+            interval = 0  # The checks so far saw too few cracks, and this frame has some.
+        elif self._has_margin:
+            interval = max(interval, self._footage.clear_interval)
+        since = self._frames - self._checked_at
+        return not self._frames or since >= max(interval, self._footage.shortest_interval)

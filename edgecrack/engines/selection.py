@@ -1,4 +1,4 @@
-"""Which engine and precision run a model. One that is named never changes."""
+"""Selects the engine and precision that run a model. What the user names is never replaced."""
 
 import logging
 import shlex
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from edgecrack.engines import BACKENDS, PRECISIONS, EngineConfig, available_configs, file_for
-from edgecrack.engines.backends import gpu_unused_reason
+from edgecrack.engines import BACKENDS, PRECISIONS, EngineConfig, available_configs, model_file
+from edgecrack.engines.backends import tensorrt_unavailable_reason
 from edgecrack.engines.benchmark import BenchmarkResult, Workload, benchmark_configs
 from edgecrack.io.folders import model_label
 from edgecrack_runtime.errors import EdgecrackError, require_extra
@@ -16,15 +16,17 @@ from edgecrack_runtime.store import StoredModel
 log = logging.getLogger(__name__)
 
 EAGER = EngineConfig("torch", "fp32")
-WORTHWHILE_GAIN = 1.05
-"""A less exact precision must be this much faster; less is within the noise of a trial."""
+MIN_SPEEDUP = 1.05
+"""A lower precision must be this much faster. A smaller gain is within a benchmark's noise."""
 
 
 @dataclass(frozen=True)
 class Selection:
     choice: EngineConfig
     missed_parity: bool = False
-    passed_over: tuple[str, ...] = ()
+    """It is outside its parity budget, and runs only because the user named it."""
+    warnings: tuple[str, ...] = ()
+    """Why an engine for the GPU is not used."""
 
 
 def select_engine(
@@ -35,99 +37,117 @@ def select_engine(
     *,
     after: EngineConfig | None = None,
 ) -> Selection:
-    """`after` has missed parity on the user's footage, so only a more exact precision will do."""
-    matching = more_exact(model, engine, after) if after else _matching(model, engine, precision)
-    decision = _decide(model, matching, precision, workload)
-    if engine == "auto" and model.onnx_files and (reason := gpu_unused_reason()):
-        return replace(decision, passed_over=(f"TensorRT is not used. {reason}",))
-    return decision
+    """`after` has missed parity on the user's footage, so only a higher precision is considered."""
+    if after:
+        matching = more_precise_configs(model, engine, after)
+    else:
+        matching = _matching_configs(model, engine, precision)
+    selection = _select(model, matching, precision, workload)
+    if engine == "auto" and model.onnx_files and (reason := tensorrt_unavailable_reason()):
+        return replace(selection, warnings=(f"TensorRT is not used. {reason}",))
+    return selection
 
 
-def more_exact(model: StoredModel, engine: str, than: EngineConfig) -> list[EngineConfig]:
+def more_precise_configs(model: StoredModel, engine: str, than: EngineConfig) -> list[EngineConfig]:
     precisions = PRECISIONS[: PRECISIONS.index(than.precision)]
     return [
-        choice
-        for choice in available_configs(model, engine)
-        if choice.precision in precisions and not _missed_at_export(model, choice)
+        config
+        for config in available_configs(model, engine)
+        if config.precision in precisions and not _missed_at_export(model, config)
     ]
 
 
-def _decide(
-    model: StoredModel, matching: list[EngineConfig], precision: str, workload: Workload
-) -> Selection:
-    sound = [choice for choice in matching if not _missed_at_export(model, choice)]
-    # Naming a precision, or the one file that holds it, overrules the gate.
-    insisted = precision != "auto" or model.path.is_file()
-    candidates = sound or (matching if insisted else [])
-    if len(candidates) == 1 and insisted:
-        return Selection(candidates[0], missed_parity=not sound)
-
-    trials: dict[EngineConfig, BenchmarkResult] = {}
-    for _, rank in groupby(sorted(candidates, key=_rank), key=_rank):
-        if (equals := list(rank)) == [EAGER]:
-            return Selection(EAGER, passed_over=_passed_over(trials))
-        trials |= benchmark_configs(model, equals, workload)
-        if best := fastest({c: trial for c, trial in trials.items() if trial.passed is not False}):
-            return Selection(best, not sound, _passed_over(trials))
-    if insisted and (best := fastest(trials)):
-        return Selection(best, missed_parity=True)
-    for choice, trial in trials.items():
-        if trial.problem:
-            raise EdgecrackError(f"{model_label(model)} cannot run as {choice}. {trial.problem}")
-    raise EdgecrackError(
-        f"Every exported file of {model_label(model)} missed its parity budget. Export it again, "
-        "or name a --precision to run one all the same."
-    )
-
-
-def _rank(choice: EngineConfig) -> int:
-    return BACKENDS[choice.engine].rank(choice.precision)
-
-
-def _passed_over(trials: Mapping[EngineConfig, BenchmarkResult]) -> tuple[str, ...]:
-    """A user who has a GPU should hear why an engine for it is left out."""
-    return tuple(
-        f"{choice} is not used. {trial.problem or 'It missed its parity budget.'}"
-        for choice, trial in trials.items()
-        if (trial.problem or trial.passed is False)
-        and BACKENDS[choice.engine].builds_for_frame_size
-    )
-
-
-def fastest(trials: Mapping[EngineConfig, BenchmarkResult]) -> EngineConfig | None:
-    times = {choice: t.ms_per_frame for choice, t in trials.items() if t.ms_per_frame is not None}
-    near_best = [c for c, ms in times.items() if ms <= WORTHWHILE_GAIN * min(times.values())]
+def fastest(results: Mapping[EngineConfig, BenchmarkResult]) -> EngineConfig | None:
+    """The fastest, unless a higher precision is within MIN_SPEEDUP of it."""
+    times = {config: r.ms_per_frame for config, r in results.items() if r.ms_per_frame is not None}
+    near_best = [c for c, ms in times.items() if ms <= MIN_SPEEDUP * min(times.values())]
     return min(near_best, key=lambda c: (PRECISIONS.index(c.precision), times[c]), default=None)
 
 
-def _missed_at_export(model: StoredModel, choice: EngineConfig) -> bool:
-    record = model.card.exports.get(file_for(choice))
+def announce(verb: str, model: StoredModel, how: str) -> None:
+    """Logs the first line of a command, which names the model."""
+    log.info(f"{verb} {model_label(model)} ({model.card.architecture.name}) {how}.")
+    if model.card.rendered_only:
+        log.warning("This model has seen rendered roads only, so do not trust it on real ones.")
+
+
+def announce_run(model: StoredModel, selection: Selection) -> None:
+    announce("Running", model, f"on {selection.choice}")
+    if selection.missed_parity:
+        log.warning(f"{selection.choice} missed its parity budget, but runs as you asked.")
+    for reason in selection.warnings:
+        log.warning(reason)
+
+
+def _select(
+    model: StoredModel, matching: list[EngineConfig], precision: str, workload: Workload
+) -> Selection:
+    passing = [config for config in matching if not _missed_at_export(model, config)]
+    # Naming a precision, or the one file that holds it, overrides the parity gate.
+    forced = precision != "auto" or model.path.is_file()
+    candidates = passing or (matching if forced else [])
+    if len(candidates) == 1 and forced:
+        return Selection(candidates[0], missed_parity=not passing)
+
+    results: dict[EngineConfig, BenchmarkResult] = {}
+    for _, peers in groupby(sorted(candidates, key=_priority), key=_priority):
+        if (group := list(peers)) == [EAGER]:
+            return Selection(EAGER, warnings=_gpu_warnings(results))
+        results |= benchmark_configs(model, group, workload)
+        if best := fastest({c: r for c, r in results.items() if r.passed is not False}):
+            return Selection(best, missed_parity=not passing, warnings=_gpu_warnings(results))
+    if forced and (best := fastest(results)):
+        return Selection(best, missed_parity=True)
+    for config, result in results.items():
+        if result.problem:
+            raise EdgecrackError(f"{model_label(model)} cannot run as {config}. {result.problem}")
+    raise EdgecrackError(
+        f"Every exported file of {model_label(model)} missed its parity budget. Export it again, "
+        "or pass --precision to run one anyway."
+    )
+
+
+def _priority(config: EngineConfig) -> int:
+    return BACKENDS[config.engine].priority(config.precision)
+
+
+def _gpu_warnings(results: Mapping[EngineConfig, BenchmarkResult]) -> tuple[str, ...]:
+    """A user who has a GPU should be told why an engine for it is not used."""
+    return tuple(
+        f"{config} is not used. {result.problem or 'It missed its parity budget.'}"
+        for config, result in results.items()
+        if (result.problem or result.passed is False)
+        and BACKENDS[config.engine].builds_for_frame_size
+    )
+
+
+def _missed_at_export(model: StoredModel, config: EngineConfig) -> bool:
+    record = model.card.exports.get(model_file(config))
     return record is not None and record.parity.passed is False
 
 
-def _matching(model: StoredModel, engine: str, precision: str) -> list[EngineConfig]:
-    for kind, value, known in (("engine", engine, BACKENDS), ("precision", precision, PRECISIONS)):
+def _matching_configs(model: StoredModel, engine: str, precision: str) -> list[EngineConfig]:
+    for option, value, known in (
+        ("engine", engine, BACKENDS),
+        ("precision", precision, PRECISIONS),
+    ):
         if value != "auto" and value not in known:
             raise EdgecrackError(
-                f"The {kind} {value!r} is not known. Choose from auto, {', '.join(known)}."
+                f"The {option} {value!r} is not known. Choose from auto, {', '.join(known)}."
             )
     if engine != "auto":
-        BACKENDS[engine].identity()
-        if precision != "auto" and precision not in (offered := BACKENDS[engine].runs_from()):
+        BACKENDS[engine].describe()
+        if precision != "auto" and precision not in (offered := BACKENDS[engine].model_files()):
             raise EdgecrackError(
                 f"The engine {engine} does not run {precision}; it offers {', '.join(offered)}."
             )
-    matching = [
-        choice
-        for choice in available_configs(model, engine)
-        if precision in ("auto", choice.precision)
-    ]
+    matching = [c for c in available_configs(model, engine) if precision in ("auto", c.precision)]
     if not matching:
-        raise EdgecrackError(_why_none(model, engine, precision))
+        raise EdgecrackError(_explain_no_match(model, engine, precision))
     return matching
 
 
-def _why_none(model: StoredModel, engine: str, precision: str) -> str:
+def _explain_no_match(model: StoredModel, engine: str, precision: str) -> str:
     label = model_label(model)
     if engine == "torch" and model.weights_file:
         return f"PyTorch runs {precision} only on an NVIDIA GPU, and this computer has none."
@@ -143,20 +163,3 @@ def _why_none(model: StoredModel, engine: str, precision: str) -> str:
     flag = "" if wanted == "fp32" else f" --{wanted}"
     command = f"edgecrack export --model {shlex.quote(label)}{flag}"
     return f"{label} has no {wanted} ONNX file. Make it with `{command}`."
-
-
-# What is said of a model before work with it starts.
-
-
-def announce(verb: str, model: StoredModel, how: str) -> None:
-    log.info(f"{verb} {model_label(model)} ({model.card.architecture.name}) {how}.")
-    if model.card.rendered_only:
-        log.warning("This model has seen rendered roads only, so do not trust it on real ones.")
-
-
-def announce_run(model: StoredModel, decision: Selection) -> None:
-    announce("Running", model, f"on {decision.choice}")
-    if decision.missed_parity:
-        log.warning(f"{decision.choice} missed its parity budget, and runs only as it was named.")
-    for reason in decision.passed_over:
-        log.warning(reason)

@@ -1,1 +1,6 @@
-"""From a module to ONNX files in each precision, and the gate that each must pass."""
+"""All work on ONNX graphs.
+
+`from_torch` traces a network into an FP32 graph. `graphs` derives the other precisions, with `fp16`
+and `edgecrack_calibration`, checks them with `lint`, and writes the files. `gate` measures their
+parity. `edgecrack/deploy/export.py` calls these in order.
+"""

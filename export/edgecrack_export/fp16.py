@@ -1,4 +1,4 @@
-"""An FP32 graph rewritten to compute in FP16, with FP32 at its input and output."""
+"""Rewrites an FP32 graph to compute in FP16. Its input and output stay FP32."""
 
 import numpy as np
 import onnx
@@ -32,7 +32,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
         if converted not in types:
             types[converted] = wanted
             if tensor in constants:
-                graph.initializer.append(_halved(constants[tensor], converted))
+                graph.initializer.append(_to_half(constants[tensor], converted))
             else:
                 nodes.append(helper.make_node("Cast", [tensor], [converted], converted, to=wanted))
         return converted
@@ -55,7 +55,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _attention_scores(graph: onnx.GraphProto) -> set[str]:
-    """From a query's product with a key to the Softmax: one infinity there makes a row of NaN."""
+    """The tensors from a query-key product to its Softmax: one overflow there gives NaN."""
     scores = {node.input[0] for node in graph.node if node.op_type == "Softmax"}
     for node in reversed(graph.node):
         if node.op_type in ("Mul", "Div", "Add", "Reshape") and node.output[0] in scores:
@@ -72,7 +72,7 @@ def _stays_fp32(node: onnx.NodeProto, in_fp32: set[str], types: dict[str, int]) 
     return node.op_type in ("Shape", "Reshape") and types.get(node.input[0]) == FLOAT
 
 
-def _halved(tensor: TensorProto, name: str) -> TensorProto:
+def _to_half(tensor: TensorProto, name: str) -> TensorProto:
     largest = float(np.finfo(np.float16).max)
     values = np.clip(numpy_helper.to_array(tensor), -largest, largest)
     return numpy_helper.from_array(np.asarray(values, np.float16), name)

@@ -1,4 +1,4 @@
-"""A PyTorch module as an FP32 ONNX graph."""
+"""Traces a PyTorch module into an FP32 ONNX graph."""
 
 import logging
 import warnings
@@ -9,11 +9,11 @@ import torch
 from edgecrack_runtime.errors import EdgecrackError
 
 OPSET = 18
-_WAY_OUT = "It still runs with --engine torch; to deploy it, train with another encoder."
+_ADVICE = "It still runs with --engine torch; to deploy it, train with another encoder."
 
 
 def to_onnx(network: torch.nn.Module, stride: int, fixed_size: bool = False) -> onnx.ModelProto:
-    """`image` in and `logits` out, for any batch and any multiples of `stride`.
+    """A graph from `image` to `logits`, for any batch and any sides that `stride` divides.
 
     With `fixed_size`, the height and the width are `stride` itself.
     """
@@ -41,18 +41,18 @@ def to_onnx(network: torch.nn.Module, stride: int, fixed_size: bool = False) -> 
             )
     except torch.onnx.OnnxExporterError as error:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise EdgecrackError(f"PyTorch cannot export this network ({cause}). {_WAY_OUT}") from error
+        raise EdgecrackError(f"PyTorch cannot export this network ({cause}). {_ADVICE}") from error
     finally:
         exporter_log.setLevel(level)
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     if not fixed_size:
-        _name_sides(model.graph)
-    _tidy(model.graph)
+        _name_dynamic_axes(model.graph)
+    _clean_up(model.graph)
     return model
 
 
-def _tidy(graph: onnx.GraphProto) -> None:
+def _clean_up(graph: onnx.GraphProto) -> None:
     # The exporter's notes hold stack traces, with the paths of the computer that ran it.
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
@@ -62,10 +62,10 @@ def _tidy(graph: onnx.GraphProto) -> None:
             node.name = node.input[1].removeprefix("body.").removesuffix(".weight")
 
 
-def _name_sides(graph: onnx.GraphProto) -> None:
-    # Where a network needs one size, the exporter quietly settles for that of its example.
+def _name_dynamic_axes(graph: onnx.GraphProto) -> None:
+    # Where a network needs one size, the exporter silently fixes the size of its example.
     if any(dim.dim_value for dim in graph.output[0].type.tensor_type.shape.dim[2:]):
-        raise EdgecrackError(f"PyTorch cannot export this network for every size. {_WAY_OUT}")
+        raise EdgecrackError(f"PyTorch cannot export this network for every size. {_ADVICE}")
     names = {"image": ("height", "width"), "logits": ("logit_height", "logit_width")}
     for value in (*graph.input, *graph.output):
         dims = value.type.tensor_type.shape.dim

@@ -1,4 +1,4 @@
-"""What TensorRT on a device may refuse or get wrong, although TensorRT-RTX builds it."""
+"""Finds what TensorRT on a device may refuse or get wrong, even if TensorRT-RTX builds it."""
 
 import math
 from collections.abc import Iterator
@@ -11,16 +11,17 @@ _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 
 
 def lint(model: onnx.ModelProto) -> list[str]:
-    """One message for each breach of a rule."""
+    """One message for each violation of a rule."""
     graph = _Graph(model)
     messages = []
     if graph.opset not in (18, 19):
         messages.append(f"The file has opset {graph.opset}. Use 18, or 19 where scales are FP16.")
+    qdq_rules = (_check_int8, _check_scale_type, _check_scale_count)
     for node in model.graph.node:
         quantizes = node.op_type in (_QUANTIZE, _DEQUANTIZE)
-        for rule in (_int8, _scale_type, _scale_count) if quantizes else (_group_norm, _uint8):
+        for rule in qdq_rules if quantizes else (_check_group_norm, _check_uint8):
             name = f"{node.op_type} {node.name or node.output[0]!r}"
-            messages += [f"{name} {breach}" for breach in rule(node, graph)]
+            messages += [f"{name} {violation}" for violation in rule(node, graph)]
     return messages
 
 
@@ -44,12 +45,12 @@ class _Graph:
                 self.weights.update(node.output)
 
 
-def _group_norm(node: NodeProto, graph: _Graph) -> Iterator[str]:
+def _check_group_norm(node: NodeProto, graph: _Graph) -> Iterator[str]:
     if node.op_type == "GroupNormalization" and graph.opset >= 21:
         yield "has its opset-21 form, which needs TensorRT 10.9. Export at opset 18."
 
 
-def _uint8(node: NodeProto, graph: _Graph) -> Iterator[str]:
+def _check_uint8(node: NodeProto, graph: _Graph) -> Iterator[str]:
     tensors = (*node.input, *node.output)
     for tensor in dict.fromkeys(tensors):
         if graph.types.get(tensor) != TensorProto.UINT8:
@@ -61,14 +62,14 @@ def _uint8(node: NodeProto, graph: _Graph) -> Iterator[str]:
             yield f"goes from {source} to {target}. uint8 converts only to and from float."
 
 
-def _int8(node: NodeProto, graph: _Graph) -> Iterator[str]:
+def _check_int8(node: NodeProto, graph: _Graph) -> Iterator[str]:
     quantized = node.output[0] if node.op_type == _QUANTIZE else node.input[0]
     # ONNX's default, without a zero point, is uint8.
     if (found := graph.types.get(quantized, TensorProto.UINT8)) != TensorProto.INT8:
         yield f"works in {_type_name(found)}. Give it an int8 zero point."
 
 
-def _scale_type(node: NodeProto, graph: _Graph) -> Iterator[str]:
+def _check_scale_type(node: NodeProto, graph: _Graph) -> Iterator[str]:
     scale = graph.types.get(node.input[1])
     if scale == TensorProto.FLOAT16 and graph.opset < 19:
         yield f"has an FP16 scale at opset {graph.opset}. That needs opset 19."
@@ -82,7 +83,7 @@ def _scale_type(node: NodeProto, graph: _Graph) -> Iterator[str]:
             )
 
 
-def _scale_count(node: NodeProto, graph: _Graph) -> Iterator[str]:
+def _check_scale_count(node: NodeProto, graph: _Graph) -> Iterator[str]:
     scales = math.prod(graph.shapes.get(node.input[1], []))
     if node.input[0] not in graph.weights:
         if scales != 1:

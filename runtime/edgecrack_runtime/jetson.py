@@ -1,4 +1,4 @@
-"""What sets a Jetson apart from other computers, for messages that give the right remedy."""
+"""Detects a Jetson and its power mode, so that messages can give advice that applies there."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""A stored model: a model folder, or one exported file."""
+"""Opens a stored model, which is a model folder or one exported file, and checks its files."""
 
 import re
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ CARD_KEY = "edgecrack.card"
 PRECISION_KEY = "edgecrack.precision"
 CHECKSUM_KEY = "edgecrack.sha256"
 BLANK_CHECKSUM = "-" * 64
-"""A file's checksum is taken with this in its place."""
+"""A file holds its own checksum, which is computed with this placeholder in that position."""
 _EXTERNAL_DATA = re.compile(rb"location(?<=[\x08\x00]location)")
-"""The key under which a tensor names a file, after the last byte of its length, however that is
-padded. It is sought in the bytes because every engine follows it while it parses."""
+"""Matches the protobuf key under which a tensor refers to another file, however the key's length
+is padded. The raw bytes are searched, because every engine opens that file while it parses."""
 
 
 def onnx_name(precision: str) -> str:
@@ -37,15 +37,15 @@ class StoredModel:
     def read_onnx(self, precision: str) -> bytes:
         record = self.card.exports.get(precision)
         file = self.onnx_files[precision]
-        return _self_contained(_read_checked(file, record.sha256 if record else None), file)
+        return _refuse_external_data(_read_verified(file, record.sha256 if record else None), file)
 
     def read_weights(self) -> bytes:
         if self.weights_file is None:
             raise EdgecrackError(f"{self.path} comes without {WEIGHTS_FILE}, which PyTorch needs.")
-        return _read_checked(self.weights_file, self.card.weights_sha256)
+        return _read_verified(self.weights_file, self.card.weights_sha256)
 
     def origin(self) -> "StoredModel":
-        """For one exported file, the model folder that it still lies in; else the model itself."""
+        """The model folder that a single exported file still lies in, or else the model itself."""
         if self.path.is_file() and (self.path.parent / CARD_FILE).is_file():
             folder = open_model(self.path.parent)
             if folder.card.weights_sha256 == self.card.weights_sha256:
@@ -88,9 +88,10 @@ def _open_folder(folder: Path) -> StoredModel:
 
 
 def _open_file(file: Path) -> StoredModel:
+    # ONNX Runtime is slow to import, and a model folder does not need it.
     from edgecrack_runtime.engines.onnxruntime import read_metadata
 
-    content = _self_contained(file.read_bytes(), file)
+    content = _refuse_external_data(file.read_bytes(), file)
     metadata = read_metadata(content, file)
     if CARD_KEY not in metadata:
         raise EdgecrackError(
@@ -110,7 +111,7 @@ def _open_file(file: Path) -> StoredModel:
     return StoredModel(file, card, {precision: file}, None)
 
 
-def _self_contained(onnx: bytes, file: Path) -> bytes:
+def _refuse_external_data(onnx: bytes, file: Path) -> bytes:
     if _EXTERNAL_DATA.search(onnx):
         raise EdgecrackError(
             f"{file} refers to data in other files, which a model may not read. Use a file that "
@@ -119,7 +120,7 @@ def _self_contained(onnx: bytes, file: Path) -> bytes:
     return onnx
 
 
-def _read_checked(file: Path, expected_sha256: str | None) -> bytes:
+def _read_verified(file: Path, expected_sha256: str | None) -> bytes:
     content = file.read_bytes()
     if expected_sha256 and sha256(content) != expected_sha256:
         raise EdgecrackError(

@@ -1,22 +1,24 @@
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from edgecrack.engines import EngineConfig, open_engine
 from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_calibration import search
-from edgecrack_calibration.frames import Pool, Shot, choose_frames, most_varied
-from edgecrack_calibration.qdq import dense_convolutions, quantize, without_quantization
-from edgecrack_calibration.search import best_clip
+from edgecrack_calibration.frames import FramePool, InputFrame, farthest_point_sample, split_frames
+from edgecrack_calibration.qdq import dense_convolutions, quantize, remove_qdq
+from edgecrack_calibration.search import MAX_LAYER_GROUPS, calibrate, mse_clip_ratio
 from edgecrack_export.gate import Gate
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.preprocess import Preprocessing
 
 MODEL = find_model("bundled")
 RIFT_WITH_CONCAT = find_model(Path(__file__).parents[1] / "fixtures" / "format-1" / "model")
@@ -27,34 +29,34 @@ def fp32():
     return onnx.load_from_string(MODEL.read_onnx("fp32"))
 
 
-def shots(seeds, cracked=True):
-    return [Shot(*render_road(seed, Size(192, 128), cracked=cracked)) for seed in seeds]
+def frames(seeds, cracked=True):
+    return [InputFrame(*render_road(seed, Size(192, 128), cracked=cracked)) for seed in seeds]
 
 
 def test_the_three_sets_share_no_frame_and_all_have_cracks():
-    cracked = shots(range(45))
-    pool = Pool("test", [*shots(range(50, 60), cracked=False), *cracked, *cracked[:5]])
-    chosen = choose_frames(pool, predict=None)
-    sets = [chosen.calibration, chosen.search, [shot.image for shot in chosen.gate]]
+    cracked = frames(range(45))
+    pool = FramePool("test", [*frames(range(50, 60), cracked=False), *cracked, *cracked[:5]])
+    chosen = split_frames(pool, predict=None)
+    sets = [chosen.calibration, chosen.search, [frame.image for frame in chosen.gate]]
     assert all(len(each) >= 8 for each in sets)
     used = sorted(image.tobytes() for each in sets for image in each)
-    assert used == sorted(shot.image.tobytes() for shot in cracked)
+    assert used == sorted(frame.image.tobytes() for frame in cracked)
 
 
 def test_one_frame_repeated_is_too_few():
     with pytest.raises(EdgecrackError, match="only 1 of the 1 different"):
-        choose_frames(Pool("test", shots([1]) * 30), predict=None)
+        split_frames(FramePool("test", frames([1]) * 30), predict=None)
 
 
 def test_the_odd_frames_out_are_picked():
     levels = [100] * 20 + [10] + [101] * 20 + [240]
     images = [np.full((32, 32, 3), level, np.uint8) for level in levels]
-    assert {10, 240} < {int(image[0, 0, 0]) for image in most_varied(images, 3)}
+    assert {10, 240} < {int(image[0, 0, 0]) for image in farthest_point_sample(images, 3)}
 
 
 def test_a_rare_outlier_is_clipped_and_an_even_spread_is_not():
-    assert best_clip(np.full(2048, 1000)) > 0.98
-    assert best_clip(np.array([10**9] * 200 + [0] * 1847 + [1])) < 0.2
+    assert mse_clip_ratio(np.full(2048, 1000)) > 0.98
+    assert mse_clip_ratio(np.array([10**9] * 200 + [0] * 1847 + [1])) < 0.2
 
 
 def test_q_and_dq_have_the_form_that_tensorrt_takes(fp32):
@@ -90,7 +92,7 @@ def test_two_products_of_a_weight_and_a_byte_fit_16_bits(fp32):
     assert len(largest) == len(layers) and 2**14 < 2 * 255 * max(largest) < 2**15
 
 
-def test_the_search_keeps_in_float_the_layer_that_hurts(fp32, monkeypatch):
+def test_the_search_keeps_the_sensitive_layer_in_float(fp32, monkeypatch):
     culprit = list(dense_convolutions(fp32))[-2]
     true_ranges = search.measure_ranges
 
@@ -99,7 +101,7 @@ def test_the_search_keeps_in_float_the_layer_that_hurts(fp32, monkeypatch):
 
     monkeypatch.setattr(search, "measure_ranges", one_ruined)
     with open_engine(MODEL, EngineConfig("onnxruntime", "fp32")) as reference:
-        gate = Gate(shots(range(8)), reference, "fp32")
+        gate = Gate(frames(range(8)), reference, "fp32")
 
     def score(candidate, budget):
         with OnnxRuntimeEngine(candidate.SerializeToString(), MODEL.card, True) as engine:
@@ -108,11 +110,11 @@ def test_the_search_keeps_in_float_the_layer_that_hurts(fp32, monkeypatch):
     result = search.calibrate(fp32, gate.images, MODEL.card.preprocessing, score)
 
     assert result.float_layers[0] == culprit and len(result.float_layers) <= 3
-    assert score(result.model, search.AIM).passed
+    assert score(result.model, search.TARGET_BUDGET).passed
 
 
 def test_an_int8_file_still_holds_its_fp32_graph(fp32):
-    restored = without_quantization(onnx.load_from_string(MODEL.read_onnx("int8")))
+    restored = remove_qdq(onnx.load_from_string(MODEL.read_onnx("int8")))
     assert restored.graph == fp32.graph
 
 
@@ -123,7 +125,7 @@ def test_int8_is_as_exact_in_openvino_as_in_onnx_runtime(model):
     from edgecrack_runtime.engines.openvino import OpenVinoEngine
 
     fp32 = onnx.load_from_string(model.read_onnx("fp32"))
-    images = [shot.image for shot in shots(range(4))]
+    images = [frame.image for frame in frames(range(4))]
     int8 = search.calibrate(
         fp32, images, model.card.preprocessing, lambda *_: Mock(passed=True)
     ).model
@@ -136,3 +138,37 @@ def test_int8_is_as_exact_in_openvino_as_in_onnx_runtime(model):
     expected = logits(OnnxRuntimeEngine(int8.SerializeToString(), model.card, False))
     found = logits(OpenVinoEngine(int8.SerializeToString(), model.card, "int8", False))
     assert np.abs(found - exact).mean() < 1.15 * np.abs(expected - exact).mean()
+
+
+def chain(layers):
+    tensors = ["image", *(f"after{n}" for n in range(layers - 1)), "logits"]
+    identity = np.eye(3, dtype=np.float32)[:, :, None, None]
+    graph = helper.make_graph(
+        [
+            helper.make_node("Conv", [tensors[n], f"weight{n}"], [tensors[n + 1]], f"conv{n}")
+            for n in range(layers)
+        ],
+        "chain",
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 32, 32])],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 3, 32, 32])],
+        [numpy_helper.from_array(identity, f"weight{n}") for n in range(layers)],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
+
+
+def test_in_a_deep_network_the_sensitive_layer_is_found_in_a_bounded_number_of_tests():
+    scored = []
+
+    def score(candidate, budget):
+        passed = all(
+            node.input[0] != "weight100" or node.op_type == "Conv" for node in candidate.graph.node
+        )
+        scored.append(passed)
+        return SimpleNamespace(
+            passed=passed, iou=float(passed), cldice=float(passed), length_ratio=1
+        )
+
+    result = calibrate(chain(143), [np.ones((32, 32, 3), np.uint8)], Preprocessing(32), score)
+
+    assert "conv100" in result.float_layers and len(result.float_layers) <= 3
+    assert len(scored) <= MAX_LAYER_GROUPS + 2

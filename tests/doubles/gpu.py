@@ -228,13 +228,13 @@ class Gpu:
         self.enqueue(stream, lambda: None)
         event.clock = stream.clock.copy()
 
-    def hold_until(self, event, stream):
+    def stream_wait_event(self, event, stream):
         stream.clock |= self._clock_of(event)
 
-    def wait_for_event(self, event):
+    def synchronize_event(self, event):
         self._finish(self._clock_of(event))
 
-    def wait_for_stream(self, stream):
+    def synchronize_stream(self, stream):
         self._finish(stream.clock)
 
     def elapsed_ms(self, start, end):

@@ -89,11 +89,11 @@ def make_module(gpu):
 
         @native
         def synchronize(self):
-            gpu.wait_for_stream(self._resource)
+            gpu.synchronize_stream(self._resource)
 
         @native
         def wait_for_event(self, event):
-            gpu.hold_until(event._resource, self._resource)
+            gpu.stream_wait_event(event._resource, self._resource)
 
     class Event(Owner):
         @native
@@ -106,7 +106,7 @@ def make_module(gpu):
 
         @native
         def synchronize(self):
-            gpu.wait_for_event(self._resource)
+            gpu.synchronize_event(self._resource)
 
         @native
         def time_since(self, start):

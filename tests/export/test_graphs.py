@@ -10,7 +10,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 import edgecrack
-from edgecrack_calibration.qdq import dense_convolutions, quantize, without_quantization
+from edgecrack_calibration.qdq import dense_convolutions, quantize, remove_qdq
 from edgecrack_calibration.search import measure_ranges
 from edgecrack_export.fp16 import to_fp16
 from edgecrack_export.from_torch import to_onnx
@@ -65,7 +65,7 @@ def test_int8_of_a_baseline_covers_its_decoder_and_is_as_exact_in_openvino(name)
     decoder = {n.name for n in fp32.graph.node if n.op_type == "Conv" and "decoder." in n.name}
     assert decoder and decoder <= layers.keys()
     assert lint(int8) == []
-    assert without_quantization(int8).graph == fp32.graph
+    assert remove_qdq(int8).graph == fp32.graph
 
     def error(engine):
         with engine:

@@ -1,8 +1,8 @@
 """Everything that only a real NVIDIA GPU can show, in one command.
 
-    python tools/gpu_check.py [--model M] > report.json
+    python -m tools.gpu.check [--model M] > report.json
 
-It runs both driver layers around the pinned ring, with and without CUDA graphs, then PyTorch on
+It runs the ring buffer on both CUDA libraries, with and without CUDA graphs, then PyTorch on
 CUDA and TensorRT, if present, in each precision: parity against PyTorch on the CPU, and speed and
 memory against eager PyTorch on the same GPU. What cannot run is reported with the reason.
 Exits 1 if there is no GPU, or if something that ran failed.
@@ -22,8 +22,8 @@ import click
 import torch
 
 from edgecrack.engines import BACKENDS, EngineConfig, available_configs, open_engine
-from edgecrack.engines.benchmark import FULL_HD, Workload, reference_on, trial_frames
-from edgecrack.engines.reference import open_reference
+from edgecrack.engines.benchmark import FULL_HD, Workload, benchmark_frames
+from edgecrack.engines.reference import open_reference, predict_reference
 from edgecrack.io.folders import find_model
 from edgecrack.models.weights import load_network
 from edgecrack_runtime.arrays import RgbImage, Size
@@ -49,7 +49,7 @@ def median_fps(push: Callable[[], object]) -> float:
     return statistics.median(rates)
 
 
-def eager(model: StoredModel, frame: RgbImage) -> dict[str, float]:
+def time_eager(model: StoredModel, frame: RgbImage) -> dict[str, float]:
     """As papers time it: the network alone, on a tensor that is already on the GPU."""
     network = load_network(model).cuda()
     image = torch.from_numpy(frame).cuda().permute(2, 0, 1)[None].float().contiguous()
@@ -64,26 +64,26 @@ def eager(model: StoredModel, frame: RgbImage) -> dict[str, float]:
 
 
 def measure(
-    model: StoredModel, choices: Sequence[EngineConfig], workload: Workload
+    model: StoredModel, configs: Sequence[EngineConfig], workload: Workload
 ) -> dict[str, Any]:
-    """Each engine is charged for the upload, the preprocessing and the mask's download."""
-    frames = trial_frames(model, workload)
-    reference = reference_on(frames, open_reference(model, workload.size))
+    """An engine's time includes the upload, the preprocessing and the mask's download."""
+    frames = benchmark_frames(model, workload)
+    reference = predict_reference(frames, open_reference(model, workload.size))
     assert reference and workload.frame_size
     many = [frames[index % len(frames)] for index in range(FRAMES)]
     report: dict[str, Any] = {}
-    for choice in choices:
+    for config in configs:
         torch.cuda.empty_cache()
         try:
-            with open_engine(model, choice, size=workload.size) as engine:
+            with open_engine(model, config, size=workload.size) as engine:
                 unprepared = list(predict_masks(engine, frames))
                 engine.prepare(workload.frame_size)
                 prepared = list(predict_masks(engine, frames))
                 parities = [
-                    reference.compare(masks, BUDGETS[choice.precision])
+                    reference.compare(masks, BUDGETS[config.precision])
                     for masks in (prepared, unprepared)
                 ]
-                report[str(choice)] = {
+                report[str(config)] = {
                     "passed": all(parity.passed for parity in parities),
                     "parity": asdict(parities[0]),
                     "parity_unprepared": asdict(parities[1]),
@@ -91,7 +91,7 @@ def measure(
                     "gpu_memory_mb": engine.gpu_memory_mb(),
                 }
         except EdgecrackError as error:
-            report[str(choice)] = {"passed": False, "problem": str(error)}
+            report[str(config)] = {"passed": False, "problem": str(error)}
     return report
 
 
@@ -114,15 +114,15 @@ def main(model_name: str) -> None:
         logging.getLogger(name).setLevel(logging.INFO)
     model = find_model(model_name)
     try:
-        tensorrt = BACKENDS["tensorrt"].identity()
+        tensorrt = BACKENDS["tensorrt"].describe()
     except EdgecrackError as error:
         tensorrt = f"Not run. {error}"
-    choices = [*available_configs(model, "torch"), *available_configs(model, "tensorrt")]
-    baseline = eager(model, trial_frames(model, SQUARE)[0])
+    configs = [*available_configs(model, "torch"), *available_configs(model, "tensorrt")]
+    baseline = time_eager(model, benchmark_frames(model, SQUARE)[0])
     sections = {
         "drivers": {name: check_driver(name) for name in DRIVER_MODULES},
-        "512x512": measure(model, choices, SQUARE),
-        "1080p_at_672": measure(model, choices, CAMERA),
+        "512x512": measure(model, configs, SQUARE),
+        "1080p_at_672": measure(model, configs, CAMERA),
     }
     for result in sections["512x512"].values():
         result["times_eager"] = result.get("fps", 0) / baseline["fps"]

@@ -1,6 +1,6 @@
 """Checks the driver layer and the ring on a real GPU, with copies in place of a network.
 
-    python tools/gpu_ring.py [cuda-bindings] [pycuda]
+    python -m tools.gpu.ring [cuda-bindings] [pycuda]
 
 Needs neither TensorRT nor PyAV. Prints JSON, and exits 1 if a check fails or cannot run.
 """
@@ -17,7 +17,7 @@ import numpy as np
 
 from edgecrack_runtime.engines.cuda import DRIVERS, open_driver
 from edgecrack_runtime.engines.cuda.driver import Address, Bytes, Driver, Stream
-from edgecrack_runtime.engines.cuda.ring import FULL_RING, Ring
+from edgecrack_runtime.engines.cuda.ring import STREAMING_SLOTS, Ring
 from edgecrack_runtime.errors import EdgecrackError
 
 FRAMES = 300
@@ -35,7 +35,9 @@ def check_ring(driver_name: str | None) -> dict[str, Any]:
     driver = open_driver(driver_name)
     before_mb = _free_mb(driver)
     runs = [
-        _run(driver, frames, slots, graphs) for graphs in (False, True) for slots in (1, FULL_RING)
+        _run(driver, frames, slots, graphs)
+        for graphs in (False, True)
+        for slots in (1, STREAMING_SLOTS)
     ]
     return {
         "driver": driver_name,
@@ -51,7 +53,7 @@ def check_ring(driver_name: str | None) -> dict[str, Any]:
 
 def _run(driver: Driver, frames: Sequence[Bytes], slots: int, graphs: bool) -> dict[str, Any]:
     def stand_in(source: Address, target: Address, stream: Stream) -> None:
-        """Shared scratch memory, like an execution context's, shows work that overlaps itself."""
+        """Shared scratch memory, like an execution context's, reveals frames that run at once."""
         for _ in range(PASSES):
             driver.copy(source, scratch, FRAME_BYTES, stream)
         # The tail is the last to arrive, so it shows work that starts before its upload ends.

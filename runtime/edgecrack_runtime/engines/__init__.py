@@ -1,20 +1,23 @@
-"""What runs a network. An engine takes raw frames, and keeps several in flight."""
+"""Engines run a network. Each takes raw frames, keeps several in flight, and returns masks.
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+This file defines the `Engine` protocol. `pooled` is the base class of the CPU engines,
+`onnxruntime` and `openvino`. `tensorrt/` builds and runs engines on the GPU, which it reaches
+through `cuda/`. The package `edgecrack.engines` registers them and selects one.
+"""
+
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import cycle, islice
 from typing import Protocol
 
 from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size
 from edgecrack_runtime.errors import EdgecrackError
 
 NOT_FINITE = 2
-"""In a mask that comes down from a GPU, beside 0 for road and 1 for crack."""
+"""Marks NaN or infinity in a mask computed on a GPU, where 0 is road and 1 is crack."""
 
 
 class NotFiniteError(EdgecrackError):
-    """The network gave NaN or infinity, which a threshold would turn into sound road."""
+    """The network gave NaN or infinity, which a threshold would report as uncracked road."""
 
     def __init__(
         self,
@@ -24,8 +27,8 @@ class NotFiniteError(EdgecrackError):
         super().__init__(message)
 
 
-class UnbuildableError(EdgecrackError):
-    """A build failed, and would fail again."""
+class BuildError(EdgecrackError):
+    """Building an engine failed for a reason that a second attempt would meet too."""
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,14 @@ class Prediction:
 
 
 class Predictor(Protocol):
-    """From frames to masks, in order."""
+    """Turns frames into masks, in the order of submission."""
 
     @property
     def slots(self) -> int:
         """How many frames may be submitted and not yet collected."""
 
     def submit(self, frame: RgbImage) -> None:
-        """Start on a frame, which the caller leaves alone until it is collected."""
+        """Start on a frame. The caller must not change it until its result is collected."""
 
     def collect(self) -> Prediction:
         """The oldest frame's result. The caller owns it."""
@@ -60,7 +63,7 @@ class Engine(Predictor, Protocol):
         """Compile and warm up for the size that most frames will have. Optional."""
 
     def logits(self, image: Floats) -> Floats:
-        """From a preprocessed H×W×3 image to the network's own h×w output. It waits for it."""
+        """The network's h×w output for a preprocessed H×W×3 image. Blocks until it is ready."""
 
     def gpu_memory_mb(self) -> float | None:
         """None where no GPU is used."""
@@ -71,7 +74,7 @@ def predict_masks(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Mas
 
 
 def predict_all(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Prediction]:
-    """In order, with every slot kept busy."""
+    """Yields the frames' predictions in order, and keeps every slot busy."""
     in_flight = 0
     for frame in frames:
         if in_flight == engine.slots:
@@ -81,18 +84,3 @@ def predict_all(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Predi
         in_flight += 1
     for _ in range(in_flight):
         yield engine.collect()
-
-
-# How fast an engine streams.
-
-
-def ms_per_frame(engine: Engine, frames: Sequence[RgbImage]) -> float:
-    """With every slot busy. The best of three rounds: other programs only ever add time."""
-    batch = list(islice(cycle(frames), 4 * engine.slots))
-    rounds_s = []
-    for _ in range(3):
-        started_s = time.perf_counter()
-        for _ in predict_masks(engine, batch):
-            pass
-        rounds_s.append(time.perf_counter() - started_s)
-    return 1000 * min(rounds_s) / len(batch)

@@ -14,13 +14,13 @@ from edgecrack_runtime.errors import EdgecrackError
 onnxruntime.disable_telemetry_events()
 
 
-def open_session(onnx: bytes, threads: int = 0, *, optimise: bool = True) -> Any:
+def open_session(onnx: bytes, threads: int = 0, *, optimize: bool = True) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = threads
     # Spinning threads would take the cores that decoding and encoding need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not optimise:
+    if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(
         onnx, options, providers=["CPUExecutionProvider"], enable_fallback=False
@@ -29,7 +29,7 @@ def open_session(onnx: bytes, threads: int = 0, *, optimise: bool = True) -> Any
 
 def read_metadata(content: bytes, file: Path) -> dict[str, str]:
     try:
-        return dict(open_session(content, 1, optimise=False).get_modelmeta().custom_metadata_map)
+        return dict(open_session(content, 1, optimize=False).get_modelmeta().custom_metadata_map)
     except Exception as error:  # ONNX Runtime's exceptions share no base class.
         raise EdgecrackError(
             f"{file} is damaged, or is not an ONNX file. Copy it or export it again."
@@ -39,7 +39,7 @@ def read_metadata(content: bytes, file: Path) -> dict[str, str]:
 class OnnxRuntimeEngine(PooledEngine):
     def __init__(self, onnx: bytes, card: Card, streaming: bool) -> None:
         super().__init__(card, stream_slots() if streaming else 1)
-        # The calling threads work too, beside one pool that they share.
+        # Each slot's thread computes too, so the pool that they share gets the other cores.
         self._session = open_session(onnx, threads=cores() - self.slots + 1)
 
     def logits(self, image: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""The shape of every CPU engine: each frame in flight has a thread of its own."""
+"""The base class of the CPU engines: each frame in flight has a thread of its own."""
 
 import time
 from abc import ABC, abstractmethod
@@ -16,20 +16,22 @@ from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.preprocess import logits_to_mask
 
 T = TypeVar("T")
-MOST_SLOTS = 4
+MAX_SLOTS = 4
 
 
 def cores() -> int:
-    """Those that this process may use: a container's quota and the affinity mask count."""
+    """How many cores this process may use, given its affinity mask and a container's quota."""
     return cv2.getNumberOfCPUs()
 
 
 def stream_slots() -> int:
-    """A small network gains more from a frame on each core than from all cores on one frame."""
-    return min(cores(), MOST_SLOTS)
+    """A small network is faster with one frame on each core than with all cores on one frame."""
+    return min(cores(), MAX_SLOTS)
 
 
 class PooledEngine(ABC):
+    """Does the preprocessing, the threshold and the threads. A subclass implements `logits`."""
+
     def __init__(self, card: Card, slots: int) -> None:
         self.card = card
         self.slots = slots
@@ -38,7 +40,7 @@ class PooledEngine(ABC):
 
     @abstractmethod
     def logits(self, image: Floats) -> Floats:
-        """From a preprocessed H×W×3 image to its h×w logits. Called from several threads."""
+        """The h×w logits of a preprocessed H×W×3 image. Several threads call it at once."""
 
     def __enter__(self) -> Engine:
         return self
@@ -58,7 +60,7 @@ class PooledEngine(ABC):
         return self._in_flight.popleft().result()
 
     def map(self, function: Callable[[T], Floats], items: Iterable[T]) -> Iterator[Floats]:
-        """For calls of `logits` that may run side by side, one in each slot."""
+        """Runs a function that calls `logits` on the engine's threads, one item in each slot."""
         return self._pool.map(function, items)
 
     def gpu_memory_mb(self) -> float | None:

@@ -5,7 +5,7 @@ import pytest
 from torch import nn
 from torch.nn import functional
 
-from edgecrack.engines import EngineConfig, costs
+from edgecrack.engines import EngineConfig, benchmark
 from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network, architecture, count_macs, count_parameters
 from edgecrack_runtime.preprocess import Preprocessing
@@ -14,7 +14,7 @@ from tests.doubles.install import fake_gpu
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(costs, "ROUND_S", 0)
+    monkeypatch.setattr(benchmark, "PROFILE_ROUND_S", 0)
 
 
 class Attention(nn.Module):
@@ -47,7 +47,7 @@ def test_rift_is_as_large_as_its_table_3_says_less_its_norms(name, count, giga):
     assert 0.98 * giga < count_macs(network, 512) / 1e9 < giga
 
 
-def test_one_exported_file_is_measured_apart_from_this_process(cli):
+def test_one_exported_file_is_profiled_in_a_process_of_its_own(cli):
     ballast = np.ones(600_000_000, np.uint8)
     lone = shutil.copy(BUNDLED / "model.int8.onnx", ".")
     found = cli.json("bench", "--model", lone, "--size", 64)
@@ -63,8 +63,8 @@ def test_an_engine_that_fails_is_listed_with_its_reason(cli, model_copy, monkeyp
     (model_copy / "model.int8.onnx").write_bytes(b"damaged")
     offered = [EngineConfig("onnxruntime", "int8"), EngineConfig("onnxruntime", "fp32")]
     monkeypatch.setattr(
-        "edgecrack.deploy.bench.choices_for",
-        lambda _, name: [choice for choice in offered if choice.engine == name],
+        "edgecrack.deploy.bench.available_configs",
+        lambda _, name: [config for config in offered if config.engine == name],
     )
     *_, worked, failed = cli("bench", "--model", model_copy, "--size", 64).stdout.splitlines()
     assert worked.split()[:2] == ["onnxruntime", "fp32"]
@@ -76,8 +76,9 @@ def test_an_engine_that_fails_is_listed_with_its_reason(cli, model_copy, monkeyp
 @pytest.mark.slow
 def test_a_gpu_engine_reports_its_memory():
     with fake_gpu():
-        (cost,) = costs.costs_of(find_model("bundled"), [EngineConfig("tensorrt", "fp16")], 64)
-    assert cost.problem is None and cost.gpu_memory_mb > 5
+        config = EngineConfig("tensorrt", "fp16")
+        result = benchmark.profile_configs(find_model("bundled"), [config], 64)[config]
+    assert result.problem is None and result.gpu_memory_mb > 5
 
 
 def test_a_bad_size_is_one_message(cli):

@@ -71,7 +71,7 @@ def test_a_damaged_int8_model_fails_the_gate_and_auto_avoids_it(
     cli, fp32_only, footage, monkeypatch
 ):
     monkeypatch.setattr(search, "measure_ranges", lambda _, names, *__: dict.fromkeys(names, 0.05))
-    monkeypatch.setattr(search, "MOST_IN_FLOAT", 0.05)
+    monkeypatch.setattr(search, "MAX_FLOAT_SHARE", 0.05)
 
     result = cli.json("export", "--model", fp32_only, "--int8", "--calibration", footage, code=3)
 
@@ -90,9 +90,9 @@ def test_a_damaged_int8_model_fails_the_gate_and_auto_avoids_it(
 
 def test_black_and_crack_free_footage_is_refused_with_the_reason(cli, fp32_only):
     noise = np.random.default_rng(0).integers(0, 9, (6, 160, 256, 3), np.uint8)
-    sound = [render_road(n, Size(256, 160), cracked=False)[0] for n in range(6)]
+    uncracked = [render_road(n, Size(256, 160), cracked=False)[0] for n in range(6)]
     before = contents(fp32_only)
-    for reason, images in (("black", noise), ("crack-free", sound)):
+    for reason, images in (("black", noise), ("crack-free", uncracked)):
         folder = save_images(f"set{len(reason)}", images)
         arguments = ("export", "--model", fp32_only, "--int8", "--calibration", folder)
         assert reason in cli.error(*arguments)

@@ -1,4 +1,4 @@
-"""Every engine and precision against PyTorch, and how `auto` chooses among them."""
+"""Every engine and precision against PyTorch, and how `auto` selects among them."""
 
 import json
 import subprocess
@@ -9,7 +9,14 @@ import numpy as np
 import pytest
 
 import edgecrack
-from edgecrack.engines import EngineConfig, available_configs, benchmark, open_engine, selection
+from edgecrack.engines import (
+    BACKENDS,
+    EngineConfig,
+    available_configs,
+    benchmark,
+    open_engine,
+    selection,
+)
 from edgecrack.engines.benchmark import BenchmarkResult, Workload
 from edgecrack.engines.reference import open_reference
 from edgecrack.engines.selection import fastest
@@ -23,21 +30,20 @@ from edgecrack_runtime.store import open_model, write_card
 
 BUNDLED = find_model("bundled")
 EXACT = EngineConfig("torch", "fp32")
-CPU_ENGINES = ("openvino", "onnxruntime")
-DEPLOYED = [choice for choice in available_configs(BUNDLED) if choice.engine in CPU_ENGINES]
+DEPLOYED = [config for config in available_configs(BUNDLED) if BACKENDS[config.engine].cpu_only]
 
 
-def choose(model, engine="auto", precision="auto"):
+def select(model, engine="auto", precision="auto"):
     return selection.select_engine(model, engine, precision, Workload())
 
 
-def remember(model, choice, trial):
-    benchmark.cache_result(model, choice, Workload(), trial)
+def cache(model, config, result):
+    benchmark.cache_result(model, config, Workload(), result)
 
 
-def masks(choice, frames):
+def masks(config, frames):
     try:
-        engine = open_reference(BUNDLED)[1] if choice == EXACT else open_engine(BUNDLED, choice)
+        engine = open_reference(BUNDLED)[1] if config == EXACT else open_engine(BUNDLED, config)
     except edgecrack.EdgecrackError as error:
         if "no BF16 instructions" in str(error):
             pytest.skip(str(error))
@@ -59,10 +65,10 @@ def frames_and_reference(request):
     return frames, Reference(str(EXACT), masks(EXACT, frames))
 
 
-@pytest.mark.parametrize("choice", DEPLOYED, ids=str)
-def test_each_engine_and_precision_is_inside_its_budget(choice, frames_and_reference):
+@pytest.mark.parametrize("config", DEPLOYED, ids=str)
+def test_each_engine_and_precision_is_inside_its_budget(config, frames_and_reference):
     frames, reference = frames_and_reference
-    parity = reference.compare(masks(choice, frames), BUDGETS[choice.precision])
+    parity = reference.compare(masks(config, frames), BUDGETS[config.precision])
     assert parity.passed is True, parity
 
 
@@ -77,26 +83,26 @@ def test_openvino_computes_fp32_in_fp32():
 
 @pytest.fixture
 def timed(model_copy, tmp_path, monkeypatch):
-    """A model whose trials say: the less exact, the faster, and OpenVINO before ONNX Runtime."""
+    """A model for which lower precisions are faster, and OpenVINO beats ONNX Runtime."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("edgecrack.engines.backends.has_nvidia_driver", lambda: False)
     model = open_model(model_copy)
-    for choice in DEPLOYED:
-        ms = {"fp32": 40, "fp16": 30, "bf16": 20, "int8": 10}[choice.precision]
-        remember(model, choice, BenchmarkResult(ms + (choice.engine == "onnxruntime"), True))
+    for config in DEPLOYED:
+        ms = {"fp32": 40, "fp16": 30, "bf16": 20, "int8": 10}[config.precision]
+        cache(model, config, BenchmarkResult(ms + (config.engine == "onnxruntime"), True))
     return model
 
 
 def test_auto_takes_the_fastest_that_is_left_to_it(timed):
-    assert choose(timed).choice == ("openvino", "int8")
-    assert choose(timed, engine="onnxruntime").choice == ("onnxruntime", "int8")
-    assert choose(timed, precision="fp32").choice == ("openvino", "fp32")
-    assert choose(timed, engine="torch").choice == EXACT
+    assert select(timed).choice == ("openvino", "int8")
+    assert select(timed, engine="onnxruntime").choice == ("onnxruntime", "int8")
+    assert select(timed, precision="fp32").choice == ("openvino", "fp32")
+    assert select(timed, engine="torch").choice == EXACT
 
 
 def test_auto_passes_over_an_engine_that_missed_parity_on_this_computer(timed):
-    remember(timed, EngineConfig("openvino", "int8"), BenchmarkResult(1, False))
-    assert choose(timed).choice == ("onnxruntime", "int8")
+    cache(timed, EngineConfig("openvino", "int8"), BenchmarkResult(1, False))
+    assert select(timed).choice == ("onnxruntime", "int8")
 
 
 def test_a_file_that_missed_the_gate_runs_only_when_named(timed):
@@ -104,8 +110,8 @@ def test_a_file_that_missed_the_gate_runs_only_when_named(timed):
     missed = replace(record, parity=replace(record.parity, passed=False))
     write_card(timed.path, replace(timed.card, exports={**timed.card.exports, "int8": missed}))
     model = open_model(timed.path)
-    assert choose(model).choice == ("openvino", "bf16")
-    named = choose(model, precision="int8")
+    assert select(model).choice == ("openvino", "bf16")
+    named = select(model, precision="int8")
     assert (named.choice.precision, named.missed_parity) == ("int8", True)
 
 
@@ -114,26 +120,26 @@ def test_a_gain_within_the_noise_does_not_buy_a_less_exact_precision():
     assert fastest({exact: BenchmarkResult(10.2, True), rough: BenchmarkResult(10, True)}) == exact
 
 
-def test_trials_are_measured_once_and_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
+def test_benchmarks_are_measured_once_and_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    choice = EngineConfig("onnxruntime", "fp16")
-    first = benchmark.benchmark_configs(BUNDLED, [choice], Workload())[choice]
+    config = EngineConfig("onnxruntime", "fp16")
+    first = benchmark.benchmark_configs(BUNDLED, [config], Workload())[config]
     assert first.passed is True and first.ms_per_frame > 0
-    assert benchmark.benchmark_configs(BUNDLED, [choice], Workload())[choice] == first
+    assert benchmark.benchmark_configs(BUNDLED, [config], Workload())[config] == first
     (file,) = tmp_path.rglob("*.json")
     file.write_text("{")
-    benchmark.benchmark_configs(BUNDLED, [choice], Workload())
+    benchmark.benchmark_configs(BUNDLED, [config], Workload())
     assert json.loads(file.read_text())["passed"] is True
 
 
 def test_what_is_named_and_cannot_run_is_an_error_not_a_substitute(model_copy):
     with pytest.raises(edgecrack.EdgecrackError, match="does not run bf16"):
-        choose(BUNDLED, "onnxruntime", "bf16")
+        select(BUNDLED, "onnxruntime", "bf16")
     with pytest.raises(edgecrack.EdgecrackError, match="holds fp16"):
-        choose(open_model(model_copy / "model.fp16.onnx"), precision="int8")
+        select(open_model(model_copy / "model.fp16.onnx"), precision="int8")
     (model_copy / "model.int8.onnx").unlink()
     with pytest.raises(edgecrack.EdgecrackError, match=r"export --model .* --int8"):
-        choose(open_model(model_copy), precision="int8")
+        select(open_model(model_copy), precision="int8")
 
 
 @pytest.mark.skipif(

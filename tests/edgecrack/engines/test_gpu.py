@@ -11,9 +11,8 @@ from PIL import Image
 
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.backends import has_nvidia_driver
-from edgecrack.engines.benchmark import reference_on
-from edgecrack.engines.pytorch import FrameToMask, WideGroupNorm
-from edgecrack.engines.reference import open_reference
+from edgecrack.engines.pytorch import ChannelsLastGroupNorm, FrameToMask
+from edgecrack.engines.reference import open_reference, predict_reference
 from edgecrack.io.folders import find_model
 from edgecrack.models.weights import load_network
 from edgecrack.synthetic import render_road
@@ -35,7 +34,7 @@ def frames():
 
 @pytest.fixture(scope="module")
 def reference(frames):
-    return reference_on(frames, open_reference(MODEL))
+    return predict_reference(frames, open_reference(MODEL))
 
 
 @pytest.mark.gpu
@@ -44,17 +43,17 @@ def reference(frames):
     "name", ["tensorrt fp32", "tensorrt fp16", "tensorrt int8", "torch fp32", "torch fp16"]
 )
 def test_a_gpu_engine_is_inside_its_budget_while_the_size_changes(name, streaming, request):
-    choice = EngineConfig(*name.split())
+    config = EngineConfig(*name.split())
     try:
-        BACKENDS[choice.engine].identity()
+        BACKENDS[config.engine].describe()
     except EdgecrackError as error:
         pytest.skip(str(error))
-    if choice.engine == "torch" and not torch.cuda.is_available():
+    if config.engine == "torch" and not torch.cuda.is_available():
         pytest.skip("PyTorch finds no CUDA device")
     frames, reference = map(request.getfixturevalue, ("frames", "reference"))
-    with open_engine(MODEL, choice, streaming=streaming) as engine:
+    with open_engine(MODEL, config, streaming=streaming) as engine:
         engine.prepare(HD)
-        parity = reference.compare(list(predict_masks(engine, frames)), BUDGETS[choice.precision])
+        parity = reference.compare(list(predict_masks(engine, frames)), BUDGETS[config.precision])
         assert engine.gpu_memory_mb() > 0
     assert parity.passed is True, parity
 
@@ -69,7 +68,7 @@ def test_the_tensor_path_gives_them_with_group_norms_too():
     stored = Path(__file__).parents[2] / "fixtures" / "format-1"
     model, image = find_model(stored / "model"), np.array(Image.open(stored / "road.png"))
     frame_to_mask = FrameToMask(load_network(model), model.card, torch.float32)
-    assert any(isinstance(each, WideGroupNorm) for each in frame_to_mask.modules())
+    assert any(isinstance(each, ChannelsLastGroupNorm) for each in frame_to_mask.modules())
     with open_reference(model)[1] as engine:
         (expected,) = predict_masks(engine, [image])
     found = frame_to_mask(torch.from_numpy(image)).numpy() == 1
@@ -84,13 +83,13 @@ def test_the_tensor_path_marks_nan():
     assert (mask == NOT_FINITE).all()
 
 
-def test_the_wide_norm_equals_group_norm_and_does_not_overflow_in_fp16():
+def test_the_channels_last_norm_equals_group_norm_and_does_not_overflow_in_fp16():
     torch.manual_seed(0)
     norm = torch.nn.GroupNorm(8, 48)
     for parameter in norm.parameters():
         torch.nn.init.normal_(parameter)
     features = (600 * torch.randn(1, 48, 20, 30) + 100).half()
-    found = WideGroupNorm(norm)(features.contiguous(memory_format=torch.channels_last))
+    found = ChannelsLastGroupNorm(norm)(features.contiguous(memory_format=torch.channels_last))
     assert found.dtype == torch.float16
     assert torch.allclose(found.float(), norm(features.float()), atol=1e-2)
 
@@ -118,7 +117,7 @@ def test_doctor_runs_what_works_and_gives_the_remedy_for_the_rest(cli):
 @without_a_gpu
 def test_doctor_exits_3_on_a_miss(cli, monkeypatch):
     monkeypatch.setitem(BUDGETS, "int8", BUDGETS["fp32"])
-    monkeypatch.setattr("edgecrack.deploy.doctor.choices_for", lambda _, name: int8_in(name))
+    monkeypatch.setattr("edgecrack.deploy.doctor.available_configs", lambda _, name: int8_in(name))
     assert "MISSED" in cli("doctor", code=3).stdout
 
 

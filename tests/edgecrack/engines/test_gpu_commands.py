@@ -1,4 +1,4 @@
-"""The commands on a computer with a GPU, played by the double. Its figures mean nothing."""
+"""The commands on a computer with a GPU, simulated by the double. Its figures mean nothing."""
 
 import json
 import shutil
@@ -41,10 +41,10 @@ def test_run_times_both_engines_once_and_streams_through_one(cli, clip, model, c
         summary = cli.json(*arguments)
     assert (summary["engine"], summary["frames"]) == ("tensorrt", 20)
     assert summary["parity"]["passed"] is True and summary["gpu_memory_mb"] > 0
-    assert not gpu.builds, "the trial's engine was not taken from the cache"
+    assert not gpu.builds, "the benchmark's engine was not taken from the cache"
     assert sorted(file.suffixes[0] for file in cache.glob("*/*.engine")) == [".fp16", ".int8"]
-    tried = [json.loads(file.read_bytes()) for file in cache.glob("trials/*")]
-    assert [trial["passed"] for trial in tried] == [True, True]
+    cached = [json.loads(file.read_bytes()) for file in cache.glob("benchmarks/*")]
+    assert [result["passed"] for result in cached] == [True, True]
 
 
 def test_a_large_picture_takes_one_engine_and_gives_what_the_cpu_gives(cli, model, cache):
@@ -78,10 +78,10 @@ def test_one_int8_file_is_built_gated_and_run(cli, clip, model):
 )
 def test_the_faster_engine_that_passed_wins(model, fp16, int8, chosen, warnings):
     with fake_gpu():
-        for choice, trial in ((FP32, BenchmarkResult(0.5, True)), (FP16, fp16), (INT8, int8)):
-            benchmark.cache_result(model, choice, CAMERA, trial)
-        decision = select_engine(model, "auto", "auto", CAMERA)
-    assert (decision.choice, len(decision.passed_over)) == (chosen, warnings)
+        for config, result in ((FP32, BenchmarkResult(0.5, True)), (FP16, fp16), (INT8, int8)):
+            benchmark.cache_result(model, config, CAMERA, result)
+        selection = select_engine(model, "auto", "auto", CAMERA)
+    assert (selection.choice, len(selection.warnings)) == (chosen, warnings)
 
 
 @pytest.mark.parametrize(
@@ -96,10 +96,10 @@ def test_a_failed_build_is_told_and_is_tried_again_only_if_it_may_pass(
         first = select_engine(model, "auto", "auto", CAMERA)
         monkeypatch.delenv(INT8_ERROR)
         second = select_engine(model, "auto", "auto", CAMERA)
-    (warning,) = first.passed_over
+    (warning,) = first.warnings
     assert first.choice == FP16 and error in warning
     assert ("EDGECRACK_WEAKLY_TYPED=1" in warning) == lasts
-    assert second.passed_over == (first.passed_over if lasts else ())
+    assert second.warnings == (first.warnings if lasts else ())
 
 
 @pytest.mark.slow
@@ -107,11 +107,11 @@ def test_a_gpu_that_stays_idle_is_explained(model):
     with fake_gpu(tensorrt=None):
         (warning,) = select_engine(
             open_model(model.onnx_files["fp16"]), "auto", "auto", CAMERA
-        ).passed_over
+        ).warnings
     assert "TensorRT is not installed" in warning
 
 
-def test_a_crash_spoils_one_trial_and_is_not_remembered(model, cache, tmp_path, monkeypatch):
+def test_a_crash_costs_one_result_and_is_not_cached(model, cache, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text(
         "import os, sys\n'fp16' in sys.orig_argv[-1] and os._exit(9)"
     )
@@ -120,11 +120,11 @@ def test_a_crash_spoils_one_trial_and_is_not_remembered(model, cache, tmp_path, 
     monkeypatch.setattr(jetson, "CPU_FOLDER", tmp_path)
     for name, text in (("release", "# R36"), ("online", "0-3"), ("present", "0-7")):
         (tmp_path / name).write_text(text)
-    choices = [EngineConfig("onnxruntime", "fp16"), EngineConfig("onnxruntime", "int8")]
-    crashed, sound = map(benchmark.benchmark_configs(model, choices, Workload()).get, choices)
+    configs = [EngineConfig("onnxruntime", "fp16"), EngineConfig("onnxruntime", "int8")]
+    crashed, survivor = map(benchmark.benchmark_configs(model, configs, Workload()).get, configs)
     assert "crashed (9)" in crashed.problem and "nvpmodel" in crashed.problem
-    assert sound.passed is True
-    assert len(list(cache.glob("trials/*"))) == 1
+    assert survivor.passed is True
+    assert len(list(cache.glob("benchmarks/*"))) == 1
 
 
 @pytest.mark.slow

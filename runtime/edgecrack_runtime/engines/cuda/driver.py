@@ -1,4 +1,4 @@
-"""What each back end offers, and the failures that they word alike."""
+"""The interface that both CUDA libraries are wrapped in, and the errors that they share."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -18,7 +18,7 @@ Stream = NewType("Stream", int)
 Event = NewType("Event", int)
 Bytes: TypeAlias = NDArray[np.uint8]
 
-OLDEST_CUDA = 12
+MIN_CUDA_VERSION = 12
 
 
 class CudaError(EdgecrackError):
@@ -38,7 +38,7 @@ class Gpu:
 class Driver(Protocol):
     """One GPU's primary context. All but `gpu` must be used inside `current()`.
 
-    The context goes last of all, with the process: TensorRT keeps kernels in it from one engine
+    The context lives until the process ends, because TensorRT keeps kernels in it from one engine
     to the next.
 
     A resource lives as long as its context manager. Failing to free one is logged, not raised:
@@ -51,17 +51,17 @@ class Driver(Protocol):
         """Makes the context current on this thread, then leaves the thread as it was."""
 
     def free_bytes(self) -> int:
-        """On the whole GPU, whoever uses the rest."""
+        """Free memory on the whole GPU, which other programs share."""
 
     def device_memory(self, size: int) -> AbstractContextManager[Address]: ...
 
     def pinned_memory(self, size: int) -> AbstractContextManager[Bytes]: ...
 
     def stream(self) -> AbstractContextManager[Stream]:
-        """One that does not wait for the default stream."""
+        """A stream that does not wait for the default stream."""
 
     def event(self) -> AbstractContextManager[Event]:
-        """One that a waiting thread sleeps on: spinning would take a core from decoding."""
+        """An event with blocking sync: a spinning thread would take a core from decoding."""
 
     def graph(
         self, stream: Stream, enqueue: Callable[[], None]
@@ -76,28 +76,28 @@ class Driver(Protocol):
 
     def record(self, event: Event, stream: Stream) -> None: ...
 
-    def hold_until(self, event: Event, stream: Stream) -> None:
+    def stream_wait_event(self, event: Event, stream: Stream) -> None:
         """Later work on the stream waits for the event. The caller does not."""
 
-    def wait_for_event(self, event: Event) -> None: ...
+    def synchronize_event(self, event: Event) -> None: ...
 
-    def wait_for_stream(self, stream: Stream) -> None: ...
+    def synchronize_stream(self, stream: Stream) -> None: ...
 
     def elapsed_ms(self, start: Event, end: Event) -> float: ...
 
 
-def no_driver() -> EdgecrackError:
+def no_driver_error() -> EdgecrackError:
     return EdgecrackError(
         "No NVIDIA driver was found, so no GPU can be used. Install the driver (in a container, "
         "pass the GPU in), or use --engine auto."
     )
 
 
-def cannot_start(reason: str) -> EdgecrackError:
+def init_error(reason: str) -> EdgecrackError:
     """`reason` is cuInit's: cuda-bindings gives the code's name, and pycuda its description."""
     words = reason.lower().replace("_", " ")
     if "stub" in words:
-        return no_driver()
+        return no_driver_error()
     if is_jetson():
         return EdgecrackError(
             f"The NVIDIA driver cannot reach the GPU ({reason}). On a Jetson the user must be in "
@@ -114,12 +114,12 @@ def cannot_start(reason: str) -> EdgecrackError:
     )
 
 
-def require_version(driver_version: int, library: str, library_major: int, other: str) -> None:
-    """`other` is the way to a library for an older CUDA, with {major} for that version."""
+def require_version(driver_version: int, library: str, library_major: int, advice: str) -> None:
+    """`advice` says how to get the library for an older CUDA. {major} stands for that version."""
     major, minor = driver_version // 1000, driver_version % 1000 // 10
-    needed = max(OLDEST_CUDA, library_major)
+    needed = max(MIN_CUDA_VERSION, library_major)
     if major < needed:
-        way_out = f", or {other.format(major=major)}" if major >= OLDEST_CUDA else "."
+        way_out = f", or {advice.format(major=major)}" if major >= MIN_CUDA_VERSION else "."
         raise EdgecrackError(
             f"The NVIDIA driver is too old: it runs CUDA {major}.{minor}, and this {library} "
             f"needs {needed}. Update the driver{way_out}"

@@ -1,4 +1,4 @@
-"""A ring of pinned buffers, in which one frame goes up while others are computed and come down."""
+"""A ring of pinned buffers, so that the upload, computation and download of frames overlap."""
 
 import logging
 from collections import deque
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 Work: TypeAlias = Callable[[Address, Address, Stream], None]
 """Enqueues, on the stream, what reads the first address and writes the second."""
 
-FULL_RING = 3
+STREAMING_SLOTS = 3
 """A slot each for uploading, computing and downloading."""
 
 
@@ -41,7 +41,7 @@ class _Slot:
 class Ring:
     """Use it inside the driver's `current()`, from one thread at a time.
 
-    All work goes on one stream, so it never runs beside itself. Whatever the work needs must be
+    All work goes on one stream, so two frames never run at once. Whatever the work needs must be
     freed between `stop` and `close`.
     """
 
@@ -87,9 +87,9 @@ class Ring:
             self._work(source, target, stream)
             driver.copy(target, slot.device_output, self._output_bytes, stream)
 
-        # Updates that the new addresses set off must happen now, outside the capture.
+        # New addresses make TensorRT update its state, which must happen outside the capture.
         enqueue(self._slots[-1])
-        self._drain()
+        self._synchronize()
         try:
             graphs = [
                 self._graphs.enter_context(driver.graph(stream, partial(enqueue, slot)))
@@ -111,7 +111,7 @@ class Ring:
             raise ValueError(f"{array.nbytes} bytes in and {result_bytes} out do not fit a slot.")
         driver, slot = self._driver, self._slots[0]
         if slot.busy:  # Its last submit or collect was cut short.
-            self._drain()
+            self._synchronize()
         staged = slot.host_input[: array.nbytes]
         staged.view(array.dtype).reshape(array.shape)[...] = array
         slot.busy, slot.result_bytes = True, result_bytes
@@ -119,7 +119,7 @@ class Ring:
         driver.upload(staged, slot.device_input, self._up)
         driver.record(slot.uploaded, self._up)
 
-        driver.hold_until(slot.uploaded, self.work_stream)
+        driver.stream_wait_event(slot.uploaded, self.work_stream)
         driver.record(slot.started, self.work_stream)
         if slot.replay:
             slot.replay()
@@ -127,7 +127,7 @@ class Ring:
             self._work(slot.device_input, slot.device_output, self.work_stream)
         driver.record(slot.computed, self.work_stream)
 
-        driver.hold_until(slot.computed, self._down)
+        driver.stream_wait_event(slot.computed, self._down)
         driver.download(slot.device_output, slot.host_output[:result_bytes], self._down)
         driver.record(slot.downloaded, self._down)
         self._slots.rotate(-1)
@@ -136,7 +136,7 @@ class Ring:
     def collect(self) -> tuple[Bytes, float]:
         """The oldest result, which the caller owns, and the work's milliseconds on the GPU."""
         slot = self._in_flight.popleft()
-        self._driver.wait_for_event(slot.downloaded)
+        self._driver.synchronize_event(slot.downloaded)
         slot.busy = False
         work_ms = self._driver.elapsed_ms(slot.started, slot.computed)
         return slot.host_output[: slot.result_bytes].copy(), work_ms
@@ -145,7 +145,7 @@ class Ring:
         """Waits for all that is in flight, and destroys the graphs."""
         with self._graphs, ExitStack() as waits:  # Ctrl-C in one wait must not skip the others.
             for stream in self._streams:
-                waits.callback(self._wait_despite_errors, stream)
+                waits.callback(self._synchronize_quietly, stream)
 
     def close(self) -> None:
         # The views of pinned memory must not outlive it.
@@ -153,12 +153,12 @@ class Ring:
         self._in_flight.clear()
         self._resources.close()
 
-    def _drain(self) -> None:
+    def _synchronize(self) -> None:
         for stream in self._streams:
-            self._driver.wait_for_stream(stream)
+            self._driver.synchronize_stream(stream)
 
-    def _wait_despite_errors(self, stream: Stream) -> None:
+    def _synchronize_quietly(self, stream: Stream) -> None:
         try:
-            self._driver.wait_for_stream(stream)
+            self._driver.synchronize_stream(stream)
         except CudaError as error:  # Already reported, or from a frame that nobody waits for.
             log.debug(error)

@@ -16,15 +16,15 @@ from edgecrack_runtime.engines.cuda.driver import (
     Event,
     Gpu,
     Stream,
-    cannot_start,
-    no_driver,
+    init_error,
+    no_driver_error,
     require_version,
 )
 from edgecrack_runtime.jetson import is_jetson
 
 log = logging.getLogger(__name__)
 
-LONGEST_NAME = 256
+MAX_NAME_BYTES = 256
 
 
 def _call(function: Any, *arguments: object) -> Any:
@@ -40,9 +40,9 @@ class CudaDriver:
         try:
             (status,) = cuda.cuInit(0)
         except RuntimeError as error:  # The driver's library is looked for at the first call.
-            raise no_driver() from error
+            raise no_driver_error() from error
         if status != cuda.CUresult.CUDA_SUCCESS:
-            raise cannot_start(status.name)
+            raise init_error(status.name)
         require_version(
             _call(cuda.cuDriverGetVersion),
             "cuda-bindings",
@@ -51,7 +51,7 @@ class CudaDriver:
             + ("" if is_jetson() else " tensorrt-cu{major}"),
         )
         self._device = _call(cuda.cuDeviceGet, 0)
-        name = _call(cuda.cuDeviceGetName, LONGEST_NAME, self._device)
+        name = _call(cuda.cuDeviceGetName, MAX_NAME_BYTES, self._device)
         major, minor = (
             _call(cuda.cuDeviceGetAttribute, attribute, self._device)
             for attribute in (
@@ -109,7 +109,7 @@ class CudaDriver:
             enqueue()
             graph = _call(cuda.cuStreamEndCapture, stream)
         except BaseException:
-            with suppress(CudaError):  # A spoilt capture ends with an error, and gives no graph.
+            with suppress(CudaError):  # A failed capture ends with an error, and gives no graph.
                 self._release(cuda.cuGraphDestroy, _call(cuda.cuStreamEndCapture, stream))
             raise
         with (
@@ -130,13 +130,13 @@ class CudaDriver:
     def record(self, event: Event, stream: Stream) -> None:
         _call(cuda.cuEventRecord, event, stream)
 
-    def hold_until(self, event: Event, stream: Stream) -> None:
+    def stream_wait_event(self, event: Event, stream: Stream) -> None:
         _call(cuda.cuStreamWaitEvent, stream, event, 0)
 
-    def wait_for_event(self, event: Event) -> None:
+    def synchronize_event(self, event: Event) -> None:
         _call(cuda.cuEventSynchronize, event)
 
-    def wait_for_stream(self, stream: Stream) -> None:
+    def synchronize_stream(self, stream: Stream) -> None:
         _call(cuda.cuStreamSynchronize, stream)
 
     def elapsed_ms(self, start: Event, end: Event) -> float:

@@ -16,7 +16,7 @@ from edgecrack_runtime.engines.cuda.driver import (
     Event,
     Gpu,
     Stream,
-    cannot_start,
+    init_error,
     require_version,
 )
 
@@ -48,7 +48,7 @@ class CudaDriver:
         try:
             cuda.init()
         except cuda.Error as error:
-            raise cannot_start(str(error)) from error
+            raise init_error(str(error)) from error
         with _checked():
             require_version(
                 cuda.get_driver_version(),
@@ -143,15 +143,15 @@ class CudaDriver:
         self._events[event].record(self._streams[stream])
 
     @_checked()
-    def hold_until(self, event: Event, stream: Stream) -> None:
+    def stream_wait_event(self, event: Event, stream: Stream) -> None:
         self._streams[stream].wait_for_event(self._events[event])
 
     @_checked()
-    def wait_for_event(self, event: Event) -> None:
+    def synchronize_event(self, event: Event) -> None:
         self._events[event].synchronize()
 
     @_checked()
-    def wait_for_stream(self, stream: Stream) -> None:
+    def synchronize_stream(self, stream: Stream) -> None:
         self._streams[stream].synchronize()
 
     @_checked()

@@ -1,4 +1,4 @@
-"""From an ONNX file to a serialised engine, in TensorRT 10.3 to 11 and in TensorRT-RTX."""
+"""Builds a serialised engine from an ONNX file, in TensorRT 10.3 to 11 and in TensorRT-RTX."""
 
 import sys
 import threading
@@ -10,58 +10,25 @@ from types import ModuleType
 from typing import Any
 
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.engines import UnbuildableError
+from edgecrack_runtime.engines import BuildError
 from edgecrack_runtime.engines.tensorrt.library import (
-    WEAK_TYPING,
+    WEAK_TYPING_VARIABLE,
     has_weak_typing,
-    is_echo,
+    is_follow_up_error,
     is_rtx,
+    library_name,
     make_logger,
-    name_of,
 )
 from edgecrack_runtime.engines.tensorrt.wrapper import PREFIX
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import read_with_checksum, write_with_checksum
 from edgecrack_runtime.preprocess import Preprocessing
 from edgecrack_runtime.progress import progress_bar
-from edgecrack_runtime.store import FILE_PRECISIONS
 from edgecrack_runtime.threads import defer_interrupts
 
-# A build's progress on the terminal, and Ctrl-C during it.
-
-
-@contextmanager
-def build_monitor(trt: ModuleType, description: str) -> Iterator[Any]:
-    """An IProgressMonitor. It counts steps: phases nest, and how many will come is not known."""
-    elsewhere = threading.current_thread() is not threading.main_thread()
-    # During a build Python runs only inside TensorRT's callbacks, which swallow exceptions.
-    with defer_interrupts() as interrupts, progress_bar(description, None) as advance:
-
-        class Monitor(trt.IProgressMonitor):  # type: ignore[misc,name-defined]
-            def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
-                pass
-
-            def phase_finish(self, phase: str) -> None:
-                pass
-
-            def step_complete(self, phase: str, step: int) -> bool:
-                advance()
-                if elsewhere and _main_thread_is_interrupted():
-                    interrupts.append(KeyboardInterrupt())
-                return not interrupts
-
-        yield Monitor()
-
-
-def _main_thread_is_interrupted() -> bool:
-    """Ctrl-C reaches only the main thread, which then waits for the thread that is building."""
-    handled: object = sys._current_exceptions().get(threading.main_thread().ident or 0)
-    # Before Python 3.12 it is a type, a value and a traceback.
-    return isinstance(handled[1] if isinstance(handled, tuple) else handled, KeyboardInterrupt)
-
-
+PRECISIONS = ("fp32", "fp16", "int8")
 # TensorRT-RTX 1.7 fails with std::bad_alloc on a dynamic RIFT-T that is tuned for 896 or more.
-_LARGEST_TUNED_SIDE = 672
+_MAX_OPT_SIDE = 672
 
 
 @dataclass(frozen=True)
@@ -76,14 +43,14 @@ class BuildOptions:
     """The range of a dynamic height and width."""
 
     def __post_init__(self) -> None:
-        if self.precision not in FILE_PRECISIONS:
+        if self.precision not in PRECISIONS:
             raise EdgecrackError(
                 f"TensorRT engines are not built in {self.precision}. "
-                f"Choose from {', '.join(FILE_PRECISIONS)}."
+                f"Choose from {', '.join(PRECISIONS)}."
             )
 
     def fitted(self, preprocessing: Preprocessing, frame_size: Size | None) -> "BuildOptions":
-        """With a card's sides, and more workspace where a huge frame or size cannot do without."""
+        """Sets the range of sides from the card, and enlarges the workspace for huge frames."""
         frame_px = frame_size.width * frame_size.height if frame_size else 0
         # RTX keeps the activations there: the frame as FP32, and under 256 bytes a network pixel.
         needed_mb = (12 * frame_px + 256 * preprocessing.size**2) >> 20
@@ -98,14 +65,16 @@ class BuildOptions:
 def build_engine(
     trt: ModuleType, onnx_bytes: bytes, options: BuildOptions, timing_cache: Path | None
 ) -> bytes:
-    """For a bare file or a wrapped one, at batch 1."""
+    """Builds for a batch of 1, from an exported file or from a graph that `wrap` made."""
     if options.weakly_typed and not has_weak_typing(trt):
-        raise EdgecrackError(f"A weakly typed build needs TensorRT 10, and this is {name_of(trt)}.")
+        raise EdgecrackError(
+            f"A weakly typed build needs TensorRT 10, and this is {library_name(trt)}."
+        )
     logger = make_logger(trt)
     logger.clear()
     try:
         builder = trt.Builder(logger)
-    except TypeError as error:  # What the bindings make of a null pointer.
+    except TypeError as error:  # The bindings raise this for a null pointer.
         raise _failure(trt, "cannot start", logger.first_error()) from error
     strongly_typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(0 if options.weakly_typed else strongly_typed)
@@ -124,15 +93,17 @@ def build_engine(
         # Without it the engine may allocate while it runs, which a CUDA graph cannot capture.
         config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
         timing_cache = None  # RTX times nothing: it compiles its kernels when an engine is loaded.
-    timings = _attach_timings(trt, config, timing_cache) if timing_cache else None
+    timings = _attach_timing_cache(trt, config, timing_cache) if timing_cache else None
 
-    with build_monitor(trt, f"Building the {options.precision.upper()} engine") as monitor:
+    with _progress_monitor(trt, f"Building the {options.precision.upper()} engine") as monitor:
         config.progress_monitor = monitor
         plan = _build(trt, builder, network, config)
     if plan is None:
-        raise _failed_build(trt, options, logger.first_error())
+        raise _build_error(trt, options, logger.first_error())
     if timing_cache and timings is not None:
-        write_with_checksum(timing_cache, {"library": name_of(trt)}, bytes(timings.serialize()))
+        write_with_checksum(
+            timing_cache, {"library": library_name(trt)}, bytes(timings.serialize())
+        )
     return bytes(plan)
 
 
@@ -150,17 +121,17 @@ def _build(trt: ModuleType, builder: Any, network: Any, config: Any) -> Any:
 
 
 def _failure(trt: ModuleType, what: str, reason: str | None) -> EdgecrackError:
-    return EdgecrackError(f"{name_of(trt)} {what}: {reason or 'it gave no reason.'}")
+    return EdgecrackError(f"{library_name(trt)} {what}: {reason or 'it gave no reason.'}")
 
 
-def _failed_build(trt: ModuleType, options: BuildOptions, reason: str | None) -> EdgecrackError:
+def _build_error(trt: ModuleType, options: BuildOptions, reason: str | None) -> EdgecrackError:
     failure = _failure(trt, f"cannot build the {options.precision} engine", reason)
     # Memory that another program holds now may be free at the next start.
     if not reason or "memory" in reason.lower():
         return failure
     if has_weak_typing(trt) and not options.weakly_typed:
-        return UnbuildableError(f"{failure} Try the weakly typed build: set {WEAK_TYPING}=1.")
-    return UnbuildableError(str(failure))
+        return BuildError(f"{failure} Try the weakly typed build: set {WEAK_TYPING_VARIABLE}=1.")
+    return BuildError(str(failure))
 
 
 def _parse(trt: ModuleType, parser: Any, network: Any, onnx_bytes: bytes) -> None:
@@ -170,7 +141,7 @@ def _parse(trt: ModuleType, parser: Any, network: Any, onnx_bytes: bytes) -> Non
         # The log opens with a dump of the node, and gives the reason last.
         problem = parser.get_error(0)
         place = f" at the node {problem.node_name()!r}" if problem.node_name() else ""
-        lines = [line for line in problem.desc().splitlines() if not is_echo(line)]
+        lines = [line for line in problem.desc().splitlines() if not is_follow_up_error(line)]
         raise _failure(trt, f"cannot read the model{place}", " ".join(lines))
     # Empty bytes and web pages parse without complaint.
     if network.num_inputs != 1 or not network.num_outputs:
@@ -182,7 +153,7 @@ def _add_profile(builder: Any, network: Any, config: Any, options: BuildOptions)
     shape = tuple(tensor.shape)
     if -1 not in shape:
         return
-    tuned_side = max(options.smallest_side, min(options.largest_side, _LARGEST_TUNED_SIDE))
+    tuned_side = max(options.smallest_side, min(options.largest_side, _MAX_OPT_SIDE))
     smallest, tuned, largest = (
         (1, *(side if length == -1 else length for length in shape[1:]))
         for side in (options.smallest_side, tuned_side, options.largest_side)
@@ -193,7 +164,7 @@ def _add_profile(builder: Any, network: Any, config: Any, options: BuildOptions)
 
 
 def _allow_lower_precision(trt: ModuleType, network: Any, config: Any, precision: str) -> None:
-    """Everywhere but in the wrapper and in sums over many values, which FP16 cannot hold."""
+    """Allows FP16 except in the wrapper, and in sums over many values, which would overflow."""
     assert has_weak_typing(trt)
     config.set_flag(trt.BuilderFlag.FP16)
     if precision == "int8":
@@ -211,11 +182,44 @@ def _allow_lower_precision(trt: ModuleType, network: Any, config: Any, precision
             layer.set_output_type(0, trt.float32)
 
 
-def _attach_timings(trt: ModuleType, config: Any, path: Path) -> Any:
+def _attach_timing_cache(trt: ModuleType, config: Any, path: Path) -> Any:
     label, stored = read_with_checksum(path) or ({}, b"")
-    for content in (stored, b"") if label == {"library": name_of(trt)} else (b"",):
+    for content in (stored, b"") if label == {"library": library_name(trt)} else (b"",):
         timings = config.create_timing_cache(content)
         # TensorRT itself refuses timings from another kind of GPU.
         if timings is not None and config.set_timing_cache(timings, ignore_mismatch=False):
             return timings
     return None
+
+
+@contextmanager
+def _progress_monitor(trt: ModuleType, description: str) -> Iterator[Any]:
+    """An IProgressMonitor that draws a progress bar, and stops the build on Ctrl-C.
+
+    It counts steps without a total, because phases nest and their number is not known.
+    """
+    in_other_thread = threading.current_thread() is not threading.main_thread()
+    # During a build Python runs only inside TensorRT's callbacks, which swallow exceptions.
+    with defer_interrupts() as interrupts, progress_bar(description, None) as advance:
+
+        class Monitor(trt.IProgressMonitor):  # type: ignore[misc,name-defined]
+            def phase_start(self, phase: str, parent: str | None, steps: int) -> None:
+                pass
+
+            def phase_finish(self, phase: str) -> None:
+                pass
+
+            def step_complete(self, phase: str, step: int) -> bool:
+                advance()
+                if in_other_thread and _main_thread_is_interrupted():
+                    interrupts.append(KeyboardInterrupt())
+                return not interrupts
+
+        yield Monitor()
+
+
+def _main_thread_is_interrupted() -> bool:
+    """Ctrl-C reaches only the main thread, which then waits for the thread that is building."""
+    handled: object = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    # Before Python 3.12 it is a type, a value and a traceback.
+    return isinstance(handled[1] if isinstance(handled, tuple) else handled, KeyboardInterrupt)

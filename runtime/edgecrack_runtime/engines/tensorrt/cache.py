@@ -1,4 +1,4 @@
-"""Engines are built on first use and kept. One fits a single kind of GPU, platform and TensorRT."""
+"""Engines are built on first use and cached. Each fits one GPU model, platform and TensorRT."""
 
 import logging
 import os
@@ -10,7 +10,7 @@ from typing import TypeVar
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
-from edgecrack_runtime.engines.tensorrt.library import make_logger, name_of
+from edgecrack_runtime.engines.tensorrt.library import library_name, make_logger
 from edgecrack_runtime.engines.tensorrt.wrapper import OUTPUT, wrap
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
@@ -20,17 +20,21 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def obtain_engine(
+def load_or_build_engine(
     trt: ModuleType,
     onnx_bytes: bytes,
     card: Card,
+    *,
     frame_size: Size | None,
     options: BuildOptions,
     gpu: str,
     load: Callable[[bytes], T | None],
     output: str = OUTPUT,
 ) -> T:
-    """`gpu` names the device and its compute capability. `load` gives None if it refuses."""
+    """Returns what `load` makes of the serialised engine, which is built if it is not cached.
+
+    `gpu` names the device and its compute capability. `load` returns None if TensorRT refuses.
+    """
     options = options.fitted(card.preprocessing, frame_size)
     # The wrapped graph holds the weights, the threshold and the sizes, and changes with `wrap`.
     graph = wrap(onnx_bytes, card, frame_size, output)
@@ -41,7 +45,7 @@ def obtain_engine(
     label = {
         "gpu": gpu,
         "platform": f"{platform.system()} {platform.machine()}",
-        "library": name_of(trt),
+        "library": library_name(trt),
         "options": repr(options),
     }
     logger = make_logger(trt)
@@ -50,7 +54,7 @@ def obtain_engine(
     if stored is None:
         # Unlike Path.exists, this does not raise in a folder that may not be read.
         why = "the cached one is damaged" if os.access(path, os.F_OK) else "this is its first use"
-    elif not (why := _mismatch(stored[0], label)):
+    elif not (why := _describe_mismatch(stored[0], label)):
         logger.clear()
         if (engine := load(stored[1])) is not None:
             return engine
@@ -66,14 +70,14 @@ def obtain_engine(
     logger.clear()
     if (engine := load(plan)) is None:
         raise EdgecrackError(
-            f"{name_of(trt)} built an engine, but cannot load it on {gpu}: "
+            f"{library_name(trt)} built an engine, but cannot load it on {gpu}: "
             f"{logger.first_error() or 'it gave no reason.'}"
         )
     write_with_checksum(path, label, plan)
     return engine
 
 
-def _mismatch(found: dict[str, str], wanted: dict[str, str]) -> str:
+def _describe_mismatch(found: dict[str, str], wanted: dict[str, str]) -> str:
     for field, value in wanted.items():
         if found.get(field) != value:
             other = "other options" if field == "options" else f"{found.get(field)}, not {value}"

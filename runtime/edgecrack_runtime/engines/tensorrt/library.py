@@ -1,4 +1,4 @@
-"""TensorRT or TensorRT-RTX, whichever is installed, and what it has to say."""
+"""Imports TensorRT or TensorRT-RTX, whichever is installed, and collects its log messages."""
 
 import importlib
 import logging
@@ -9,8 +9,8 @@ from typing import Protocol
 from edgecrack_runtime.errors import EdgecrackError, install_command
 from edgecrack_runtime.jetson import is_jetson
 
-OLDEST_VERSION = (10, 3)
-WEAK_TYPING = "EDGECRACK_WEAKLY_TYPED"
+MIN_VERSION = (10, 3)
+WEAK_TYPING_VARIABLE = "EDGECRACK_WEAKLY_TYPED"
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ class Logger(Protocol):
     """An ILogger. TensorRT's calls fail with None or False, and give their reason only here."""
 
     def first_error(self) -> str | None:
-        """Since `clear`. Later errors mostly follow from it."""
+        """The first error since `clear`. Later ones mostly follow from it."""
 
     def clear(self) -> None: ...
 
@@ -36,13 +36,15 @@ def load_tensorrt() -> ModuleType:
         # A folder called tensorrt in the working directory imports too, as an empty package.
         if not hasattr(trt, "__version__"):
             continue
-        if is_rtx(trt) or version_of(trt) >= OLDEST_VERSION:
+        if is_rtx(trt) or library_version(trt) >= MIN_VERSION:
             return trt
         problems.append(f"TensorRT {trt.__version__} is too old: 10.3 or later is needed.")
-    raise EdgecrackError(f"{' '.join(problems) or 'TensorRT is not installed.'} {_way_out()}")
+    raise EdgecrackError(
+        f"{' '.join(problems) or 'TensorRT is not installed.'} {_install_advice()}"
+    )
 
 
-def _way_out() -> str:
+def _install_advice() -> str:
     if is_jetson():
         return (
             "On a Jetson it comes with JetPack 6.1 or later: sudo apt install python3-libnvinfer. "
@@ -58,20 +60,20 @@ def is_rtx(trt: ModuleType) -> bool:
     return trt.__name__.startswith("tensorrt_rtx")
 
 
-def version_of(trt: ModuleType) -> tuple[int, int]:
+def library_version(trt: ModuleType) -> tuple[int, int]:
     major, minor = trt.__version__.split(".")[:2]
     return int(major), int(minor)
 
 
-def name_of(trt: ModuleType) -> str:
+def library_name(trt: ModuleType) -> str:
     return f"{'TensorRT-RTX' if is_rtx(trt) else 'TensorRT'} {trt.__version__}"
 
 
 def has_weak_typing(trt: ModuleType) -> bool:
-    return not is_rtx(trt) and version_of(trt) < (11, 0)
+    return not is_rtx(trt) and library_version(trt) < (11, 0)
 
 
-def is_echo(message: str) -> bool:
+def is_follow_up_error(message: str) -> bool:
     """After any error TensorRT asks CUDA for its last one, and without a driver logs that too."""
     return "catchCudaError" in message
 
@@ -92,7 +94,7 @@ def make_logger(trt: ModuleType) -> Logger:
                 log.debug("TensorRT: %s", message)
 
         def first_error(self) -> str | None:
-            return min(self._errors, key=is_echo, default=None)
+            return min(self._errors, key=is_follow_up_error, default=None)
 
         def clear(self) -> None:
             self._errors.clear()

@@ -1,4 +1,4 @@
-"""A network between its preprocessing and its threshold, as one graph for the GPU."""
+"""Wraps a network in its preprocessing and its threshold, so that all three run on the GPU."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +25,7 @@ _BILINEAR = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
 
 
 def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = OUTPUT) -> bytes:
-    """`frame` in, 1×H×W×3, and `mask` out, uint8 1×1×h×w at the network's input size.
+    """A graph from `frame`, 1×H×W×3, to `mask`, uint8 1×1×h×w at the network's input size.
 
     With a size, `frame` is the raw uint8 frame. Without one it is float32, of any size that the
     network takes, and has been through `Preprocessing.apply`. With LOGITS as the `output`, the
@@ -41,12 +41,12 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = O
     network = list(graph.node)
     for field in ("node", "input", "output", "value_info"):
         graph.ClearField(field)
-    steps = _Steps(graph)
+    builder = _GraphBuilder(graph)
     sides: list[int | str]
     if frame_size is None:
         sides = ["height", "width"]
         graph.input.append(helper.make_tensor_value_info(INPUT, _FLOAT, [1, *sides, 3]))
-        steps.add("Transpose", INPUT, output="image", perm=[0, 3, 1, 2])
+        builder.add("Transpose", INPUT, output="image", perm=[0, 3, 1, 2])
     else:
         if card.preprocessing.resize != BOX_BILINEAR:
             raise ValueError(f"The {card.preprocessing.resize} resize runs on the CPU only.")
@@ -54,12 +54,12 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = O
         sides = [target.height, target.width]
         shape = [1, frame_size.height, frame_size.width, 3]
         graph.input.append(helper.make_tensor_value_info(INPUT, _UINT8, shape))
-        _shrink(steps, frame_size, target)
+        _shrink(builder, frame_size, target)
     graph.node.extend(network)
     if output == LOGITS:
         graph.output.append(helper.make_tensor_value_info(LOGITS, _FLOAT, [1, 1, "y", "x"]))
     else:
-        _threshold(steps, card)
+        _threshold(builder, card)
         graph.output.append(helper.make_tensor_value_info(OUTPUT, _UINT8, [1, 1, *sides]))
     content: bytes = model.SerializeToString()
     return content
@@ -81,7 +81,7 @@ def _parse(onnx_bytes: bytes) -> "onnx.ModelProto":
     return model
 
 
-class _Steps:
+class _GraphBuilder:
     def __init__(self, graph: "onnx.GraphProto") -> None:
         self._graph = graph
 
@@ -104,37 +104,37 @@ class _Steps:
         return self.constant(np.full((1, 1, 1, 1), value, np.float32))
 
 
-def _shrink(steps: _Steps, frame_size: Size, target: Size) -> None:
-    """The twin of `preprocess.shrink`."""
-    image = steps.add("Transpose", steps.add("Cast", INPUT, to=_FLOAT), perm=[0, 3, 1, 2])
+def _shrink(builder: _GraphBuilder, frame_size: Size, target: Size) -> None:
+    """Computes what `preprocess.shrink` computes on the CPU."""
+    image = builder.add("Transpose", builder.add("Cast", INPUT, to=_FLOAT), perm=[0, 3, 1, 2])
     factor = box_factor(frame_size, target)
     if factor > 1:
         # Pooling leaves out the partial boxes at the right and the bottom by itself.
-        mean = steps.add("AveragePool", image, kernel_shape=[factor] * 2, strides=[factor] * 2)
-        image = _round_as_opencv(steps, mean, factor)
-    sizes = steps.constant(np.array([1, 3, target.height, target.width], np.int64))
-    steps.add("Resize", image, "", "", sizes, output="image", **_BILINEAR)
+        mean = builder.add("AveragePool", image, kernel_shape=[factor] * 2, strides=[factor] * 2)
+        image = _round_as_opencv(builder, mean, factor)
+    sizes = builder.constant(np.array([1, 3, target.height, target.width], np.int64))
+    builder.add("Resize", image, "", "", sizes, output="image", **_BILINEAR)
 
 
-def _round_as_opencv(steps: _Steps, mean: str, factor: int) -> str:
+def _round_as_opencv(builder: _GraphBuilder, mean: str, factor: int) -> str:
     """Halves go up in a 2×2 box, and to the even level in any other."""
     if factor == 2:
-        return steps.add("Floor", steps.add("Add", mean, steps.number(0.5)))
+        return builder.add("Floor", builder.add("Add", mean, builder.number(0.5)))
     # By way of the exact sum, so that the last bit of the GPU's mean cannot decide a tie.
-    total = steps.add("Round", steps.add("Mul", mean, steps.number(factor**2)))
-    return steps.add("Round", steps.add("Mul", total, steps.number(1 / factor**2)))
+    total = builder.add("Round", builder.add("Mul", mean, builder.number(factor**2)))
+    return builder.add("Round", builder.add("Mul", total, builder.number(1 / factor**2)))
 
 
-def _threshold(steps: _Steps, card: Card) -> None:
-    """The twin of `preprocess.logits_to_mask`."""
+def _threshold(builder: _GraphBuilder, card: Card) -> None:
+    """Computes what `preprocess.logits_to_mask` computes on the CPU."""
     scale = card.preprocessing.output_stride
-    scales = steps.constant(np.array([1, 1, scale, scale], np.float32))
-    logits = steps.add("Resize", LOGITS, "", scales, **_BILINEAR)
+    scales = builder.constant(np.array([1, 1, scale, scale], np.float32))
+    logits = builder.add("Resize", LOGITS, "", scales, **_BILINEAR)
     # A weakly typed build may compare in FP16, which keeps the sign of an FP32 difference.
-    margin = steps.add("Sub", logits, steps.number(to_logit(card.threshold)))
-    crack = steps.add("Cast", steps.add("Greater", margin, steps.number(0)), to=_FLOAT)
+    margin = builder.add("Sub", logits, builder.number(to_logit(card.threshold)))
+    crack = builder.add("Cast", builder.add("Greater", margin, builder.number(0)), to=_FLOAT)
     # False for NaN too. A test such as x - x == 0 is one that TensorRT may simplify away.
-    largest = steps.number(float(np.finfo(np.float32).max))
-    finite = steps.add("Less", steps.add("Abs", margin), largest)
-    levels = steps.add("Where", finite, crack, steps.number(NOT_FINITE))
-    steps.add("Cast", levels, output=OUTPUT, to=_UINT8)
+    largest = builder.number(float(np.finfo(np.float32).max))
+    finite = builder.add("Less", builder.add("Abs", margin), largest)
+    levels = builder.add("Where", finite, crack, builder.number(NOT_FINITE))
+    builder.add("Cast", levels, output=OUTPUT, to=_UINT8)

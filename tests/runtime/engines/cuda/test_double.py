@@ -46,8 +46,8 @@ def test_sound_code_shows_no_fault(gpu):
 @pytest.mark.parametrize(
     ("owner", "method", "instead", "fault"),
     [
-        ("driver", "hold_until", do_nothing, "a race"),
-        ("driver", "wait_for_stream", do_nothing, "in flight"),
+        ("driver", "stream_wait_event", do_nothing, "a race"),
+        ("driver", "synchronize_stream", do_nothing, "in flight"),
         ("driver", "current", lambda driver: nullcontext(), "context is not current"),
         (Ring, "stop", do_nothing, "wrong shutdown order: the execution context was freed"),
         (Executor, "close", do_nothing, "was freed before its execution context"),
@@ -87,7 +87,7 @@ def test_one_execution_context_on_two_streams_is_caught(back_end, monkeypatch):
 def reuse_in_flight(driver, host, device, stream):
     driver.upload(host, device, stream)
     host[0] = 1
-    driver.wait_for_stream(stream)
+    driver.synchronize_stream(stream)
 
 
 def use_a_freed_address(driver, host, device, stream):
@@ -141,7 +141,7 @@ def test_a_result_is_not_there_before_a_synchronisation(driver):
         driver.upload(up, device, stream)
         driver.download(device, down, stream)
         assert set(down) == {POISON}
-        driver.wait_for_stream(stream)
+        driver.synchronize_stream(stream)
         assert set(down) == {7}
 
 
@@ -169,7 +169,7 @@ def test_a_graph_whose_execution_context_has_changed_is_caught(monkeypatch):
         capture(ring)
         slot = ring._slots[0]
         ring._work(slot.device_input, slot.device_output, ring.work_stream)
-        ring._drain()
+        ring._synchronize()
 
     monkeypatch.setattr(Ring, "capture", capture_then_move)
     assert "context was changed" in first_fault("cuda-bindings", lambda gpu: run_engine())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edgecrack_runtime.engines.cuda import open_driver
-from edgecrack_runtime.engines.cuda.ring import FULL_RING, Ring
+from edgecrack_runtime.engines.cuda.ring import STREAMING_SLOTS, Ring
 from edgecrack_runtime.errors import EdgecrackError
 from tools.gpu import ring as gpu_ring
 
@@ -17,7 +17,7 @@ def copying_ring(driver):
         driver.copy(source, target, SIZE, stream)
 
     with driver.current():
-        ring = Ring(driver, work, SIZE, SIZE, FULL_RING)
+        ring = Ring(driver, work, SIZE, SIZE, STREAMING_SLOTS)
         try:
             yield ring
         finally:
@@ -27,25 +27,25 @@ def copying_ring(driver):
 
 def test_frames_overlap(gpu, driver):
     with copying_ring(driver) as ring:
-        for level in range(FULL_RING):
+        for level in range(STREAMING_SLOTS):
             ring.submit(np.full(SIZE, level, np.uint8), SIZE)
         up, compute, down = gpu.live("stream")
         # Nothing orders an upload after any computing, nor computing after any download.
         assert not up.clock[compute] and not up.clock[down] and not compute.clock[down]
         submitted = len(gpu.pending)
         assert ring.collect()[0].tolist() == [0] * SIZE
-        assert len(gpu.pending) == submitted * (FULL_RING - 1) // FULL_RING
+        assert len(gpu.pending) == submitted * (STREAMING_SLOTS - 1) // STREAMING_SLOTS
 
 
 def test_the_caller_keeps_its_array_and_owns_the_result(driver):
     with copying_ring(driver) as ring:
         array, results = np.empty(SIZE, np.uint8), []
-        for level in range(2 * FULL_RING):
+        for level in range(2 * STREAMING_SLOTS):
             array[:] = level
             ring.submit(array, SIZE)
             array[:] = 255
             results.append(ring.collect()[0])
-    assert [set(result) for result in results] == [{level} for level in range(2 * FULL_RING)]
+    assert [set(result) for result in results] == [{level} for level in range(2 * STREAMING_SLOTS)]
 
 
 def test_what_does_not_fit_is_refused(driver):
@@ -53,7 +53,7 @@ def test_what_does_not_fit_is_refused(driver):
         for size, result_size in ((SIZE + 1, SIZE), (SIZE, SIZE + 1)):
             with pytest.raises(ValueError, match="do not fit"):
                 ring.submit(np.zeros(size, np.uint8), result_size)
-        for _ in range(FULL_RING):
+        for _ in range(STREAMING_SLOTS):
             ring.submit(np.zeros(SIZE, np.uint8), SIZE)
         with pytest.raises(RuntimeError, match="Every slot"):
             ring.submit(np.zeros(SIZE, np.uint8), SIZE)

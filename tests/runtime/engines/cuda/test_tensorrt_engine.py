@@ -9,9 +9,9 @@ from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size, size_of
 from edgecrack_runtime.engines import NotFiniteError, predict_masks
-from edgecrack_runtime.engines.cuda.ring import FULL_RING
+from edgecrack_runtime.engines.cuda.ring import STREAMING_SLOTS
 from edgecrack_runtime.engines.onnxruntime import open_session
-from edgecrack_runtime.engines.tensorrt.engine import TensorRtEngine, gpu_identity
+from edgecrack_runtime.engines.tensorrt.engine import TensorRtEngine, describe_gpu
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, logits_to_mask
 from tests.doubles.install import fake_gpu
@@ -64,7 +64,7 @@ def test_a_stream_goes_up_raw_and_gives_the_cpus_masks(gpu, back_end, streaming)
     assert_right(run(frames, streaming=streaming), frames)
     assert built(gpu) == [(1, USUAL.height, USUAL.width, 3)]
     if back_end == "cuda-bindings":
-        assert gpu.calls.count("cuGraphInstantiate") == (FULL_RING if streaming else 1)
+        assert gpu.calls.count("cuGraphInstantiate") == (STREAMING_SLOTS if streaming else 1)
         assert gpu.calls.count("cuGraphLaunch") == len(frames)
 
 
@@ -182,11 +182,11 @@ def test_stages_and_memory_are_reported(gpu):
 
 
 def test_the_identity_names_the_gpu_and_the_library_and_takes_no_memory(gpu):
-    assert gpu_identity() == "Test double, compute capability 8.7, TensorRT 10.13.3"
+    assert describe_gpu() == "Test double, compute capability 8.7, TensorRT 10.13.3"
     assert not gpu.resources
 
 
-@pytest.mark.parametrize("start", [gpu_identity, open_engine])
+@pytest.mark.parametrize("start", [describe_gpu, open_engine])
 def test_a_missing_gpu_is_named_before_a_missing_tensorrt(start):
     with fake_gpu(tensorrt=None) as gpu:
         with pytest.raises(EdgecrackError, match="TensorRT is not installed"):

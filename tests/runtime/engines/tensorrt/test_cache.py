@@ -39,7 +39,7 @@ def obtain(tmp_path, monkeypatch, caplog):
 
     def call(**changes):
         caplog.clear()
-        return cache.obtain_engine(**{**USUAL, **changes}), list(caplog.messages)
+        return cache.load_or_build_engine(**{**USUAL, **changes}), list(caplog.messages)
 
     return call
 

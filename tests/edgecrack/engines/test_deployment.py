@@ -28,8 +28,8 @@ SIZE = Size(448, 256)
 def int8_is_the_fastest(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for precision, ms in {"fp32": 30, "fp16": 30, "int8": 10}.items():
-        choice = EngineConfig("onnxruntime", precision)
-        benchmark.cache_result(find_model("bundled"), choice, Workload(), BenchmarkResult(ms, True))
+        config = EngineConfig("onnxruntime", precision)
+        benchmark.cache_result(find_model("bundled"), config, Workload(), BenchmarkResult(ms, True))
 
 
 @pytest.fixture
@@ -39,8 +39,8 @@ def spoil_int8(monkeypatch):
     def install(spoil):
         calls, opened = [], backends.OnnxRuntimeBackend.open
 
-        def open_spoilt(kind, model, card, precision, streaming):
-            engine = opened(kind, model, card, precision, streaming)
+        def open_spoilt(backend, model, card, precision, streaming):
+            engine = opened(backend, model, card, precision, streaming)
             logits = engine.logits
             if precision == "int8":
                 engine.logits = lambda image: calls.append(1) or spoil(logits(image), image)
@@ -109,7 +109,7 @@ def test_a_miss_is_found_early_and_without_the_reference(cli, roads, spoil_int8,
     assert len(calls) < 32
 
 
-def test_cracks_that_only_int8_draws_are_a_miss(cli, spoil_int8):
+def test_cracks_that_only_int8_predicts_are_a_miss(cli, spoil_int8):
     def striped(logits, _):
         logits[::8] = 50
         return logits
