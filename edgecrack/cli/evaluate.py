@@ -1,3 +1,5 @@
+"""`edgecrack eval`."""
+
 from typing import Any
 
 import click
@@ -34,9 +36,15 @@ METRICS = {
 
 
 @click.command("eval")
-@click.option("--data", type=PATH, metavar="DIR", help="Labelled images, to score a model on.")
+@click.option("--data", type=PATH, metavar="DIR", help="Labelled images to score the model on.")
 @options.model
-@click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True)
+@click.option(
+    "--split",
+    type=click.Choice(SPLITS),
+    default="test",
+    show_default=True,
+    help="The part of --data to score.",
+)
 @click.option(
     "--split-file",
     type=PATH,
@@ -44,7 +52,10 @@ METRICS = {
     "trained on --data]",
 )
 @click.option(
-    "--predictions", type=PATH, metavar="DIR", help="Saved NAME_pre and NAME_lab images instead."
+    "--predictions",
+    type=PATH,
+    metavar="DIR",
+    help="Score saved NAME_pre and NAME_lab images in place of a model.",
 )
 @options.crack_values
 @click.option(
@@ -52,7 +63,7 @@ METRICS = {
     type=click.Choice(list(PROTOCOLS)),
     default="fixed",
     show_default=True,
-    help="`fixed` scores what `run` draws. The others are for comparing with the papers.",
+    help="`fixed` scores the masks that `run` writes. The others compare with the papers.",
 )
 @options.engine
 @options.precision
@@ -88,7 +99,7 @@ def _print_scores(result: EvalResult) -> None:
     print_table([header, *(_row(result, key) for key in METRICS)], text_columns=4)
     if (free := result.crack_free).images:
         click.echo(
-            f"\nFalse alarms, {result.protocol} protocol: in {free.with_false_alarms} of the "
+            f"\nFalse positives, {result.protocol} protocol: in {free.with_false_alarms} of the "
             f"{free.images} images without a labelled crack, on "
             f"{figure(free.false_alarm_fraction, '.3%')} of their area."
         )

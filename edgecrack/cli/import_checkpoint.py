@@ -1,3 +1,5 @@
+"""`edgecrack import`."""
+
 from pathlib import Path
 
 import click

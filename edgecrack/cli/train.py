@@ -1,3 +1,5 @@
+"""`edgecrack train`."""
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -30,7 +32,10 @@ def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
     help="Labelled images; may be repeated.  [default: ./data, else rendered roads]",
 )
 @click.option(
-    "--from", "start_from", metavar="MODEL", help="Fine-tune this: bundled, or a model folder."
+    "--from",
+    "start_from",
+    metavar="MODEL",
+    help="The model to fine-tune: bundled, or a model folder.",
 )
 @click.option("--split-file", type=PATH, help="JSON lists of train, val and test names.")
 @options.crack_values
@@ -38,22 +43,36 @@ def _setting(name: str, kind: Any, text: str) -> Callable[[Command], Command]:
     "--recipe", metavar="NAME|FILE", help="rift, cldice or a TOML file. Options override it."
 )
 @_setting("arch", click.STRING, "rift-e, rift-t, rift-b, unet, unet++, or segformer-b0 to -b5.")
-@click.option("--encoder", metavar="NAME", help="A baseline's encoder, by its name in smp or timm.")
-@_setting("encoder-weights", click.Choice(CHOICES["encoder_weights"]), "imagenet or none.")
+@click.option(
+    "--encoder",
+    metavar="NAME",
+    help="The encoder of a U-Net or SegFormer, as segmentation-models-pytorch or timm names it.",
+)
+@_setting(
+    "encoder-weights",
+    click.Choice(CHOICES["encoder_weights"]),
+    "The encoder's starting weights: imagenet or none.",
+)
 @_setting("loss", click.Choice(CHOICES["loss"]), f"{', '.join(CHOICES['loss'])}.")
 @_setting("cldice-weight", click.FloatRange(0), "Lambda, the weight of the clDice term.")
-@_setting("cldice-iterations", click.IntRange(0), "k, the steps of the soft skeleton.")
+@_setting("cldice-iterations", click.IntRange(0), "k, the iterations of clDice's soft skeleton.")
 @_setting("epochs", POSITIVE, "Passes over the training images.")
 @_setting("size", POSITIVE, "The longer side of the network's input.")
 @_setting("crop", POSITIVE, "The side of a training crop.")
-@_setting("batch-size", POSITIVE, "Pictures in a step.")
-@_setting("seed", click.IntRange(0, 2**32 - 1), "Decides the split, the start and the crops.")
+@_setting("batch-size", POSITIVE, "Images in a batch, over all processes.")
+@_setting("seed", click.IntRange(0, 2**32 - 1), "Seeds the split, the weights and the crops.")
 @_setting("rendered-share", click.FloatRange(0, 0.9), "The share of crops from rendered roads.")
 @click.option(
-    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    show_default=True,
+    help="Where to train. auto uses CUDA if PyTorch finds it.",
 )
 @options.model_out
-@click.option("--resume", is_flag=True, help="Go on with --out, or the newest unfinished run.")
+@click.option(
+    "--resume", is_flag=True, help="Continue the run in --out, or the newest unfinished run."
+)
 @options.overwrite
 @options.as_json
 def train_command(as_json: bool, **arguments: Any) -> None:
@@ -61,7 +80,9 @@ def train_command(as_json: bool, **arguments: Any) -> None:
     try:
         result = train(**arguments)
     except KeyboardInterrupt:
-        raise click.ClickException("Stopped. The same command with --resume goes on.") from None
+        raise click.ClickException(
+            "Stopped. To continue, repeat the command with --resume."
+        ) from None
     (print_json if as_json else _print_training)(result)
 
 
@@ -69,8 +90,8 @@ def _print_training(result: TrainResult) -> None:
     if result.best_epoch == 0:
         click.echo(
             f"{result.model}: {result.arch} with the unchanged weights of {result.started_from}, "
-            "since no epoch did better on the validation images. They chose the threshold "
-            f"{result.threshold}.\n"
+            "since no epoch did better on the validation images. The threshold "
+            f"{result.threshold} was chosen on those images.\n"
         )
     else:
         tuned = f" fine-tuned from {result.started_from}" if result.started_from else ""
@@ -87,7 +108,7 @@ def _print_training(result: TrainResult) -> None:
     click.echo(f"\nLook at curves.png and predictions.png in {result.model}.")
     if result.rendered_only:
         click.echo(
-            "This model has seen rendered roads only. `run` and `survey` will use the "
+            "This model was trained on rendered roads only. `run` and `survey` will use the "
             f"bundled model, unless you pass --model {result.model}."
         )
     click.echo("Next: edgecrack export --int8")

@@ -1,29 +1,36 @@
-"""`edgecrack eval`."""
+"""`edgecrack eval`: scores a model or saved predictions, and writes the results."""
 
+import csv
+import io
 import logging
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from edgecrack.data.crack_values import CrackValues
+from edgecrack.data.dataset import Sample
 from edgecrack.engines import card_at, open_engine
 from edgecrack.engines.deployment import Deployment, Footage
 from edgecrack.engines.selection import announce_run
-from edgecrack.evaluation.predictions import open_pairs, predict, read_pairs
-from edgecrack.evaluation.protocols import find_protocol
-from edgecrack.evaluation.report import CURVE, SHEET, TABLE, report
-from edgecrack.evaluation.scoring import CrackFree
+from edgecrack.evaluation.predictions import EvalImage, open_pairs, predict, read_pairs
+from edgecrack.evaluation.protocols import Protocol, find_protocol
+from edgecrack.evaluation.scoring import CrackFree, ScoreAccumulator, score_image
 from edgecrack.evaluation.splits import select_split
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, whole_number
 from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_atomically, write_json
+from edgecrack_runtime.progress import progress_bar
+from edgecrack_runtime.sinks.table import as_text
+from edgecrack_runtime.threads import Prefetcher
 from edgecrack_runtime.view import WHOLE, make_view
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+TABLE, CURVE, SHEET = "images.csv", "precision-recall.png", "worst.png"
 RESULT_FILES = ("summary.json", TABLE, CURVE, SHEET)
 _PARITY_IMAGES = 16
 
@@ -100,17 +107,13 @@ def evaluate(
     if predictions is not None and data is None:
         for_models = model, split, split_file, engine, precision, size
         if for_models != ("bundled", "test", None, "auto", "auto", None):
-            raise EdgecrackError("Saved predictions take no model, split, engine or size.")
+            raise EdgecrackError(
+                "Saved predictions take no model, split, engine or size. Leave those options out."
+            )
         if folder and folder.resolve() == Path(predictions).resolve():
             raise EdgecrackError(f"{folder} holds the predictions. Choose another --out.")
-        numbers = frozenset(value for value in values or () if not isinstance(value, str)) or None
-        if numbers != values:
-            raise EdgecrackError(
-                "Saved labels have no class names. Give --crack-values as numbers."
-            )
-        pairs, threshold = open_pairs(Path(predictions), numbers), rules.threshold
-        log.info(f"Scoring {len(pairs)} saved predictions in {predictions}.")
-        tally, files = report(read_pairs(pairs, numbers, rules), len(pairs), rules, threshold)
+        threshold = rules.threshold
+        totals, files = _score_saved(Path(predictions), values, rules)
         subject = {"data": str(predictions)}
     elif data is not None and predictions is None:
         stored = folders.find_model(model)
@@ -122,18 +125,21 @@ def evaluate(
             stored, engine, precision, size, Footage(streaming=False, longest_interval=1), view=view
         )
         announce_run(stored, deployment.decision)
-        chosen = select_split(
-            Path(data), stored, split, Path(split_file) if split_file else None, values
+        selected = select_split(
+            Path(data),
+            stored,
+            split=split,
+            split_file=Path(split_file) if split_file else None,
+            crack_values=values,
         )
-        log.info(f"Scoring {chosen.description}.")
+        log.info(f"Scoring {selected.description}.")
         if deployment.can_fall_back:
-            spread = chosen.samples[:: -(-len(chosen.samples) // _PARITY_IMAGES)]
-            with deployment:
-                for _ in predict_masks(deployment, (sample.read()[0] for sample in spread)):
-                    pass
+            _check_parity(deployment, selected.samples)
         with open_engine(stored, deployment.choice, size=size, streaming=False) as running:
-            cases = predict(chosen.samples, running, card, rules, view)
-            tally, files = report(cases, len(chosen.samples), rules, threshold)
+            items = predict(selected.samples, running, card=card, protocol=rules, view=view)
+            totals, files = _score_all(
+                items, rules, count=len(selected.samples), threshold=threshold
+            )
         subject = {
             "data": str(data),
             "model": folders.model_label(stored),
@@ -141,7 +147,7 @@ def evaluate(
             "engine_precision": deployment.choice.precision,
             "size": card.preprocessing.size,
             "split": split,
-            "split_origin": chosen.origin,
+            "split_origin": selected.origin,
         }
     else:
         raise EdgecrackError("Name one thing to score: labelled data, or saved predictions.")
@@ -151,13 +157,73 @@ def evaluate(
         protocol=protocol,
         threshold=threshold,
         out=str(folder),
-        images=tally.images,
-        averaged_images=tally.averaged_images,
-        best_thresholds=tally.best_thresholds(),
-        crack_free=tally.crack_free(),
-        **{**subject, **tally.metrics()},
+        images=totals.images,
+        averaged_images=totals.averaged_images,
+        best_thresholds=totals.best_thresholds(),
+        crack_free=totals.crack_free(),
+        **{**subject, **totals.metrics()},
     )
     for name, content in files.items():
         write_atomically(folder / name, content)
     write_json(folder / "summary.json", asdict(result))
     return result
+
+
+def _score_saved(
+    folder: Path, crack_values: CrackValues | None, protocol: Protocol
+) -> tuple[ScoreAccumulator, dict[str, bytes]]:
+    numbers = frozenset(each for each in crack_values or () if not isinstance(each, str)) or None
+    if numbers != crack_values:
+        raise EdgecrackError("Saved labels have no class names. Give --crack-values as numbers.")
+    pairs = open_pairs(folder, numbers)
+    log.info(f"Scoring {len(pairs)} saved predictions in {folder}.")
+    items = read_pairs(pairs, numbers, protocol)
+    return _score_all(items, protocol, count=len(pairs), threshold=protocol.threshold)
+
+
+def _check_parity(deployment: Deployment, samples: Sequence[Sample]) -> None:
+    """Runs evenly spaced images, so that an engine that fails parity is replaced before scoring."""
+    spread = samples[:: -(-len(samples) // _PARITY_IMAGES)]
+    with deployment:
+        for _ in predict_masks(deployment, (sample.read()[0] for sample in spread)):
+            pass
+
+
+def _score_all(
+    items: Generator[EvalImage, None, None], protocol: Protocol, *, count: int, threshold: float
+) -> tuple[ScoreAccumulator, dict[str, bytes]]:
+    """Returns each file's content unwritten, so that a failure leaves earlier results intact."""
+    from edgecrack.evaluation.plots import WorstImages, precision_recall_png, sheet_png
+
+    totals, worst, table = ScoreAccumulator(protocol), WorstImages(), io.StringIO(newline="")
+    writer = csv.writer(table)
+    with progress_bar("Scoring", count) as advance, Prefetcher(items, "predict") as prefetched:
+        for item in prefetched:
+            scores = score_image(item.prediction, protocol)
+            height, width = item.prediction.label.shape
+            row = {
+                "name": as_text(item.name),
+                "protocol": protocol.name,
+                "width": width,
+                "height": height,
+                "labelled_px": scores.labelled_px,
+                "drawn_px": scores.predicted_px,
+                **{
+                    name: round(value, 6) if protocol.counts_in_means(scores.labelled_px) else ""
+                    for name, value in scores.as_dict().items()
+                },
+            }
+            if not totals.images:
+                writer.writerow(row)
+            writer.writerow(row.values())
+            totals.add(scores)
+            worst.add(item, scores)
+            advance()
+    subject = f"{count} images, {protocol.name} protocol"
+    return totals, {
+        TABLE: table.getvalue().encode(errors="backslashreplace"),
+        CURVE: precision_recall_png(
+            f"Crack pixels of {subject}", totals.sweep, point=totals.pixels, threshold=threshold
+        ),
+        SHEET: sheet_png(f"The worst of {subject}, threshold {threshold:.3g}", worst.panels()),
+    }

@@ -1,4 +1,7 @@
-"""What there is to score: a model's predictions for labelled images."""
+"""The predictions to score: a model's on labelled images, or those saved in a folder.
+
+A folder of saved predictions holds `NAME_pre.png` beside `NAME_lab.png`.
+"""
 
 import logging
 from collections import defaultdict
@@ -12,7 +15,7 @@ from edgecrack.data.dataset import Sample
 from edgecrack.data.findings import Findings, listing
 from edgecrack.data.labels.masks import is_coloured, read_values
 from edgecrack.data.samples import read_each
-from edgecrack.evaluation.protocols import Drawing, Protocol
+from edgecrack.evaluation.protocols import Prediction, Protocol
 from edgecrack_runtime.arrays import RgbImage, Size, size_of
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError
@@ -22,46 +25,45 @@ from edgecrack_runtime.view import View
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    picture: RgbImage
-    """The photograph or, where there is none, the prediction. Of any size."""
-    drawing: Drawing
-
-
-def predict(
-    samples: Sequence[Sample], engine: Engine, card: Card, protocol: Protocol, view: View
-) -> Generator[Case, None, None]:
-    for sample in samples:
-        image, label = sample.read()
-        if multiscale := view.multiscale_for(size_of(image)):
-            probabilities = multiscale.probabilities(engine, image)
-            yield Case(sample.name, image, protocol.from_probabilities(probabilities, label, card))
-            continue
-        logits = engine.logits(card.preprocessing.apply(image))
-        if not np.isfinite(logits).all():
-            raise NotFiniteError
-        yield Case(sample.name, image, protocol.from_logits(logits, label, card))
-
-
-# A folder of saved predictions: `NAME_pre.png` beside `NAME_lab.png`.
-
 LABEL, PREDICTION = "_lab", "_pre"
-LABEL_CUT = 127
+LABEL_THRESHOLD = 127
 _PAIRING = f"Give each NAME{PREDICTION} one NAME{LABEL}, and keep other images out of the folder."
 
 
 @dataclass(frozen=True)
-class Pair:
+class EvalImage:
+    name: str
+    image: RgbImage
+    """To show in the plots: the photograph or, if there is none, the prediction. Any size."""
+    prediction: Prediction
+
+
+@dataclass(frozen=True)
+class SavedPair:
     name: str
     label: Path
     prediction: Path
 
 
-def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[Pair]:
-    """Reads every file, and raises one error that lists all that is wrong."""
+def predict(
+    samples: Sequence[Sample], engine: Engine, *, card: Card, protocol: Protocol, view: View
+) -> Generator[EvalImage, None, None]:
+    for sample in samples:
+        image, label = sample.read()
+        if multiscale := view.multiscale_for(size_of(image)):
+            probabilities = multiscale.probabilities(engine, image)
+            yield EvalImage(
+                sample.name, image, protocol.from_probabilities(probabilities, label, card)
+            )
+            continue
+        logits = engine.logits(card.preprocessing.apply(image))
+        if not np.isfinite(logits).all():
+            raise NotFiniteError
+        yield EvalImage(sample.name, image, protocol.from_logits(logits, label, card))
+
+
+def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[SavedPair]:
+    """Reads every file, and raises one error that lists every problem."""
     if not folder.is_dir():
         found = "is a file, not a folder" if folder.exists() else "does not exist"
         raise EdgecrackError(f"{folder} {found}.")
@@ -72,27 +74,27 @@ def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[Pair]:
             f"{folder} holds no pair of images such as 7{PREDICTION}.png and 7{LABEL}.png. "
             "Subfolders are not searched."
         )
-    _check(pairs, crack_values, findings)
+    _check_pixels(pairs, crack_values, findings)
     findings.raise_problems()
     if crack_values:
-        held = (np.unique(read_values(pair.label, by_index=True)).tolist() for pair in pairs)
-        findings.warn_of_absent(crack_values, set().union(*held))
+        present = (np.unique(read_values(pair.label, by_index=True)).tolist() for pair in pairs)
+        findings.warn_of_absent(crack_values, set().union(*present))
     for warning in findings.warnings:
         log.warning(warning)
     return pairs
 
 
 def read_pairs(
-    pairs: Sequence[Pair], crack_values: frozenset[int] | None, protocol: Protocol
-) -> Generator[Case, None, None]:
+    pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, protocol: Protocol
+) -> Generator[EvalImage, None, None]:
     for pair in pairs:
         levels = read_values(pair.prediction, by_index=False).astype(np.uint8)
         values = read_values(pair.label, by_index=bool(crack_values))
-        label = np.isin(values, list(crack_values)) if crack_values else values > LABEL_CUT
-        yield Case(pair.name, np.dstack([levels] * 3), protocol.from_levels(levels, label))
+        label = np.isin(values, list(crack_values)) if crack_values else values > LABEL_THRESHOLD
+        yield EvalImage(pair.name, np.dstack([levels] * 3), protocol.from_levels(levels, label))
 
 
-def _pair_up(folder: Path, findings: Findings) -> list[Pair]:
+def _pair_up(folder: Path, findings: Findings) -> list[SavedPair]:
     named: dict[str, dict[str, list[Path]]] = defaultdict(lambda: {LABEL: [], PREDICTION: []})
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.is_dir():
@@ -110,20 +112,28 @@ def _pair_up(folder: Path, findings: Findings) -> list[Pair]:
             elif len(files[role]) > 1:
                 findings.problem(f"{listing(p.name for p in files[role])} share a name.", _PAIRING)
         if all(files.values()):
-            pairs.append(Pair(name, files[LABEL][0], files[PREDICTION][0]))
+            pairs.append(SavedPair(name, files[LABEL][0], files[PREDICTION][0]))
     return pairs
 
 
-def _check(pairs: Sequence[Pair], crack_values: frozenset[int] | None, findings: Findings) -> None:
-    def survey(path: Path) -> tuple[Size, int]:
+def _check_pixels(
+    pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, findings: Findings
+) -> None:
+    def read_size_and_maximum(path: Path) -> tuple[Size, int]:
         values = read_values(path, by_index=False)
         return size_of(values), int(values.max())
 
-    labels = dict(read_each([pair.label for pair in pairs], survey, "labels", findings))
-    maps = dict(read_each([pair.prediction for pair in pairs], survey, "predictions", findings))
+    labels = dict(
+        read_each([pair.label for pair in pairs], read_size_and_maximum, "labels", findings)
+    )
+    predictions = dict(
+        read_each(
+            [pair.prediction for pair in pairs], read_size_and_maximum, "predictions", findings
+        )
+    )
     for pair in pairs:
-        if pair.label in labels and pair.prediction in maps:
-            wanted, size = labels[pair.label][0], maps[pair.prediction][0]
+        if pair.label in labels and pair.prediction in predictions:
+            wanted, size = labels[pair.label][0], predictions[pair.prediction][0]
             if size != wanted:
                 findings.problem(
                     f"{pair.prediction.name} is {size.width}×{size.height}, but "
@@ -131,19 +141,20 @@ def _check(pairs: Sequence[Pair], crack_values: frozenset[int] | None, findings:
                     "Save each prediction at its label's size.",
                 )
     for path, (_, highest) in labels.items():
-        if not crack_values and 0 < highest <= LABEL_CUT:
+        if not crack_values and 0 < highest <= LABEL_THRESHOLD:
             findings.problem(
                 f"{path.name} is not blank, but its highest value is {highest}.",
-                f"Save cracks above {LABEL_CUT}, or say what means crack with --crack-values.",
+                f"Save cracks with values above {LABEL_THRESHOLD}, or name the values that mean "
+                "crack with --crack-values.",
             )
     rescale = "Save predictions in 8 bits, from 0 for road to 255 for crack."
-    for path, (_, highest) in maps.items():
+    for path, (_, highest) in predictions.items():
         if highest > 255:
             findings.problem(f"{path.name} holds values up to {highest}.", rescale)
         elif is_coloured(path):
             findings.problem(f"{path.name} is in colour, not grey.", rescale)
-    brightest = max((highest for _, highest in maps.values()), default=0)
+    brightest = max((highest for _, highest in predictions.values()), default=0)
     if brightest == 1:
         findings.problem("The predictions hold only 0 and 1.", rescale)
-    elif brightest <= LABEL_CUT:
+    elif brightest <= LABEL_THRESHOLD:
         findings.warn(f"no prediction is brighter than {brightest}, where 255 means crack")

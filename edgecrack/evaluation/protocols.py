@@ -7,11 +7,11 @@ import numpy as np
 
 from edgecrack.data.samples import label_for
 from edgecrack.evaluation.metrics import (
-    Grades,
-    Levels,
-    grades_at_size,
-    grades_of,
-    grades_of_logits,
+    Bins,
+    GreyLevels,
+    bin_levels,
+    bin_logits,
+    resize_bins,
     rift_skeleton,
     soft_skeleton,
 )
@@ -23,13 +23,13 @@ from edgecrack_runtime.topology import centreline
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """A prediction and its label, all at one size."""
+class Prediction:
+    """A predicted mask with its label, both at the size at which they are scored."""
 
     label: Mask
     mask: Mask
     """At the protocol's threshold."""
-    grades: Grades
+    bins: Bins
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class Protocol:
     name: str
     threshold: float = 0.5
     as_deployed: bool = False
-    """A model is scored at its card's threshold, on its masks at the label's own size."""
-    as_rift: bool = False
-    """Logits are scaled by their maximum, and mIoU and F1 get their best thresholds."""
+    """Whether a model is scored at its card's threshold and at the label's own size."""
+    rift_scoring: bool = False
+    """Whether logits are scaled by their maximum, and mIoU and F1 use their best thresholds."""
     averages_crack_free: bool = True
     """Whether images without a labelled crack, which can only score 0, count in the means."""
     skeleton: Callable[[Mask], Mask] = centreline
@@ -49,31 +49,33 @@ class Protocol:
     def threshold_for(self, card: Card) -> float:
         return card.threshold if self.as_deployed else self.threshold
 
-    def averages(self, labelled_px: int) -> bool:
+    def counts_in_means(self, labelled_px: int) -> bool:
         return labelled_px > 0 or self.averages_crack_free
 
-    def from_levels(self, levels: Levels, label: Mask) -> Drawing:
-        return Drawing(label, (np.arange(256) / 255 > self.threshold)[levels], grades_of(levels))
+    def from_levels(self, levels: GreyLevels, label: Mask) -> Prediction:
+        return Prediction(
+            label, (np.arange(256) / 255 > self.threshold)[levels], bin_levels(levels)
+        )
 
-    def from_probabilities(self, probabilities: Floats, label: Mask, card: Card) -> Drawing:
-        """Of a large picture as it is deployed, at its finest scale."""
+    def from_probabilities(self, probabilities: Floats, label: Mask, card: Card) -> Prediction:
+        """For a large image that is segmented at several scales. Takes the finest scale's map."""
         size, mask = size_of(label), probabilities > self.threshold_for(card)
         with np.errstate(divide="ignore"):
-            grades = grades_of_logits(np.log(probabilities) - np.log1p(-probabilities))
-        return Drawing(label, mask_at_size(mask, size), grades_at_size(grades, size))
+            bins = bin_logits(np.log(probabilities) - np.log1p(-probabilities))
+        return Prediction(label, mask_at_size(mask, size), resize_bins(bins, size))
 
-    def from_logits(self, logits: Floats, label: Mask, card: Card) -> Drawing:
-        """Of the network's own output, and the label at the photograph's size."""
+    def from_logits(self, logits: Floats, label: Mask, card: Card) -> Prediction:
+        """Takes the network's raw output, and the label at the photograph's size."""
         size = size_of(label)
         input_size = card.preprocessing.input_size(size)
         enlarged = enlarge(logits, input_size)
-        if self.as_rift:
+        if self.rift_scoring:
             return self.from_levels(rift_levels(enlarged), label_for(label, card.preprocessing))
         mask = logits_to_mask(logits, input_size, self.threshold_for(card))
-        grades = grades_of_logits(enlarged)
+        bins = bin_logits(enlarged)
         if self.as_deployed:
-            return Drawing(label, mask_at_size(mask, size), grades_at_size(grades, size))
-        return Drawing(label_for(label, card.preprocessing), mask, grades)
+            return Prediction(label, mask_at_size(mask, size), resize_bins(bins, size))
+        return Prediction(label_for(label, card.preprocessing), mask, bins)
 
 
 PROTOCOLS = {
@@ -81,7 +83,11 @@ PROTOCOLS = {
     for protocol in (
         Protocol("fixed", as_deployed=True, averages_crack_free=False),
         Protocol(
-            "rift", 80 / 255, as_rift=True, skeleton=rift_skeleton, cldice_skeleton=rift_skeleton
+            "rift",
+            80 / 255,
+            rift_scoring=True,
+            skeleton=rift_skeleton,
+            cldice_skeleton=rift_skeleton,
         ),
         Protocol("cldice", cldice_skeleton=soft_skeleton),
     )
@@ -96,10 +102,10 @@ def find_protocol(name: str) -> Protocol:
     return PROTOCOLS[name]
 
 
-def rift_levels(logits: Floats) -> Levels:
-    """An image's logits, already at the input's size, as shares of their maximum in 8 bits."""
+def rift_levels(logits: Floats) -> GreyLevels:
+    """Scales logits at the input's size by their maximum, to 8 bits, as RIFT's code does."""
     highest = logits.max()
-    # Dividing by a negative maximum would turn an image without a crack all crack.
+    # Dividing by a negative maximum would mark a whole uncracked image as crack.
     if not highest > 0:
         return np.zeros(logits.shape, np.uint8)
     return np.asarray(np.rint(255 * (logits.clip(0) / highest)), np.uint8)

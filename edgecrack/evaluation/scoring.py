@@ -1,4 +1,4 @@
-"""The scores of one image, and their sums over a set."""
+"""The scores of one image, and their accumulation over a set of images."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edgecrack.evaluation import metrics
-from edgecrack.evaluation.metrics import THRESHOLDS, Confusion, Figures, Match, Share, confusion
-from edgecrack.evaluation.protocols import Drawing, Protocol
+from edgecrack.evaluation.metrics import THRESHOLDS
+from edgecrack.evaluation.protocols import Prediction, Protocol
+from edgecrack_runtime.metrics import Confusion, Match, Scores, Share, match_skeletons
 from edgecrack_runtime.topology import centreline
 
 MEANS = ("miou", "ods", "ois", "dice", "iou", "cldice", "hausdorff", "skeleton_f1", "connectivity")
@@ -19,6 +20,7 @@ class ImageScores:
     pixels: Confusion
     """At the protocol's one threshold."""
     sweep: Confusion
+    """At each of THRESHOLDS."""
     cldice: float
     hausdorff_px: float
     skeleton: Match
@@ -27,13 +29,13 @@ class ImageScores:
 
     @property
     def labelled_px(self) -> int:
-        return int((self.pixels.hits + self.pixels.misses).item())
+        return int(self.pixels.labelled.item())
 
     @property
-    def drawn_px(self) -> int:
-        return int((self.pixels.hits + self.pixels.false_alarms).item())
+    def predicted_px(self) -> int:
+        return int(self.pixels.predicted.item())
 
-    def figures(self) -> dict[str, float]:
+    def as_dict(self) -> dict[str, float]:
         return {
             "precision": self.pixels.precision.item(),
             "recall": self.pixels.recall.item(),
@@ -48,45 +50,45 @@ class ImageScores:
         }
 
 
-def score(drawing: Drawing, protocol: Protocol) -> ImageScores:
-    mask, label = drawing.mask, drawing.label
-    lines = {
-        thin: (thin(mask), thin(label))
-        for thin in {centreline, protocol.skeleton, protocol.cldice_skeleton}
+def score_image(prediction: Prediction, protocol: Protocol) -> ImageScores:
+    mask, label = prediction.mask, prediction.label
+    skeletons = {
+        skeletonize: (skeletonize(mask), skeletonize(label))
+        for skeletonize in {centreline, protocol.skeleton, protocol.cldice_skeleton}
     }
     return ImageScores(
-        pixels=confusion(mask.astype(np.uint8), label, thresholds=1),
-        sweep=confusion(drawing.grades, label),
-        cldice=metrics.cldice(mask, label, *lines[protocol.cldice_skeleton]),
+        pixels=Confusion.from_masks(mask, label),
+        sweep=metrics.sweep_thresholds(prediction.bins, label),
+        cldice=match_skeletons(skeletons[protocol.cldice_skeleton], (mask, label)).f1,
         hausdorff_px=metrics.hausdorff_px(mask, label),
-        skeleton=metrics.skeleton_match(*lines[protocol.skeleton]),
-        segments=metrics.preserved_segments(*lines[protocol.skeleton]),
-        centreline=metrics.centreline_match(*lines[centreline]),
+        skeleton=metrics.skeleton_match(*skeletons[protocol.skeleton]),
+        segments=metrics.preserved_segments(*skeletons[protocol.skeleton]),
+        centreline=metrics.centreline_match(*skeletons[centreline]),
     )
 
 
 @dataclass(frozen=True)
 class CrackFree:
-    """The images without a labelled crack."""
+    """False positives on the images without a labelled crack. The fields are JSON keys."""
 
     images: int
     with_false_alarms: int
     false_alarm_fraction: float | None
-    """Of all their pixels."""
+    """The false positive pixels, as a fraction of all pixels of these images."""
 
 
-class _Mean:
-    """Over images, of a figure at one threshold or at each."""
+class _RunningMean:
+    """The mean over images of a score, at one threshold or at each."""
 
     def __init__(self) -> None:
         self._count = 0
-        self._sums: Figures = np.zeros(1)
-        self._squares: Figures = np.zeros(1)
+        self._sums: Scores = np.zeros(1)
+        self._squares: Scores = np.zeros(1)
 
-    def add(self, figures: ArrayLike) -> None:
+    def add(self, values: ArrayLike) -> None:
         self._count += 1
-        self._sums = self._sums + np.asarray(figures)
-        self._squares = self._squares + np.square(figures)
+        self._sums = self._sums + np.asarray(values)
+        self._squares = self._squares + np.square(values)
 
     @property
     def best(self) -> int:
@@ -99,17 +101,17 @@ class _Mean:
         return mean, float(np.sqrt(max(0.0, square - mean**2)))
 
 
-class Tally:
-    """Takes the same memory however many images are added."""
+class ScoreAccumulator:
+    """Pools and averages the scores of images, in constant memory."""
 
     def __init__(self, protocol: Protocol) -> None:
         self._protocol = protocol
         self.images = self.averaged_images = 0
-        self.pixels = Confusion(*np.zeros((4, 1), np.int64))
-        self.sweep = Confusion(*np.zeros((4, len(THRESHOLDS)), np.int64))
-        self._means: defaultdict[str, _Mean] = defaultdict(_Mean)
+        self.pixels = Confusion.zeros()
+        self.sweep = Confusion.zeros(len(THRESHOLDS))
+        self._means: defaultdict[str, _RunningMean] = defaultdict(_RunningMean)
         self._skeleton = self._centreline = Match()
-        self._segments = self._alarmed_images = self._alarmed_px = Share()
+        self._segments = self._false_positive_images = self._false_positive_px = Share()
 
     def add(self, scores: ImageScores) -> None:
         self.images += 1
@@ -119,19 +121,20 @@ class Tally:
         self._centreline += scores.centreline
         self._segments += scores.segments
         if not scores.labelled_px:
-            self._alarmed_images += Share(int(scores.drawn_px > 0), 1)
-            self._alarmed_px += Share(scores.drawn_px, scores.drawn_px + scores.pixels.road.item())
-        if self._protocol.averages(scores.labelled_px):
+            self._false_positive_images += Share(int(scores.predicted_px > 0), 1)
+            pixels = scores.predicted_px + scores.pixels.true_negatives.item()
+            self._false_positive_px += Share(scores.predicted_px, pixels)
+        if self._protocol.counts_in_means(scores.labelled_px):
             self.averaged_images += 1
-            for_miou = scores.sweep if self._protocol.as_rift else scores.pixels
-            figures: dict[str, ArrayLike] = {"miou": for_miou.miou, "ods": scores.sweep.f1}
-            figures.update(scores.figures())
+            for_miou = scores.sweep if self._protocol.rift_scoring else scores.pixels
+            values: dict[str, ArrayLike] = {"miou": for_miou.miou, "ods": scores.sweep.f1}
+            values.update(scores.as_dict())
             for name in MEANS:
-                self._means[name].add(figures[name])
+                self._means[name].add(values[name])
 
     def metrics(self) -> dict[str, float | None]:
         """All None if there was no image to average."""
-        pooled = self.sweep if self._protocol.as_rift else self.pixels
+        pooled = self.sweep if self._protocol.rift_scoring else self.pixels
         best = pooled.f1.argmax()
         metrics = {
             "f1": float(pooled.f1[best]),
@@ -148,14 +151,14 @@ class Tally:
         return {name: value if self.averaged_images else None for name, value in metrics.items()}
 
     def best_thresholds(self) -> dict[str, float]:
-        """Of the metrics that choose theirs on the very images that they score."""
+        """For the metrics that choose their threshold on the images that they score."""
         best = {"ods": self._means["ods"].best} if self.averaged_images else {}
-        if self._protocol.as_rift:
+        if self._protocol.rift_scoring:
             best |= {"miou": self._means["miou"].best, "f1": int(self.sweep.f1.argmax())}
         return {name: THRESHOLDS[index] for name, index in best.items()}
 
     def crack_free(self) -> CrackFree:
-        images = self._alarmed_images
+        images = self._false_positive_images
         return CrackFree(
-            images.whole, images.part, float(self._alarmed_px) if images.whole else None
+            images.whole, images.part, float(self._false_positive_px) if images.whole else None
         )

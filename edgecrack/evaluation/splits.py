@@ -1,4 +1,4 @@
-"""Which images of a dataset are scored. A model's training images must not pass for test images."""
+"""Selects the images of a dataset to score, and warns if the model was trained on some of them."""
 
 import json
 import logging
@@ -8,7 +8,7 @@ from pathlib import Path
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset, Sample, open_dataset
 from edgecrack.io.folders import BUNDLED, PLAN_FILE, SPLIT_FILE, model_label
-from edgecrack.training.plan import read_plan, recorded_split
+from edgecrack.io.model_folders import read_recorded_data, split_name
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.store import StoredModel
 
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 SPLITS = ("train", "val", "test", "all")
 RECORDED = "recorded"
-_HOW = {
+_SPLIT_DESCRIPTIONS = {
     "folders": "its folders",
     "seeded": "a seeded split, as it has none of its own",
     "folders, seeded validation": "its folders, with a seeded part of train as val",
@@ -32,23 +32,24 @@ class SelectedSplit:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _TrainingRecord:
     split_file: Path
     crack_values: CrackValues | None
     same_folder: bool
-    """Else one of the same name, which may be a copy."""
+    """False if the run used another folder of the same name, which may be a copy."""
 
 
 def select_split(
     root: Path,
     model: StoredModel,
+    *,
     split: str,
     split_file: Path | None,
     crack_values: CrackValues | None,
 ) -> SelectedSplit:
     if split not in SPLITS:
         raise EdgecrackError(f"The split {split!r} is not known. Choose from {', '.join(SPLITS)}.")
-    record = _training_record(model.origin().path, root)
+    record = _find_training_record(model.origin().path, root)
     recorded = None
     if record and record.same_folder and not split_file and split != "all":
         recorded = record.split_file
@@ -62,41 +63,45 @@ def select_split(
     parts = {"train": dataset.train, "val": dataset.val, "test": dataset.test}
     everything = sorted((s for part in parts.values() for s in part), key=lambda s: s.name)
     samples = parts.get(split, tuple(everything))
-    how = str(split_file or recorded or _HOW[dataset.split_origin])
+    how = str(split_file or recorded or _SPLIT_DESCRIPTIONS[dataset.split_origin])
     if not samples:
         others = [name for name, part in parts.items() if part]
         raise EdgecrackError(
-            f"{root} has no {split} images, going by {how}. "
+            f"{root} has no {split} images, according to {how}. "
             f"Pass --split {', '.join(others)} or all, or a --split-file that lists some."
         )
     if split != "train" and not recorded:
-        _warn_of_training_images(samples, dataset, model, record)
-    description = f"{len(samples)} {split} images of {root}, going by {how}"
+        _warn_of_training_images(samples, dataset, model=model, record=record)
+    description = f"{len(samples)} {split} images of {root}, according to {how}"
     if split == "all":
         description = f"all {len(samples)} images of {root}" + f" in {how}" * bool(split_file)
     return SelectedSplit(samples, RECORDED if recorded else dataset.split_origin, description)
 
 
-def _training_record(folder: Path, root: Path) -> _Record | None:
+def _find_training_record(folder: Path, root: Path) -> _TrainingRecord | None:
     if not (folder / PLAN_FILE).is_file() or not root.exists():
         return None
-    plan, namesake = read_plan(folder), None
-    for index, trained_on in enumerate(plan.data):
-        split_file = recorded_split(folder, index)
+    data, namesake = read_recorded_data(folder), None
+    for index, trained_on in enumerate(data.roots):
+        split_file = folder / split_name(index)
         if trained_on.exists() and trained_on.samefile(root):
-            return _Record(split_file, plan.crack_values, same_folder=True)
+            return _TrainingRecord(split_file, data.crack_values, same_folder=True)
         if trained_on.name == root.resolve().name:
-            namesake = _Record(split_file, None, same_folder=False)
+            namesake = _TrainingRecord(split_file, None, same_folder=False)
     return namesake
 
 
 def _warn_of_training_images(
-    samples: tuple[Sample, ...], dataset: Dataset, model: StoredModel, record: _Record | None
+    samples: tuple[Sample, ...],
+    dataset: Dataset,
+    *,
+    model: StoredModel,
+    record: _TrainingRecord | None,
 ) -> None:
     trained = f"{model_label(model)} was trained on"
     if record is None:
         same_name = any(data.name == dataset.name for data in model.card.training_data)
-        # The bundled model keeps to its sets' own folders. Another may have had a split file.
+        # The bundled model used each set's own split. Another model may have used a split file.
         if same_name and model.path != BUNDLED and dataset.split_origin != "split file":
             log.warning(
                 f"{trained} a folder that is also called {dataset.name}. If this is the same set, "
@@ -115,6 +120,6 @@ def _warn_of_training_images(
         log.warning(f"{trained} {seen}.")
     else:
         log.warning(
-            f"{trained} the names of {seen}, in another folder called {dataset.name}. "
+            f"{trained} another folder called {dataset.name}, with the same file names as {seen}. "
             f"If this is a copy of it, pass --split-file {record.split_file}."
         )

@@ -1,14 +1,15 @@
-"""Writing to a model folder: one command at a time, and never a moment without a whole model.
+"""Writing to a model folder, and reading which data its model was trained on.
 
-A model is several files that must fit each other, and a rename moves only one. So the new files
-are made aside, in `new/`, and swapped in like this:
+One command writes at a time, and the folder holds a complete model at every moment. A model is
+several files that must match, but a rename moves only one. So the new files are staged in `new/`
+and swapped in like this:
 
-1. The old files get second names in `old/`, and `current` links to that folder.
+1. The old files get hard links in `old/`, and the symbolic link `current` points at that folder.
 2. Each name in the model folder becomes a link through `current`, and still gives the old file.
 3. One rename points `current` at `new/`. From then on every name gives the new file.
 4. Each link is replaced by the file that it leads to.
 
-Any step can be repeated, so the next command that writes there ends a swap that was cut off.
+Every step can be repeated, so the next command that writes there completes an interrupted swap.
 """
 
 import errno
@@ -18,7 +19,9 @@ import re
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from edgecrack.io import folders
 from edgecrack.io.locking import locked
@@ -29,19 +32,54 @@ from edgecrack_runtime.store import CARD_FILE, FILE_PRECISIONS, WEIGHTS_FILE, on
 LOCK_FILE = ".edgecrack-lock"
 SWAP_FOLDER = ".edgecrack-swap"
 TRAINING_FOLDER = ".edgecrack-training"
-"""Where a run works while the model that it is to replace is still in use."""
+"""A run's workspace while the model that it will replace is still in use."""
+PLAN_FORMAT_VERSION = 1
 NETWORK_FILES = (CARD_FILE, WEIGHTS_FILE, *map(onnx_name, FILE_PRECISIONS))
 _LATER_SPLIT = re.compile(r"split-\d+\.json")
 _HALF_WRITTEN = re.compile(r"\.(.+)\.\d+\.part")
 
 
+@dataclass(frozen=True)
+class RecordedData:
+    """The datasets of a training run. The split of `roots[n]` is in the file `split_name(n)`."""
+
+    roots: tuple[Path, ...]
+    crack_values: frozenset[int | str] | None
+
+
+def read_recorded_data(folder: Path) -> RecordedData:
+    with open_plan(folder) as fields:
+        return RecordedData(
+            roots=tuple((final_folder(folder) / root).resolve() for root in fields["data"]),
+            crack_values=frozenset(fields["crack_values"] or ()) or None,
+        )
+
+
+@contextmanager
+def open_plan(folder: Path) -> Iterator[dict[str, Any]]:
+    """The fields of `training.json`. One that the caller finds missing is reported as damage."""
+    file = folder / folders.PLAN_FILE
+    try:
+        fields = json.loads(file.read_bytes())
+        if fields["format_version"] > PLAN_FORMAT_VERSION:
+            raise EdgecrackError(f"{file} was written by a later edgecrack. Upgrade edgecrack.")
+        yield fields
+    except (ValueError, KeyError, TypeError) as error:
+        raise EdgecrackError(f"{file} is damaged: {error}") from error
+
+
+def final_folder(workspace: Path) -> Path:
+    """The model folder that a run's files end up in. A plan's data paths are relative to it."""
+    return workspace.parent if workspace.name == TRAINING_FOLDER else workspace
+
+
 def split_name(index: int) -> str:
-    """Of the file that records the split of a run's dataset."""
+    """The name of the file that records the split of a run's dataset."""
     return folders.SPLIT_FILE if index == 0 else f"split-{index + 1}.json"
 
 
 def check_output(out: Path | None, overwrite: bool) -> None:
-    """Refuses early what `claim_model_folder` would refuse after the work, and makes no folder."""
+    """Raises before the work what `claim_model_folder` would raise after it. Makes no folder."""
     folders.check_output(out, (), overwrite)
     if out and out.is_dir():
         with claim_model_folder(out, overwrite):
@@ -50,7 +88,7 @@ def check_output(out: Path | None, overwrite: bool) -> None:
 
 @contextmanager
 def claim_model_folder(out: Path | None, overwrite: bool) -> Iterator[Path]:
-    """A folder for a new model, which no other command writes to meanwhile. Nothing is removed."""
+    """Makes and locks the folder for a new model. Nothing in it is removed."""
     folders.check_output(out, (), overwrite)
     try:
         folder = out or folders.new_numbered_folder(folders.RUNS)
@@ -64,12 +102,13 @@ def claim_model_folder(out: Path | None, overwrite: bool) -> Iterator[Path]:
         if unfinished_run(folder) and not overwrite:
             raise EdgecrackError(
                 f"{folder} holds an unfinished run. `edgecrack train --resume --out {folder}` "
-                "goes on with it, and --overwrite replaces it."
+                "continues it, and --overwrite replaces it."
             )
         for name in folders.MODEL_FILES:
             if (folder / name).is_dir():
                 raise EdgecrackError(
-                    f"{folder / name} is a folder, where a model has a file. Choose another --out."
+                    f"{folder / name} is a folder, and the model needs that name for a file. "
+                    "Choose another --out."
                 )
         folders.check_output(folder, folders.MODEL_FILES, overwrite)
         yield folder
@@ -77,12 +116,12 @@ def claim_model_folder(out: Path | None, overwrite: bool) -> Iterator[Path]:
 
 @contextmanager
 def lock_model_folder(folder: Path) -> Iterator[None]:
-    """Keeps other commands from writing there, and first clears up after one that was killed."""
+    """Keeps other commands from writing there, and first cleans up after one that was killed."""
     if not os.access(folder, os.W_OK):  # Its files can still be checked, which writes nothing.
         yield
         return
     with locked(folder / LOCK_FILE):
-        _end_swap(folder)
+        _complete_swap(folder)
         for path in folder.glob(".*.part"):
             if (match := _HALF_WRITTEN.fullmatch(path.name)) and _is_model_file(match[1]):
                 path.unlink()
@@ -90,7 +129,7 @@ def lock_model_folder(folder: Path) -> Iterator[None]:
 
 
 def unfinished_run(folder: Path) -> Path | None:
-    """Where the plan and the checkpoint of its unfinished run lie, if it has one."""
+    """The workspace with the plan and checkpoint of the folder's unfinished run, if any."""
     if (folder / TRAINING_FOLDER / folders.PLAN_FILE).is_file():
         return folder / TRAINING_FOLDER
     unfinished = (folder / folders.CHECKPOINT_FILE).is_file() or not (folder / CARD_FILE).is_file()
@@ -98,7 +137,7 @@ def unfinished_run(folder: Path) -> Path | None:
 
 
 def prepare_training(folder: Path) -> Path:
-    """Where a new run in a claimed folder is to work. An unfinished one is given up."""
+    """Returns the workspace for a new run in a claimed folder, and discards any unfinished run."""
     _remove_training_folder(folder)
     if any((folder / name).exists() for name in NETWORK_FILES):
         (folder / TRAINING_FOLDER).mkdir()
@@ -110,14 +149,14 @@ def prepare_training(folder: Path) -> Path:
 
 
 def finish_training(folder: Path, workspace: Path) -> None:
-    """`workspace` is what `prepare_training` gave, and now holds a whole model."""
+    """Puts the finished model in the workspace from `prepare_training` into use."""
     if workspace != folder:
         _swap_in(folder, workspace, _stored_files(folder))
 
 
 @contextmanager
 def replacing_model(folder: Path) -> Iterator[Path]:
-    """An empty folder, whose files then take the place of all that belongs to a held one's."""
+    """Yields a staging folder, whose files then replace the whole model in the locked `folder`."""
     with _staging(folder) as staged:
         yield staged
         _remove_training_folder(folder)
@@ -126,7 +165,7 @@ def replacing_model(folder: Path) -> Iterator[Path]:
 
 @contextmanager
 def updating_model(folder: Path) -> Iterator[Path]:
-    """An empty folder, whose files then replace their namesakes in a held one, all at once."""
+    """Yields a staging folder, whose files then replace those of the same names, all at once."""
     with _staging(folder) as staged:
         yield staged
         _swap_in(folder, staged, ())
@@ -154,7 +193,7 @@ def _is_model_file(name: str) -> bool:
 
 
 def _stored_files(folder: Path) -> list[str]:
-    """Those that we wrote. Where no run was planned, a `split.json` is somebody else's."""
+    """The files that edgecrack wrote. Without a plan, a `split.json` is the user's own."""
     names = list(NETWORK_FILES)
     if (plan := folder / folders.PLAN_FILE).is_file():
         names = list(folders.MODEL_FILES)
@@ -168,22 +207,22 @@ def _swap_in(folder: Path, staged: Path, outdated: Collection[str]) -> None:
     swap.mkdir(exist_ok=True)
     write_json(swap / "names.json", sorted({*outdated, *(path.name for path in staged.iterdir())}))
     staged.rename(swap / "new")
-    _end_swap(folder)
+    _complete_swap(folder)
 
 
-def _end_swap(folder: Path) -> None:
+def _complete_swap(folder: Path) -> None:
     swap = folder / SWAP_FOLDER
     new, names_file = swap / "new", swap / "names.json"
     if new.is_dir():
         if names_file.exists():
             names = list(filter(_is_model_file, json.loads(names_file.read_bytes())))
             if (folder / CARD_FILE).exists():
-                _switch_over(folder, names)
+                _switch_links(folder, names)
             for name in names:
                 if not (new / name).exists():
                     (folder / name).unlink(missing_ok=True)
             names_file.unlink()  # From here on, a file that `new` lacks has been moved.
-        # The card comes last: a folder that has one is whole.
+        # The card comes last: a folder that has one is complete.
         for path in sorted(new.iterdir(), key=lambda path: path.name == CARD_FILE):
             if _is_model_file(path.name):
                 path.replace(folder / path.name)
@@ -191,7 +230,7 @@ def _end_swap(folder: Path) -> None:
         shutil.rmtree(swap)
 
 
-def _switch_over(folder: Path, names: Collection[str]) -> None:
+def _switch_links(folder: Path, names: Collection[str]) -> None:
     """Steps 1 to 3. Without links, as on exFAT, the folder has no card until step 4 is done."""
     swap = folder / SWAP_FOLDER
     old, current = swap / "old", swap / "current"

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torch import nn
 
 from edgecrack.models.layers import SamePaddedConv, StochasticDepth
+from edgecrack.models.settings import BASELINE_RULES
 from edgecrack_runtime.errors import EdgecrackError
 
 if TYPE_CHECKING:
@@ -19,16 +20,18 @@ if TYPE_CHECKING:
 class Baseline:
     """A decoder. Calling it with an encoder's name builds the whole network."""
 
+    rules = BASELINE_RULES
+
     smp_name: str
     output_stride: int = 1
-    needs_half_size_level: bool = False
+    needs_stride_2: bool = False
     options: dict[str, Any] = field(default_factory=dict)
 
     def encoder(self, name: str) -> "Encoder":
         from edgecrack.models.encoders import find_encoder
 
         found = find_encoder(name)
-        if self.needs_half_size_level and not found.has_half_size_level:
+        if self.needs_stride_2 and not found.has_stride_2:
             raise EdgecrackError(
                 f"This decoder needs features at stride 2, and the encoder {name!r} starts at "
                 "stride 4. Use it with unet, or choose an encoder such as 'densenet121'."
@@ -53,18 +56,18 @@ class Baseline:
 
 
 UNET = Baseline("unet")
-UNET_PLUS_PLUS = Baseline("unetplusplus", needs_half_size_level=True)
-# Every engine enlarges the logits itself, and by the half-pixel rule, which this head does not use.
+UNET_PLUS_PLUS = Baseline("unetplusplus", needs_stride_2=True)
+# The engines upsample the logits with half-pixel centres, which this head would not use.
 SEGFORMER = Baseline("segformer", output_stride=4, options={"upsampling": 1})
 
 
 def _download(name: str, encoder: "Encoder") -> nn.Module:
     from segmentation_models_pytorch import encoders
 
-    way_out = "pass --encoder-weights none to train from scratch"
+    advice = "pass --encoder-weights none to train from scratch"
     if encoder.imagenet is None:
         raise EdgecrackError(
-            f"The encoder {name!r} has no ImageNet weights. Choose another, or {way_out}."
+            f"The encoder {name!r} has no ImageNet weights. Choose another, or {advice}."
         )
     try:
         pretrained: nn.Module = encoders.get_encoder(encoder.smp_name, weights=encoder.imagenet)
@@ -72,6 +75,6 @@ def _download(name: str, encoder: "Encoder") -> nn.Module:
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise EdgecrackError(
             f"The ImageNet weights of {name!r} could not be downloaded ({cause}). Check that "
-            f"this computer reaches the Hugging Face Hub, or {way_out}."
+            f"this computer reaches the Hugging Face Hub, or {advice}."
         ) from error
     return pretrained

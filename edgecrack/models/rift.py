@@ -20,6 +20,7 @@ from edgecrack.models.rift_variants import (
     SecondDiagonal,
     global_context,
 )
+from edgecrack.models.settings import RIFT_RULES
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class BlockSettings:
     multi_diagonal: bool = False
 
 
-def group_norm(channels: int, most_groups: int) -> nn.GroupNorm:
-    groups = max(count for count in range(1, most_groups + 1) if channels % count == 0)
+def group_norm(channels: int, max_groups: int) -> nn.GroupNorm:
+    groups = max(count for count in range(1, max_groups + 1) if channels % count == 0)
     return nn.GroupNorm(groups, channels)
 
 
@@ -55,31 +56,33 @@ def depthwise(channels: int, kernel: tuple[int, int], dilation: int = 1) -> nn.C
 class DirectionalBlock(nn.Module):
     """The paper's SDM: local evidence, plus gated continuity along three directions."""
 
-    def __init__(self, channels: int, kernel: int, drop_rate: float, chosen: BlockSettings) -> None:
+    def __init__(
+        self, channels: int, kernel: int, drop_rate: float, settings: BlockSettings
+    ) -> None:
         super().__init__()
-        hidden = max(channels, round(chosen.expand_ratio * channels))
-        self.directional = chosen.directional
-        self.norm = group_norm(channels, chosen.norm_groups)
+        hidden = max(channels, round(settings.expand_ratio * channels))
+        self.directional = settings.directional
+        self.norm = group_norm(channels, settings.norm_groups)
         self.expand = nn.Conv2d(channels, hidden, 1, bias=False)
         self.local = depthwise(hidden, (3, 3))
         dilation = max(1, kernel // 4)
-        if chosen.directional:
+        if settings.directional:
             self.h_conv = depthwise(hidden, (1, kernel))
             self.v_conv = depthwise(hidden, (kernel, 1))
             self.diag_conv = depthwise(hidden, (3, 3), dilation)
             self.gate = nn.Sequential(nn.Conv2d(hidden, hidden, 1))
-        self.mix_norm = group_norm(hidden, chosen.norm_groups)
+        self.mix_norm = group_norm(hidden, settings.norm_groups)
         self.project = nn.Conv2d(hidden, channels, 1, bias=False)
         self.drop_path = StochasticDepth(drop_rate)
 
-        self.competition = Competition(hidden) if chosen.competition else None
+        self.competition = Competition(hidden) if settings.competition else None
         self.second_diagonal = None
-        if chosen.multi_diagonal:
+        if settings.multi_diagonal:
             self.second_diagonal = SecondDiagonal(depthwise(hidden, (3, 3), 2 * dilation))
         self.priors = nn.ModuleDict()
-        if chosen.frequency_prior != "none":
-            self.priors["frequency"] = FrequencyPrior(hidden, chosen.frequency_prior)
-        if chosen.context:
+        if settings.frequency_prior != "none":
+            self.priors["frequency"] = FrequencyPrior(hidden, settings.frequency_prior)
+        if settings.context:
             self.priors["context"] = global_context(hidden)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -131,13 +134,13 @@ class Encoder(nn.Module):
 
     def forward(self, image: Tensor) -> list[Tensor]:
         levels: list[Tensor] = []
-        for entrance, stage in zip([self.stem, *self.downsamples], self.stages, strict=True):
-            levels.append(stage(entrance(levels[-1] if levels else image)))
+        for downsample, stage in zip([self.stem, *self.downsamples], self.stages, strict=True):
+            levels.append(stage(downsample(levels[-1] if levels else image)))
         return levels
 
 
 class Fusion(nn.Module):
-    """The paper's MSF: the coarser level decides how much of the finer one is let in."""
+    """The paper's MSF: the coarser level decides how much of the finer one is added."""
 
     def __init__(self, width: int, norm_groups: int, gated: bool) -> None:
         super().__init__()
@@ -153,10 +156,10 @@ class Fusion(nn.Module):
         self.refine = conv_norm_act(width, width, 3, norm_groups)
 
     def forward(self, coarse: Tensor, lateral: Tensor) -> Tensor:
-        enlarged = functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
+        upsampled = functional.interpolate(coarse, scale_factor=2.0, mode="bilinear")
         if self.gate:
-            lateral = self.gate(torch.cat([enlarged, lateral], dim=1)) * lateral
-        fused: Tensor = self.refine(enlarged + lateral)
+            lateral = self.gate(torch.cat([upsampled, lateral], dim=1)) * lateral
+        fused: Tensor = self.refine(upsampled + lateral)
         return fused
 
 
@@ -178,7 +181,9 @@ class Decoder(nn.Module):
 
 
 class Rift(nn.Module):
-    """Takes a normalised image whose sides are multiples of 32; gives logits at a quarter of it."""
+    """Takes a normalised image whose sides are multiples of 32; returns logits at stride 4."""
+
+    rules = RIFT_RULES
 
     def __init__(
         self,

@@ -1,4 +1,4 @@
-"""Checkpoints saved by the code of RIFT's authors."""
+"""Reads checkpoints saved by the code of RIFT's authors."""
 
 import argparse
 import pickle
@@ -26,20 +26,20 @@ def read_checkpoint(path: Path) -> tuple[Network, Card]:
         )
     preprocessing = Preprocessing(size=int(width), resize=SQUARE_CUBIC)
     try:
-        chosen = _architecture(weights, arguments)
-        network = Network(chosen, preprocessing)
-        misfit = network.body.load_state_dict(weights, strict=False)
+        arch = _infer_architecture(weights, arguments)
+        network = Network(arch, preprocessing)
+        keys = network.body.load_state_dict(weights, strict=False)
     except (KeyError, RuntimeError) as error:
         raise EdgecrackError(
             f"{path} does not hold the published RIFT: the tensor "
             f"{str(error).splitlines()[-1].strip()} is missing or has another shape."
         ) from error
-    if odd := [*misfit.missing_keys, *misfit.unexpected_keys]:
+    if mismatched := [*keys.missing_keys, *keys.unexpected_keys]:
         raise EdgecrackError(
-            f"{path} does not hold the published RIFT: {len(odd)} tensors are missing or "
-            f"unknown, such as {odd[0]}."
+            f"{path} does not hold the published RIFT: {len(mismatched)} tensors are missing or "
+            f"unknown, such as {mismatched[0]}."
         )
-    card = Card(chosen, preprocessing, threshold=0.5, training={"imported_from": path.name})
+    card = Card(arch, preprocessing, threshold=0.5, training={"imported_from": path.name})
     return network.eval(), card
 
 
@@ -67,8 +67,8 @@ def _load(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     )
 
 
-def _architecture(weights: dict[str, Tensor], arguments: dict[str, Any]) -> Architecture:
-    """From the tensors' shapes, since a checkpoint need not carry its arguments."""
+def _infer_architecture(weights: dict[str, Tensor], arguments: dict[str, Any]) -> Architecture:
+    """Uses the tensors' shapes, since a checkpoint need not carry its arguments."""
     stages = [f"encoder.stages.{stage}." for stage in range(4)]
     widths = [weights[f"{stage}0.expand.weight"].shape[1] for stage in stages]
     settings = {

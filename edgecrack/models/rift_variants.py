@@ -68,7 +68,7 @@ def global_context(channels: int) -> nn.Sequential:
 
 
 class Competition(nn.Module):
-    """Each pixel shares a weight of three among the three directions."""
+    """A softmax weighs the three directions at each pixel. The weights add up to 3."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Between a network and its model folder."""
+"""Saves a network into a model folder, and loads it from one."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from edgecrack_runtime.store import WEIGHTS_FILE, StoredModel, write_card
 
 
 def copy_weights(network: Network) -> dict[str, Tensor]:
-    """On the CPU and in the plain memory layout, wherever the network is."""
+    """A contiguous copy of the state dict on the CPU, wherever the network is."""
     return {
         name: tensor.detach().cpu().contiguous().clone()
         for name, tensor in network.body.state_dict().items()
@@ -23,7 +23,7 @@ def copy_weights(network: Network) -> dict[str, Tensor]:
 
 
 def save_model(folder: Path, network: Network, card: Card) -> None:
-    """The card comes last: a folder that has one is whole."""
+    """The card is written last, so a folder that has one is complete."""
     content = safetensors.torch.save(copy_weights(network))
     write_atomically(folder / WEIGHTS_FILE, content)
     write_card(folder, replace(card, weights_sha256=sha256(content)))

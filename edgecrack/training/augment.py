@@ -1,4 +1,4 @@
-"""From a labelled image to what a step trains on: a picture, and each pixel's share of crack."""
+"""Data augmentation. It returns an image, and a target that gives each pixel's share of crack."""
 
 import math
 
@@ -22,7 +22,7 @@ def augment(
 def _flip_turn_gamma(
     image: RgbImage, label: Mask, random: np.random.Generator
 ) -> tuple[RgbImage, Mask]:
-    """The clDice paper's. It does not give the range of gamma, nor what fills the corners."""
+    """As in the clDice paper, which gives neither the range of gamma nor the border mode."""
     height, width = label.shape
     turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), random.uniform(-15, 15), 1)
     sideways = random.choice([-1, 1])
@@ -38,7 +38,7 @@ def _flip_turn_gamma(
 def _random_crop(
     image: RgbImage, label: Mask, crop: int, random: np.random.Generator
 ) -> tuple[RgbImage, Floats]:
-    """As another camera on another day might have taken it."""
+    """A zoomed and rotated crop, as another camera on another day might have taken it."""
     to_source = _random_window(label, crop, random)
 
     def warp(array: RgbImage) -> cv2.typing.MatLike:
@@ -58,7 +58,7 @@ def _random_window(label: Mask, crop: int, random: np.random.Generator) -> Float
     linear = np.array([[cos, -sin], [sin, cos]]) * [random.choice([-1, 1]), 1]
 
     centre = random.uniform(0, [width, height])
-    # Cracks are a percent or two of a road, so half of the crops are aimed at one.
+    # Cracks are a percent or two of a road, so half of the crops are centred near one.
     if random.random() < 0.5 and len(crack := np.flatnonzero(label)):
         row, column = divmod(int(random.choice(crack)), width)
         centre = np.array([column, row]) + random.uniform(-0.35, 0.35, 2) * crop * span
@@ -69,7 +69,7 @@ def _random_window(label: Mask, crop: int, random: np.random.Generator) -> Float
 
 
 def _random_colours(image: cv2.typing.MatLike, random: np.random.Generator) -> cv2.typing.MatLike:
-    """Where brown dirt in a crack is the only colour in a set, paint and grass would be cracks."""
+    """Varies hue and light. If only a set's cracks hold colour, a model takes paint for cracks."""
     if random.random() < 0.5:
         grey, turn = np.full((3, 3), 1 / 3), random.uniform(-math.pi, math.pi)
         hue = cv2.Rodrigues(np.full(3, turn / math.sqrt(3)))[0]

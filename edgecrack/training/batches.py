@@ -1,4 +1,4 @@
-"""An epoch's batches. They depend on the seed and the epoch alone, so a run can be resumed."""
+"""Loads the training data. A batch depends only on the seed and the epoch, so a run can resume."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -16,13 +16,11 @@ from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.preprocess import Preprocessing
 
-# Labelled images at the network's input size.
-
 CACHE_BYTES = 4 << 30
 
 
-class Examples:
-    """Keeps what it has read, until the cache is full; the rest is read again each time."""
+class ResizedSamples:
+    """Labelled images at the network's input size, cached in memory up to CACHE_BYTES."""
 
     def __init__(self, samples: Sequence[Sample], preprocessing: Preprocessing) -> None:
         self.samples = samples
@@ -45,17 +43,19 @@ class Examples:
         return image, label
 
 
-class Batches:
-    """In an epoch: one crop of each training image, and fresh picks from the rendered roads."""
+class BatchLoader:
+    """An epoch is one crop of each training image, plus a fresh draw of rendered roads."""
 
-    def __init__(self, images: Examples, rendered: Examples, settings: TrainingSettings) -> None:
+    def __init__(
+        self, images: ResizedSamples, rendered: ResizedSamples, settings: TrainingSettings
+    ) -> None:
         self._images, self._rendered, self._settings = images, rendered, settings
         share = settings.rendered_share
         self._rendered_crops = max(round(len(images) * share / (1 - share)), int(share > 0))
         self.steps = -(-(len(images) + self._rendered_crops) // settings.batch_size)
 
-    def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]:
-        """uint8 N×3×H×W images, and float N×1×H×W targets: this process's part of each batch."""
+    def epoch(self, epoch: int, shard: slice) -> Iterator[tuple[Tensor, Tensor]]:
+        """This rank's shard of each batch: uint8 N×3×H×W images and float N×1×H×W targets."""
         random = np.random.default_rng([self._settings.seed, epoch])
         picks = random.integers(max(1, len(self._rendered)), size=self._rendered_crops)
         order = random.permutation([*range(len(self._images)), *(len(self._images) + picks)])
@@ -63,15 +63,15 @@ class Batches:
         batches = np.resize(order, (self.steps, self._settings.batch_size))
         workers = max(1, min(8, cores() // 2))
         with ThreadPoolExecutor(workers) as pool:
-            ahead: deque[Future[tuple[Tensor, Tensor]]] = deque()
+            prefetched: deque[Future[tuple[Tensor, Tensor]]] = deque()
             for indices in batches.tolist():
-                # A generator for each image, so that a batch is the same however it is shared out.
+                # A generator for each image, so that a batch is the same at any world size.
                 jobs = list(zip(indices, random.spawn(len(indices)), strict=True))
-                ahead.append(pool.submit(self._load, jobs[part]))
-                if len(ahead) > workers:
-                    yield ahead.popleft().result()
-            while ahead:
-                yield ahead.popleft().result()
+                prefetched.append(pool.submit(self._load, jobs[shard]))
+                if len(prefetched) > workers:
+                    yield prefetched.popleft().result()
+            while prefetched:
+                yield prefetched.popleft().result()
 
     def _load(self, jobs: list[tuple[int, np.random.Generator]]) -> tuple[Tensor, Tensor]:
         real, crops = len(self._images), []

@@ -1,4 +1,4 @@
-"""Where training runs, and in which precision."""
+"""The device that training runs on, its precision, and deterministic kernels."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,14 +20,14 @@ def choose_device(name: str) -> torch.device:
 
 
 def compute_type(device: torch.device, mixed: bool) -> torch.dtype:
-    """Mixed precision on tensor cores only. On a CPU, even with BF16 instructions, it is slower."""
+    """The autocast dtype. Mixed precision is slower on a CPU, even with BF16 instructions."""
     major = torch.cuda.get_device_capability(device)[0] if mixed and device.type == "cuda" else 0
     return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """Kernels that sum in a fixed order, and the caller's random state put back afterwards."""
+def deterministic() -> Iterator[None]:
+    """Uses deterministic kernels, and restores the caller's random state afterwards."""
     before = torch.are_deterministic_algorithms_enabled()
     warned_only = torch.is_deterministic_algorithms_warn_only_enabled()
     torch.use_deterministic_algorithms(True, warn_only=True)

@@ -1,4 +1,4 @@
-"""The processes that train one model together, as `torchrun` starts them."""
+"""Data-parallel training under `torchrun`: the process group, and sync batch norm."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -12,54 +12,44 @@ from torch import Tensor, distributed
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+_ALL_BUT_CHANNELS = (0, 2, 3)
+
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's place among those that train one model. By default it is the only one."""
+
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
-        """The leader alone validates, writes files and speaks."""
+    def is_main(self) -> bool:
+        """Only rank 0 validates, writes files and logs."""
         return self.rank == 0
 
-    def own_part(self, batch_size: int) -> slice:
-        share = batch_size // self.size
-        return slice(self.rank * share, (self.rank + 1) * share)
+    def shard(self, batch_size: int) -> slice:
+        """This rank's part of a batch."""
+        per_rank = batch_size // self.world_size
+        return slice(self.rank * per_rank, (self.rank + 1) * per_rank)
 
-    def total(self, own: Tensor) -> Tensor:
-        """Summed over the processes, with a gradient that is right once theirs are averaged."""
-        everyones: Tensor = own if self.size == 1 else _Total.apply(own)
-        return everyones
+    def all_reduce(self, tensor: Tensor) -> Tensor:
+        """The sum over all ranks. Its gradient is correct once DDP has averaged the ranks'."""
+        total: Tensor = tensor if self.world_size == 1 else _AllReduce.apply(tensor)
+        return total
 
-    def from_leader(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
-        """What the leader passes, in every process. Other computers do not see its disk."""
+    def broadcast_files(self, files: Mapping[str, bytes]) -> dict[str, bytes]:
+        """Returns rank 0's `files` on every rank, since other computers cannot read its disk.
+
+        Unlike `broadcast_object_list`, this unpickles nothing that came over the network.
+        """
         packed = safetensors.torch.save({name: _as_tensor(each) for name, each in files.items()})
         length = torch.tensor(len(packed), device=self.device)
         distributed.broadcast(length, 0)
-        message = _as_tensor(packed if self.leads else bytes(int(length))).to(self.device)
+        message = _as_tensor(packed if self.is_main else bytes(int(length))).to(self.device)
         distributed.broadcast(message, 0)
         received = safetensors.torch.load(message.cpu().numpy().tobytes())
         return {name: each.numpy().tobytes() for name, each in received.items()}
-
-
-class _Total(torch.autograd.Function):
-    """Each process's part feeds every process's loss, so the gradients are summed too."""
-
-    @staticmethod
-    def forward(ctx: object, own: Tensor) -> Tensor:
-        return _summed(own)
-
-    @staticmethod
-    def backward(ctx: object, *gradients: Tensor) -> Tensor:
-        return _summed(*gradients)
-
-
-def _summed(own: Tensor) -> Tensor:
-    everyones = own.clone(memory_format=torch.contiguous_format)
-    distributed.all_reduce(everyones)
-    return everyones
 
 
 @contextmanager
@@ -77,23 +67,17 @@ def init_process_group(device: torch.device) -> Iterator[ProcessGroup]:
         distributed.destroy_process_group()
 
 
-def _as_tensor(content: bytes) -> Tensor:
-    return torch.frombuffer(bytearray(content), dtype=torch.uint8)
-
-
-# BatchNorm over the batch of a whole team, so that several processes train as one would. PyTorch's
-# SyncBatchNorm needs CUDA, and converting to it drops the activation that timm keeps inside its
-# norms. Replacing the function instead serves every device and every such module.
-
-_ALL_BUT_CHANNELS = (0, 2, 3)
-
-
 class SyncBatchNorm(TorchFunctionMode):
-    """A context for the forward pass. Every process must bring a batch of the same shape."""
+    """A context for the forward pass, in which BatchNorm uses the statistics of all ranks.
 
-    def __init__(self, team: ProcessGroup) -> None:
+    Every rank must bring a batch of the same shape. PyTorch's own SyncBatchNorm needs CUDA, and
+    converting to it drops the activation that timm keeps inside its norms. Replacing the function
+    works on every device and for every such module.
+    """
+
+    def __init__(self, group: ProcessGroup) -> None:
         super().__init__()
-        self._team = team
+        self._group = group
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -114,12 +98,37 @@ class SyncBatchNorm(TorchFunctionMode):
         momentum: float,
         eps: float,
     ) -> Tensor:
-        values, count = batch.float(), self._team.size * batch.numel() // batch.shape[1]
-        mean = self._team.total(values.sum(_ALL_BUT_CHANNELS)) / count
+        values, count = batch.float(), self._group.world_size * batch.numel() // batch.shape[1]
+        mean = self._group.all_reduce(values.sum(_ALL_BUT_CHANNELS)) / count
         centred = values - mean[:, None, None]
-        squares = self._team.total(centred.square().sum(_ALL_BUT_CHANNELS))
+        squares = self._group.all_reduce(centred.square().sum(_ALL_BUT_CHANNELS))
         with torch.no_grad():
             running_mean.lerp_(mean, momentum)
             running_var.lerp_(squares / (count - 1), momentum)
         gain = weight * torch.rsqrt(squares / count + eps)
         return (centred * gain[:, None, None] + bias[:, None, None]).to(batch.dtype)
+
+
+class _AllReduce(torch.autograd.Function):
+    """Each rank's part feeds every rank's loss, so the gradients are summed too.
+
+    PyTorch has deprecated its own differentiable all-reduce, in `torch.distributed.nn`.
+    """
+
+    @staticmethod
+    def forward(ctx: object, tensor: Tensor) -> Tensor:
+        return _sum_over_ranks(tensor)
+
+    @staticmethod
+    def backward(ctx: object, *gradients: Tensor) -> Tensor:
+        return _sum_over_ranks(*gradients)
+
+
+def _sum_over_ranks(tensor: Tensor) -> Tensor:
+    total = tensor.clone(memory_format=torch.contiguous_format)
+    distributed.all_reduce(total)
+    return total
+
+
+def _as_tensor(content: bytes) -> Tensor:
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8)

@@ -21,6 +21,7 @@ def import_checkpoint(
 ) -> ImportResult:
     """Make a model folder from a checkpoint of RIFT's authors, running no code from the file."""
     require_extra("train", "Importing a checkpoint")
+    from edgecrack.models import count_parameters
     from edgecrack.models.rift_checkpoints import read_checkpoint
     from edgecrack.models.weights import save_model
 
@@ -37,5 +38,9 @@ def import_checkpoint(
         model_folders.replacing_model(folder) as staged,
     ):
         save_model(staged, network, card)
-    parameters = sum(parameter.numel() for parameter in network.parameters())
-    return ImportResult(str(folder), card.architecture.name, parameters, card.preprocessing.size)
+    return ImportResult(
+        model=str(folder),
+        arch=card.architecture.name,
+        parameters=count_parameters(network),
+        size=card.preprocessing.size,
+    )

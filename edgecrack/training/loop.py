@@ -1,91 +1,99 @@
-"""The training loop."""
+"""The training loop: train for an epoch, validate, write a checkpoint."""
 
 import logging
 import math
 import time
-from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from edgecrack.models import has_encoder
 from edgecrack.models.weights import copy_weights
-from edgecrack.training.batches import Examples
-from edgecrack.training.checkpoint import Epoch, State, restore_checkpoint, save_checkpoint
-from edgecrack.training.devices import compute_type, repeatable
+from edgecrack.training.batches import BatchLoader, ResizedSamples
+from edgecrack.training.devices import compute_type, deterministic
 from edgecrack.training.distributed import ProcessGroup, SyncBatchNorm
-from edgecrack.training.initialization import architecture_of, initial_state
+from edgecrack.training.initialization import (
+    EpochMetrics,
+    TrainingState,
+    architecture_of,
+    initial_state,
+    restore_checkpoint,
+    save_checkpoint,
+)
 from edgecrack.training.losses import Loss
 from edgecrack.training.optimizer import learning_rate
-from edgecrack.training.plan import Origin, TrainingPlan
+from edgecrack.training.plan import Pretrained, TrainingPlan
 from edgecrack.training.settings import TrainingSettings
-from edgecrack.training.validation import best_of, rift_miou, score
+from edgecrack.training.validation import best_scores, rift_miou, score_thresholds
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
 
-class Batches(Protocol):
-    steps: int
-
-    def of_epoch(self, epoch: int, part: slice) -> Iterator[tuple[Tensor, Tensor]]: ...
-
-
 def fit(
-    plan: TrainingPlan, train: Batches, val: Examples, team: ProcessGroup, checkpoint: Path
-) -> State:
-    """Runs the epochs that `checkpoint` has not seen. The leader's state has their history."""
+    plan: TrainingPlan,
+    train: BatchLoader,
+    val: ResizedSamples,
+    *,
+    group: ProcessGroup,
+    checkpoint: Path,
+) -> TrainingState:
+    """Runs the epochs that `checkpoint` does not hold yet. Only rank 0 records their history."""
     settings = plan.settings
-    with repeatable():
-        state = initial_state(settings, team, checkpoint.exists(), plan.origin)
+    with deterministic():
+        state = initial_state(
+            settings, group, resuming=checkpoint.exists(), pretrained=plan.pretrained
+        )
         if checkpoint.exists():
             restore_checkpoint(checkpoint, state)
-            if team.leads:
+            if group.is_main:
                 log.info("Resuming after epoch %d.", state.epochs_done)
-        if plan.origin and team.leads:
-            _enter_starting_weights(state, settings, plan.origin, val)
-        network = _shared(state.network, settings, team)
+        if plan.pretrained and group.is_main:
+            _validate_pretrained(state, settings, pretrained=plan.pretrained, val=val)
+        network = _wrap_in_ddp(state.network, settings, group)
         for epoch in range(state.epochs_done + 1, settings.epochs + 1):
             started_s = time.perf_counter()
-            loss = _train_epoch(network.train(), state, settings, train, epoch, team)
-            if team.leads:
-                state.add(_validate(state, settings, val, epoch, loss, started_s))
+            loss = _train_epoch(
+                network.train(), state, settings, batches=train, epoch=epoch, group=group
+            )
+            if group.is_main:
+                train_s = time.perf_counter() - started_s
+                state.add(_validate(state, settings, val, epoch=epoch, loss=loss, train_s=train_s))
                 save_checkpoint(checkpoint, state)
-                _report(state, settings)
+                _log_epoch(state, settings)
     return state
 
 
-def _enter_starting_weights(
-    state: State, settings: TrainingSettings, origin: Origin, val: Examples
+def _validate_pretrained(
+    state: TrainingState, settings: TrainingSettings, *, pretrained: Pretrained, val: ResizedSamples
 ) -> None:
-    """As epoch 0, which is chosen if no other does better."""
+    """Records the starting weights as epoch 0, which is kept if no later epoch does better."""
     if not state.history:
-        state.add(_validate(state, settings, val, 0, None, time.perf_counter()))
-    elif state.history[0].epoch != 0:  # A checkpoint of version 1.
+        state.add(_validate(state, settings, val, epoch=0))
+    elif state.history[0].epoch != 0:  # The first release wrote checkpoints without epoch 0.
         try:
-            starting = origin.weights()
+            starting = pretrained.weights()
         except EdgecrackError:
             log.warning(
-                f"{origin.model} is gone or has changed since this run began from it, so the "
+                f"{pretrained.model} is gone or has changed since this run began from it, so the "
                 "result cannot be compared with it, and may be worse."
             )
             return
         latest = copy_weights(state.network)
         state.network.body.load_state_dict(starting)
-        state.add(_validate(state, settings, val, 0, None, time.perf_counter()))
+        state.add(_validate(state, settings, val, epoch=0))
         state.network.body.load_state_dict(latest)
     before = state.history[0]
     log.info(f"Before training: validation {before.score_name} {before.score:.3f}")
 
 
-def _shared(network: nn.Module, settings: TrainingSettings, team: ProcessGroup) -> nn.Module:
-    if team.size == 1:
+def _wrap_in_ddp(network: nn.Module, settings: TrainingSettings, group: ProcessGroup) -> nn.Module:
+    if group.world_size == 1:
         return network
     # A classifier's encoder may end in layers that no feature passes through.
     unused = has_encoder(architecture_of(settings))
@@ -94,34 +102,36 @@ def _shared(network: nn.Module, settings: TrainingSettings, team: ProcessGroup) 
 
 def _train_epoch(
     network: nn.Module,
-    state: State,
+    state: TrainingState,
     settings: TrainingSettings,
-    batches: Batches,
+    *,
+    batches: BatchLoader,
     epoch: int,
-    team: ProcessGroup,
+    group: ProcessGroup,
 ) -> float:
-    optimizer, scaler, device, steps = state.optimizer, state.scaler, team.device, batches.steps
-    dtype, loss_of = compute_type(device, settings.mixed_precision), Loss(settings, team.total)
+    optimizer, scaler, device, steps = state.optimizer, state.scaler, group.device, batches.steps
+    dtype = compute_type(device, settings.mixed_precision)
+    loss_fn = Loss(settings, group.all_reduce)
     torch.manual_seed(int(np.random.SeedSequence([settings.seed, epoch]).generate_state(1)[0]))
     total = torch.zeros((), device=device)
-    norms = SyncBatchNorm(team) if team.size > 1 else nullcontext()
+    norms = SyncBatchNorm(group) if group.world_size > 1 else nullcontext()
     bar = progress_bar(f"Epoch {epoch}/{settings.epochs}", steps)
-    with bar if team.leads else nullcontext(lambda: None) as advance:
+    with bar if group.is_main else nullcontext(lambda: None) as advance:
         for step, (images, targets) in enumerate(
-            batches.of_epoch(epoch, team.own_part(settings.batch_size)), start=(epoch - 1) * steps
+            batches.epoch(epoch, group.shard(settings.batch_size)), start=(epoch - 1) * steps
         ):
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(settings, step, steps)
+            for parameters in optimizer.param_groups:
+                parameters["lr"] = learning_rate(settings, step, steps)
             with norms, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
                 logits = network(images.to(device).float())
-            loss = loss_of(logits.float(), targets.to(device), images.shape[3] // targets.shape[3])
+            loss = loss_fn(logits.float(), targets.to(device), images.shape[3] // targets.shape[3])
             optimizer.zero_grad()
             scaler.scale(loss).backward()
             scaler.step(optimizer)
             scaler.update()
             total += loss.detach()
             advance()
-    mean = float(team.total(total)) / team.size / steps
+    mean = float(group.all_reduce(total)) / group.world_size / steps
     _check_finite(mean, epoch)
     return mean
 
@@ -135,21 +145,30 @@ def _check_finite(loss: float, epoch: int) -> None:
 
 
 def _validate(
-    state: State,
+    state: TrainingState,
     settings: TrainingSettings,
-    val: Examples,
+    val: ResizedSamples,
+    *,
     epoch: int,
-    loss: float | None,
-    started_s: float,
-) -> Epoch:
-    scores = best_of(score(state.network, val, Loss(settings)))
+    loss: float | None = None,
+    train_s: float = 0.0,
+) -> EpochMetrics:
+    started_s = time.perf_counter()
+    scores = best_scores(score_thresholds(state.network, val, Loss(settings)))
     _check_finite(scores.loss, epoch)
     miou = rift_miou(state.network, val) if settings.choose_by == "miou" else None
-    seconds = time.perf_counter() - started_s
-    return Epoch(epoch, loss, scores.loss, scores.f1, scores.threshold, seconds, miou)
+    return EpochMetrics(
+        epoch=epoch,
+        train_loss=loss,
+        val_loss=scores.loss,
+        val_f1=scores.f1,
+        threshold=scores.threshold,
+        seconds=train_s + time.perf_counter() - started_s,
+        val_miou=miou,
+    )
 
 
-def _report(state: State, settings: TrainingSettings) -> None:
+def _log_epoch(state: TrainingState, settings: TrainingSettings) -> None:
     last = state.history[-1]
     left_s = last.seconds * (settings.epochs - last.epoch)
     left = f"{left_s / 60:.0f} min" if left_s > 90 else f"{left_s:.0f} s"

@@ -1,7 +1,7 @@
 """Keeps PyTorch's CPU threads from spinning while they wait for each other.
 
-By default they spin for milliseconds, thousands of times a step. Beside a busy program, the one
-that spins holds the core that the awaited one needs, and training all but stops.
+By default they spin for milliseconds, thousands of times a step. Beside a busy program, a spinning
+thread holds the core that the thread it waits for needs, and training almost stops.
 """
 
 import os
@@ -20,11 +20,11 @@ def wait_passively_by_default() -> None:
 
 
 @contextmanager
-def short_spins() -> Iterator[None]:
-    """For a program that imported torch before edgecrack.
+def limit_spinning() -> Iterator[None]:
+    """Shortens the spinning in a program that imported torch before edgecrack.
 
     GNU OpenMP has no call for this, but its manual promises 100 spins in place of 300,000 while
-    it has more threads than there are CPUs. So spare ones are started, and left asleep.
+    it has more threads than there are CPUs. So this starts spare threads and leaves them asleep.
     """
     import torch
 

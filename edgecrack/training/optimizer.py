@@ -1,4 +1,4 @@
-"""The learning rate at each step."""
+"""The Muon optimizer, and the learning-rate schedules."""
 
 import math
 from typing import Any
@@ -8,16 +8,21 @@ from torch import Tensor, nn
 
 from edgecrack.training.settings import TrainingSettings
 
-# Muon (Jordan and others, 2024): momentum, with every direction of a matrix's step made equal.
-
 MOMENTUM = 0.95
-SPEED = 7.5
-"""A matrix's learning rate, over that of the other weights."""
-_QUINTIC = 3.4445, -4.775, 2.0315
+MUON_LR_SCALE = 7.5
+"""Muon's learning rate, as a multiple of AdamW's."""
+NEWTON_SCHULZ_COEFFICIENTS = 3.4445, -4.775, 2.0315
+MIN_LEARNING_RATE = 1e-6
+WARM_UP_SHARE = 0.03
 
 
 class Muon(torch.optim.AdamW):
-    """For convolutions that mix many channels. The first, the last and the rest are AdamW's."""
+    """Muon (Jordan and others, 2024) for convolutions that mix channels, and AdamW for the rest.
+
+    The Muons of timm and PyTorch always orthogonalise in bfloat16. On a CPU without BF16
+    instructions, timm's step took 7 times as long as this one for RIFT-E, and 25 times for RIFT-B.
+    PyTorch's also refuses the 4-D weights of convolutions.
+    """
 
     def __init__(self, network: nn.Module, weight_decay: float, **options: Any) -> None:
         super().__init__(network.parameters(), weight_decay=weight_decay, **options)
@@ -26,26 +31,26 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        rate = SPEED * group["lr"]
+        rate = MUON_LR_SCALE * group["lr"]
         for weight in self._matrices:
             if (gradient := weight.grad) is None:
                 continue
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             self.state[weight].setdefault("step", torch.zeros(()))  # AdamW looks for it on loading.
             momentum.lerp_(gradient, 1 - MOMENTUM)
-            direction = _orthogonal(gradient.lerp(momentum, MOMENTUM).flatten(1))
-            tallness = max(1, direction.shape[0] / direction.shape[1])
+            direction = _newton_schulz(gradient.lerp(momentum, MOMENTUM).flatten(1))
+            aspect = max(1, direction.shape[0] / direction.shape[1])
             weight.mul_(1 - rate * group["weight_decay"])
-            weight.sub_(direction.reshape(weight.shape) * (rate * tallness**0.5))
-            weight.grad = None  # So AdamW passes over it.
+            weight.sub_(direction.reshape(weight.shape) * (rate * aspect**0.5))
+            weight.grad = None  # So that AdamW skips it.
         return super().step(closure)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which bring the singular values near 1."""
+def _newton_schulz(matrix: Tensor) -> Tensor:
+    """Orthogonalises a matrix: five iterations bring its singular values near 1."""
     if matrix.shape[0] > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
-    first, third, fifth = _QUINTIC
+        return _newton_schulz(matrix.T).T
+    first, third, fifth = NEWTON_SCHULZ_COEFFICIENTS
     matrix = matrix / (matrix.norm() + 1e-7)
     for _ in range(5):
         gram = matrix @ matrix.T
@@ -53,11 +58,8 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     return matrix
 
 
-MIN_LEARNING_RATE = 1e-6
-WARM_UP_SHARE = 0.03
-
-
 def learning_rate(settings: TrainingSettings, step: int, steps_per_epoch: int) -> float:
+    """A function of the step alone, so a checkpoint needs no scheduler state."""
     peak, steps = settings.learning_rate, settings.epochs * steps_per_epoch
     if settings.schedule == "constant":
         return peak

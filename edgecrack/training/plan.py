@@ -1,4 +1,4 @@
-"""What a training run is to do. Stored in its folder, for `--resume` and `export` to read."""
+"""A run's settings, data and starting weights, stored in its folder for `--resume` and `export`."""
 
 import json
 import os
@@ -9,30 +9,30 @@ from typing import TYPE_CHECKING, Any
 
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset, open_dataset, rendered_dataset, split_names
+from edgecrack.io import model_folders
 from edgecrack.io.folders import PLAN_FILE, find_model
-from edgecrack.io.model_folders import TRAINING_FOLDER, split_name
 from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.card import Card, parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 
-# The trained model that a run starts from, with `--from`.
-
 if TYPE_CHECKING:
     from torch import Tensor
 
 FINE_TUNING: dict[str, Any] = {"optimizer": "muon", "learning_rate": 5e-4, "bce_weight": 3.0}
-"""For a RIFT-E, in place of the defaults. Chosen on CrackMap, outside its test list."""
+"""The defaults for fine-tuning a RIFT-E. They were chosen on CrackMap, outside its test list."""
 
 
 @dataclass(frozen=True)
-class Origin:
+class Pretrained:
+    """The model that `--from` names."""
+
     model: str
     """`bundled`, or the absolute path of a model folder."""
     card: Card
 
     @classmethod
-    def of(cls, model: str | Path) -> "Origin":
+    def load(cls, model: str | Path) -> "Pretrained":
         from edgecrack.models.weights import load_network
 
         stored = find_model(model).origin()
@@ -40,7 +40,7 @@ class Origin:
         return cls("bundled" if model == "bundled" else str(stored.path.resolve()), stored.card)
 
     def settings(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """`given`, with the model's network and its way of resizing."""
+        """Completes the user's settings with this model's architecture and preprocessing."""
         own, sizing = self.card.architecture, self.card.preprocessing
         asked = {"arch": given.get("arch", own.name), **given.get("network", {})}
         has = {"arch": own.name, **own.settings}
@@ -66,17 +66,13 @@ class Origin:
         return copy_weights(load_network(stored))
 
 
-FORMAT_VERSION = 1
-RENDERED_EPOCHS = 12
-
-
 @dataclass(frozen=True)
 class TrainingPlan:
     settings: TrainingSettings
     data: tuple[Path, ...]
     """Empty for a run on rendered roads."""
     crack_values: CrackValues | None
-    origin: Origin | None = None
+    pretrained: Pretrained | None = None
 
     def open_data(self, split_files: Sequence[Path | None]) -> list[Dataset]:
         if not self.data:
@@ -89,8 +85,8 @@ class TrainingPlan:
         ]
 
     def reopen_data(self, folder: Path) -> list[Dataset]:
-        """With the split that the run in `folder` recorded."""
-        return self.open_data([recorded_split(folder, index) for index in range(len(self.data))])
+        """Opens the data with the split that the run in `folder` recorded."""
+        return self.open_data([folder / model_folders.split_name(n) for n in range(len(self.data))])
 
 
 def has_same_split(folder: Path, plan: TrainingPlan, split_file: Path) -> bool:
@@ -105,51 +101,45 @@ def has_same_split(folder: Path, plan: TrainingPlan, split_file: Path) -> bool:
 def write_plan(
     folder: Path, plan: TrainingPlan, datasets: Sequence[Dataset], *, movable: bool = True
 ) -> None:
+    """Unless `movable`, every data path is stored as an absolute one."""
+    home = model_folders.final_folder(folder)
     for index, dataset in enumerate(datasets):
-        write_json(recorded_split(folder, index), split_names(dataset))
+        write_json(folder / model_folders.split_name(index), split_names(dataset))
     write_json(
         folder / PLAN_FILE,
         {
-            "format_version": FORMAT_VERSION,
+            "format_version": model_folders.PLAN_FORMAT_VERSION,
             "settings": asdict(plan.settings),
             "data": [
-                _relative(r, _home(folder)) if movable else str(r.resolve()) for r in plan.data
+                _portable_path(root, home) if movable else str(root.resolve()) for root in plan.data
             ],
             "crack_values": plan.crack_values and sorted(plan.crack_values, key=str),
-            "from": plan.origin
-            and {"model": plan.origin.model, "card": json.loads(plan.origin.card.to_json())},
+            "from": plan.pretrained
+            and {
+                "model": plan.pretrained.model,
+                "card": json.loads(plan.pretrained.card.to_json()),
+            },
         },
     )
 
 
 def read_plan(folder: Path) -> TrainingPlan:
-    file = folder / PLAN_FILE
-    try:
-        fields = json.loads(file.read_bytes())
-        if fields["format_version"] > FORMAT_VERSION:
-            raise EdgecrackError(f"{file} was written by a later edgecrack. Upgrade edgecrack.")
-        origin = fields.get("from")
+    data = model_folders.read_recorded_data(folder)
+    with model_folders.open_plan(folder) as fields:
+        pretrained = None
+        if stored := fields.get("from"):
+            card = parse_card(json.dumps(stored["card"]), folder / PLAN_FILE)
+            pretrained = Pretrained(stored["model"], card)
         return TrainingPlan(
             TrainingSettings(**fields["settings"]),
-            data=tuple((_home(folder) / root).resolve() for root in fields["data"]),
-            crack_values=frozenset(fields["crack_values"] or ()) or None,
-            origin=origin and Origin(origin["model"], parse_card(json.dumps(origin["card"]), file)),
+            data=data.roots,
+            crack_values=data.crack_values,
+            pretrained=pretrained,
         )
-    except (ValueError, KeyError, TypeError) as error:
-        raise EdgecrackError(f"{file} is damaged: {error}") from error
 
 
-def recorded_split(folder: Path, index: int) -> Path:
-    return folder / split_name(index)
-
-
-def _home(folder: Path) -> Path:
-    """The model folder that a plan ends up in, from where it names its data."""
-    return folder.parent if folder.name == TRAINING_FOLDER else folder
-
-
-def _relative(root: Path, folder: Path) -> str:
-    """Data inside the project moves with it; data elsewhere stays where it is."""
+def _portable_path(root: Path, folder: Path) -> str:
+    """Relative for data inside the project, which moves with it. Otherwise absolute."""
     root, folder = root.resolve(), folder.resolve()
     together = root.is_relative_to(Path.cwd()) and folder.is_relative_to(Path.cwd())
     return Path(os.path.relpath(root, folder) if together else root).as_posix()

@@ -1,4 +1,4 @@
-"""From what the user asks for to a run: its folder, its plan and its data."""
+"""Starts a new run or resumes a stopped one: its folder, its plan and its data."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -13,96 +13,103 @@ from edgecrack.io import folders, model_folders
 from edgecrack.io.locking import FolderLockedError
 from edgecrack.training.distributed import ProcessGroup
 from edgecrack.training.plan import (
-    RENDERED_EPOCHS,
-    Origin,
+    Pretrained,
     TrainingPlan,
     has_same_split,
     read_plan,
     write_plan,
 )
-from edgecrack.training.preflight import check_memory, check_shares, checked_settings
+from edgecrack.training.preflight import check_batch_divides, check_memory, resolve_settings
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)
 
 DEFAULT_DATA = Path("data")
+RENDERED_EPOCHS = 12
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     folder: Path
     workspace: Path
-    """Where it writes until it is done: `folder`, unless that holds a model already."""
+    """Where the run writes until it is done. This is `folder`, unless that holds a model."""
     plan: TrainingPlan
     datasets: list[Dataset]
 
 
 @dataclass(frozen=True)
-class Request:
+class TrainingRequest:
+    """What the user asked for, before any default is filled in."""
+
     roots: tuple[Path, ...]
-    given: dict[str, Any]
-    """The recipe's settings, and the options over them."""
-    typed: Collection[str]
-    """Which of those are options."""
+    settings: dict[str, Any]
+    """The recipe's settings, overridden by the options."""
+    options: Collection[str]
+    """The names of the settings that were passed as options."""
     split_file: Path | None
     crack_values: CrackValues | None
     start_from: str | Path | None
 
 
 @contextmanager
-def new_run(
-    out: Path | None, request: Request, team: ProcessGroup, overwrite: bool
-) -> Iterator[Run]:
-    """Its folder is locked until the context is left."""
-    origin = None if request.start_from is None else Origin.of(request.start_from)
-    if origin and out and str(out.resolve()) == origin.model:
+def start_run(
+    out: Path | None, request: TrainingRequest, group: ProcessGroup, *, overwrite: bool
+) -> Iterator[TrainingRun]:
+    """The run's folder is locked until the context is left."""
+    pretrained = None if request.start_from is None else Pretrained.load(request.start_from)
+    if pretrained and out and str(out.resolve()) == pretrained.model:
         raise EdgecrackError(f"{out} holds the model that --from names. Choose another --out.")
     model_folders.check_output(out, overwrite)
-    plan = _new_plan(request, origin)
+    plan = _new_plan(request, pretrained)
     folders.check_output(out, list(map(model_folders.split_name, range(len(plan.data)))), overwrite)
-    check_shares(plan.settings, team.size)
+    check_batch_divides(plan.settings, group.world_size)
     if request.split_file and len(plan.data) != 1:
         raise EdgecrackError("--split-file goes with exactly one --data folder.")
     datasets = plan.open_data([request.split_file] * len(plan.data))
-    check_memory(plan.settings, datasets, team)
+    check_memory(plan.settings, datasets, group)
     with model_folders.claim_model_folder(out, overwrite) as folder:
         workspace = model_folders.prepare_training(folder)
         write_plan(workspace, plan, datasets)
-        yield Run(folder, workspace, plan, datasets)
+        yield TrainingRun(folder, workspace, plan=plan, datasets=datasets)
 
 
 @contextmanager
-def resumed_run(out: Path | None, request: Request, team: ProcessGroup) -> Iterator[Run]:
-    """Its folder is locked until the context is left."""
+def resume_run(
+    out: Path | None, request: TrainingRequest, group: ProcessGroup
+) -> Iterator[TrainingRun]:
+    """The run's folder is locked until the context is left."""
     with _unfinished_run(out) as (folder, workspace):
         plan = read_plan(workspace)
         _check_same_settings(folder, plan, request)
-        _check_same_sources(folder, workspace, plan, request)
-        check_shares(plan.settings, team.size)
+        _check_same_sources(folder, workspace, plan=plan, request=request)
+        check_batch_divides(plan.settings, group.world_size)
         datasets = plan.reopen_data(workspace)
-        check_memory(plan.settings, datasets, team)
-        yield Run(folder, workspace, plan, datasets)
+        check_memory(plan.settings, datasets, group)
+        yield TrainingRun(folder, workspace, plan=plan, datasets=datasets)
 
 
-def finish(run: Run) -> None:
-    """Puts the model into use. The checkpoint goes last, so that --resume can do what is left."""
+def finish_run(run: TrainingRun) -> None:
+    """Puts the model into use. The checkpoint is removed last, so --resume can finish this."""
     model_folders.finish_training(run.folder, run.workspace)
     folders.point_latest_at(run.folder)
     (run.folder / folders.CHECKPOINT_FILE).unlink()
 
 
-def _new_plan(request: Request, origin: Origin | None) -> TrainingPlan:
-    roots, given = request.roots, origin.settings(request.given) if origin else request.given
+def _new_plan(request: TrainingRequest, pretrained: Pretrained | None) -> TrainingPlan:
+    roots, given = (
+        request.roots,
+        pretrained.settings(request.settings) if pretrained else request.settings,
+    )
     if not roots and DEFAULT_DATA.is_dir():
         log.info("No --data was given, so this trains on ./data.")
         roots = (DEFAULT_DATA,)
-    if not roots and origin:
+    if not roots and pretrained:
         raise EdgecrackError("--from adapts a model to your images. Name their folder with --data.")
     if not roots:
         log.info("There is no --data and no ./data, so this is a short run on rendered roads.")
         given = {"epochs": RENDERED_EPOCHS, **given, "rendered_share": 0.0}
-    settings = checked_settings(given, request.typed, trained=origin is not None)
-    return TrainingPlan(settings, roots, request.crack_values, origin)
+    settings = resolve_settings(given, request.options, fine_tuning=pretrained is not None)
+    return TrainingPlan(settings, roots, crack_values=request.crack_values, pretrained=pretrained)
 
 
 @contextmanager
@@ -133,8 +140,8 @@ def _unfinished_run(out: Path | None) -> Iterator[tuple[Path, Path]]:
     )
 
 
-def _check_same_settings(folder: Path, plan: TrainingPlan, request: Request) -> None:
-    given = request.given
+def _check_same_settings(folder: Path, plan: TrainingPlan, request: TrainingRequest) -> None:
+    given = request.settings
     began_with = {name: getattr(plan.settings, name) for name in given}
     if request.roots:
         began_with["data"] = ", ".join(map(str, plan.data)) or "rendered roads"
@@ -143,21 +150,22 @@ def _check_same_settings(folder: Path, plan: TrainingPlan, request: Request) -> 
         if value != began_with[name]:
             raise EdgecrackError(
                 f"The run in {folder} began with --{name.replace('_', '-')} {began_with[name]}, "
-                f"and cannot go on with {value}. Leave the option out, or start a new run."
+                f"and cannot continue with {value}. Leave the option out, or start a new run."
             )
 
 
 def _check_same_sources(
-    folder: Path, workspace: Path, plan: TrainingPlan, request: Request
+    folder: Path, workspace: Path, *, plan: TrainingPlan, request: TrainingRequest
 ) -> None:
     if request.crack_values not in (None, plan.crack_values):
         other = "other --crack-values"
     elif request.split_file and not has_same_split(workspace, plan, request.split_file):
         other = f"another split than {request.split_file}"
     elif request.start_from is not None and (
-        plan.origin is None or Origin.of(request.start_from).model != plan.origin.model
+        plan.pretrained is None
+        or Pretrained.load(request.start_from).model != plan.pretrained.model
     ):
-        other = f"--from {plan.origin.model}" if plan.origin else "untrained weights"
+        other = f"--from {plan.pretrained.model}" if plan.pretrained else "untrained weights"
     else:
         return
     raise EdgecrackError(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from edgecrack.data.crack_values import as_crack_values
 from edgecrack.io.arguments import as_optional_path, as_paths
-from edgecrack.training.openmp import short_spins
-from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.openmp import limit_spinning
+from edgecrack.training.settings import TrainingSettings, read_recipe
 from edgecrack_runtime.errors import require_extra
 
 
@@ -23,7 +23,7 @@ class TrainResult:
     metrics: dict[str, dict[str, float]]
     started_from: str | None
     rendered_only: bool
-    """It has seen no photograph, so it is used on footage only where it is named."""
+    """Trained without photographs, so `run` and `survey` use it only when `--model` names it."""
 
 
 def train(
@@ -55,15 +55,19 @@ def train(
     `start_from` is the command's `--from`: `bundled` or a model folder, to fine-tune.
 
     A setting left at None takes the recipe's value or, with `resume`, the one that the run began
-    with. Under `torchrun` the first process does that, and the others end with SystemExit(0).
+    with. Under `torchrun`, rank 0 returns the result and the other ranks raise SystemExit(0).
     """
     require_extra("train", "Training")
     from edgecrack.training.devices import choose_device
     from edgecrack.training.distributed import init_process_group
-    from edgecrack.training.preflight import out_of_memory_explained
-    from edgecrack.training.recipe import read_recipe
-    from edgecrack.training.runs import Request, finish, new_run, resumed_run
-    from edgecrack.training.trainer import brief, follow, or_dismiss, train_to_the_end
+    from edgecrack.training.preflight import explain_out_of_memory
+    from edgecrack.training.runs import TrainingRequest, finish_run, resume_run, start_run
+    from edgecrack.training.trainer import (
+        broadcast_run,
+        release_workers_on_error,
+        train_as_worker,
+        train_model,
+    )
 
     roots = as_paths("data", data)
     named = {
@@ -83,32 +87,38 @@ def train(
     as_optional_path("recipe", recipe)
     as_optional_path("start_from", start_from)
     given = {} if recipe is None else read_recipe(recipe)
-    typed = {name: value for name, value in named.items() if value is not None}
-    given |= typed
+    passed = {name: value for name, value in named.items() if value is not None}
+    given |= passed
     if encoder is not None:
         given["network"] = {**TrainingSettings(**given).network, "encoder": encoder}
-    split = as_optional_path("split_file", split_file)
-    request = Request(roots, given, typed, split, as_crack_values(crack_values), start_from)
+    request = TrainingRequest(
+        roots=roots,
+        settings=given,
+        options=passed,
+        split_file=as_optional_path("split_file", split_file),
+        crack_values=as_crack_values(crack_values),
+        start_from=start_from,
+    )
     folder = as_optional_path("out", out)
 
     with (
-        init_process_group(choose_device(device)) as team,
-        short_spins(),
-        out_of_memory_explained(),
+        init_process_group(choose_device(device)) as group,
+        limit_spinning(),
+        explain_out_of_memory(),
         ExitStack() as lock,
     ):
-        if not team.leads:
-            follow(team)
+        if not group.is_main:
+            train_as_worker(group)
             raise SystemExit(0)
-        with or_dismiss(team):
+        with release_workers_on_error(group):
             run = lock.enter_context(
-                resumed_run(folder, request, team)
+                resume_run(folder, request, group)
                 if resume
-                else new_run(folder, request, team, overwrite)
+                else start_run(folder, request, group, overwrite=overwrite)
             )
-        brief(team, run)
-        card = train_to_the_end(run, team)
-        finish(run)
+        broadcast_run(group, run)
+        card = train_model(run, group)
+        finish_run(run)
 
     assert card is not None
     return TrainResult(
@@ -118,6 +128,6 @@ def train(
         best_epoch=card.training["best_epoch"],
         threshold=card.threshold,
         metrics=card.metrics,
-        started_from=run.plan.origin.model if run.plan.origin else None,
+        started_from=run.plan.pretrained.model if run.plan.pretrained else None,
         rendered_only=card.rendered_only,
     )

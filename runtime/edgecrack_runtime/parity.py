@@ -1,16 +1,14 @@
-"""How closely a deployed model's masks agree with the reference's."""
+"""Parity: how closely the masks of a deployed engine agree with those of the reference engine."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from edgecrack_runtime.arrays import Mask
+from edgecrack_runtime.metrics import Confusion, Match, match_skeletons
 from edgecrack_runtime.topology import centreline, measure
 
 MIN_CENTRELINE_PX = 500
-"""With less crack than this on both sides, agreement proves nothing."""
+"""If neither engine predicts this much crack, the check neither passes nor fails."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +26,8 @@ class Parity:
 
 @dataclass(frozen=True)
 class Budget:
+    """The error that a precision may show and still pass."""
+
     min_iou: float = 0.0
     min_cldice: float = 0.0
     max_length_error: float = float("inf")
@@ -40,7 +40,7 @@ class Budget:
         )
 
     def halved(self) -> "Budget":
-        """It allows half the error."""
+        """A budget that allows half the error."""
         iou, cldice = (least and (1 + least) / 2 for least in (self.min_iou, self.min_cldice))
         return Budget(iou, cldice, self.max_length_error / 2)
 
@@ -59,90 +59,87 @@ BUDGETS = {
 
 
 class SkeletonizedMask:
-    """A mask with its centreline and topology, which are slow to find."""
+    """A mask with its centreline and topology, which are slow to compute."""
 
     def __init__(self, mask: Mask) -> None:
         self.mask, self.centreline, self.topology = mask, centreline(mask), measure(mask)
 
 
 class Agreement:
-    """The sums that parity is made of, gathered frame by frame."""
+    """Accumulates, frame by frame, the counts from which parity is computed."""
 
     def __init__(self) -> None:
         self.frames = 0
-        self._sums: defaultdict[str, float] = defaultdict(float)
+        self._pixels, self._centrelines = Confusion.zeros(), Match()
+        self._length_px = self._reference_length_px = 0.0
+        self._components = self._reference_components = 0
 
     @property
     def centreline_px(self) -> float:
-        """The evidence so far. Cracks that only the deployed model draws are evidence too."""
-        return max(self._sums["line"], self._sums["reference line"])
+        """The amount of crack seen so far, by whichever engine predicted more."""
+        return float(max(self._centrelines.precision.whole, self._centrelines.recall.whole))
 
     def add(self, deployed: SkeletonizedMask, reference: SkeletonizedMask) -> None:
-        pixels = {
-            "intersection": deployed.mask & reference.mask,
-            "union": deployed.mask | reference.mask,
-            "line": deployed.centreline,
-            "line in reference": deployed.centreline & reference.mask,
-            "reference line": reference.centreline,
-            "reference line in mask": reference.centreline & deployed.mask,
-        }
-        for name, mask in pixels.items():
-            self._sums[name] += int(np.count_nonzero(mask))
-        for prefix, topology in (("", deployed.topology), ("reference ", reference.topology)):
-            self._sums[f"{prefix}length"] += topology.length_px
-            self._sums[f"{prefix}components"] += topology.components
+        self._pixels += Confusion.from_masks(deployed.mask, reference.mask)
+        self._centrelines += match_skeletons(
+            (deployed.centreline, reference.centreline), (deployed.mask, reference.mask)
+        )
+        self._length_px += deployed.topology.length_px
+        self._reference_length_px += reference.topology.length_px
+        self._components += deployed.topology.components
+        self._reference_components += reference.topology.components
         self.frames += 1
 
     def parity(self, reference: str | None, budget: Budget) -> Parity:
-        sums = self._sums
-        iou = _ratio(sums["intersection"], sums["union"])
-        precision = _ratio(sums["line in reference"], sums["line"]) or 0.0
-        recall = _ratio(sums["reference line in mask"], sums["reference line"]) or 0.0
-        cldice = _ratio(2 * precision * recall, precision + recall) or 0.0
-        length_ratio = _ratio(sums["length"], sums["reference length"])
+        iou, cldice = self._pixels.iou.item(), self._centrelines.f1
+        has_cracks = self._pixels.union.any()
+        length_ratio = _ratio(self._length_px, self._reference_length_px)
         passed = None
         if self.centreline_px >= MIN_CENTRELINE_PX:
-            passed = budget.allows(iou or 0.0, cldice, length_ratio or 0.0)
+            passed = budget.allows(iou, cldice, length_ratio or 0.0)
         return Parity(
             reference=reference,
-            iou=iou,
-            cldice=None if iou is None else cldice,
+            iou=iou if has_cracks else None,
+            cldice=cldice if has_cracks else None,
             length_ratio=length_ratio,
-            components_ratio=_ratio(sums["components"], sums["reference components"]),
+            components_ratio=_ratio(self._components, self._reference_components),
             frames=self.frames,
             passed=passed,
         )
 
 
 class Reference:
-    """The reference's masks, measured once, against which many candidates can be judged."""
+    """The reference's masks, skeletonized once so that many engines can be compared with them."""
 
     def __init__(self, name: str, masks: Sequence[Mask]) -> None:
         self.name = name
         self.masks = masks
-        self._traced = [SkeletonizedMask(mask) for mask in masks]
+        self._skeletonized = [SkeletonizedMask(mask) for mask in masks]
 
     def compare(self, masks: Sequence[Mask], budget: Budget) -> Parity:
         agreement = Agreement()
-        for mask, reference in zip(masks, self._traced, strict=True):
+        for mask, reference in zip(masks, self._skeletonized, strict=True):
             agreement.add(SkeletonizedMask(mask), reference)
         return agreement.parity(self.name, budget)
 
     def not_finite(self) -> Parity:
-        """NaN misses every budget, with or without cracks in view."""
-        return Parity(self.name, None, None, None, None, len(self.masks), passed=False)
+        """An engine that returned NaN fails, with or without cracks in view."""
+        return Parity(
+            self.name,
+            iou=None,
+            cldice=None,
+            length_ratio=None,
+            components_ratio=None,
+            frames=len(self.masks),
+            passed=False,
+        )
 
 
 def pooled_f1(masks: Sequence[Mask], labels: Sequence[Mask]) -> float | None:
-    return _ratio(2 * _overlap(masks, labels), _count(masks) + _count(labels))
-
-
-def _count(masks: Sequence[Mask]) -> int:
-    return sum(int(np.count_nonzero(mask)) for mask in masks)
-
-
-def _overlap(first: Sequence[Mask], second: Sequence[Mask]) -> int:
-    return _count([a & b for a, b in zip(first, second, strict=True)])
+    """F1 over the pixels of all images, or None if neither side has a crack."""
+    pairs = zip(masks, labels, strict=True)
+    pixels = sum((Confusion.from_masks(mask, label) for mask, label in pairs), Confusion.zeros())
+    return pixels.f1.item() if pixels.union.any() else None
 
 
 def _ratio(part: float, whole: float) -> float | None:

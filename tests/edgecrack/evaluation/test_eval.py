@@ -25,14 +25,14 @@ from tests.doubles.install import fake_gpu
 ONNX = ("--engine", "onnxruntime", "--precision", "fp32")
 CRACK = np.zeros((40, 60), np.uint8)
 CRACK[18:22, 5:55] = 255
-DRAWINGS = {name: getattr(plots, name) for name in ("precision_recall_png", "sheet_png")}
+PLOTS = {name: getattr(plots, name) for name in ("precision_recall_png", "sheet_png")}
 
 
 @pytest.fixture(autouse=True)
 def sheets(monkeypatch):
     """The panels of each sheet. Drawing is slow, and left to the tests that look."""
     drawn = []
-    monkeypatch.setattr(plots, "precision_recall_png", lambda *_: b"")
+    monkeypatch.setattr(plots, "precision_recall_png", lambda *_, **__: b"")
     monkeypatch.setattr(plots, "sheet_png", lambda _, panels: drawn.append(panels) or b"")
     return drawn
 
@@ -192,8 +192,8 @@ class TestSplits:
 
 class TestSavedPredictions:
     def test_what_is_written(self, cli, monkeypatch):
-        for name, drawing in DRAWINGS.items():
-            monkeypatch.setattr(plots, name, drawing)
+        for name, plot in PLOTS.items():
+            monkeypatch.setattr(plots, name, plot)
         pairs = {"=1+1": (np.roll(CRACK, 2, axis=0), CRACK), "路$a^$": (CRACK, 0 * CRACK)}
         printed = cli("eval", *saved(**pairs), "--out", "out").stdout
         result = json.loads(Path("out/summary.json").read_bytes())
@@ -214,7 +214,7 @@ class TestSavedPredictions:
         assert (printed["f1"], printed["crack_free"]["with_false_alarms"]) == (None, 0)
         assert "in 0 of the 1 images" in cli("eval", *saved()).stdout
 
-    def test_the_sheet_has_the_worst_first_and_room_for_false_alarms(self, cli, sheets):
+    def test_the_sheet_has_the_worst_first_and_room_for_false_positives(self, cli, sheets):
         cracked = {f"{n:02}": (np.roll(CRACK, n), CRACK) for n in range(14)}
         free = {f"free{n}": (CRACK * (np.arange(60) < 9 * n), 0 * CRACK) for n in range(6)}
         cli("eval", *saved(**cracked, **free))

@@ -86,7 +86,7 @@ def assert_old_then_new(moments, before, after):
     return swapped
 
 
-def stop(*_):
+def stop(*_, **__):
     raise KeyboardInterrupt
 
 
@@ -116,7 +116,7 @@ def test_a_stopped_replacement_leaves_the_old_model_in_use_until_a_bare_resume_e
 ):
     before, arguments = model_in(old), ("train", "--data", "roads", *QUICK, "--out", old)
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_report", stop)
+        patch.setattr(loop, "_log_epoch", stop)
         cli.error(*arguments, "--overwrite")
     assert model_in("runs/latest") == before
     assert "--resume" in cli.error(*arguments)
@@ -203,10 +203,10 @@ def meanwhile(monkeypatch, module, name, action):
     """`action` is done once, when the function of that name is first called."""
     function, results = getattr(module, name), []
 
-    def wrapped(*arguments):
+    def wrapped(*arguments, **options):
         monkeypatch.setattr(module, name, function)
         results.append(action())
-        return function(*arguments)
+        return function(*arguments, **options)
 
     monkeypatch.setattr(module, name, wrapped)
     return results
@@ -224,7 +224,7 @@ def test_nothing_else_writes_where_a_training_does(
             edgecrack.export(folder, calibration="roads")
         return refusals(folder, authors_checkpoint)
 
-    told = meanwhile(monkeypatch, loop, "_report", others)
+    told = meanwhile(monkeypatch, loop, "_log_epoch", others)
     cli("train", "--data", "roads", *QUICK, "--out", folder, "--overwrite")
     assert told == [[f"Another command is writing to {folder}"] * 3]
 

@@ -9,7 +9,7 @@ from timm.layers import BatchNormAct2d
 
 from edgecrack import EdgecrackError
 from edgecrack.models import architecture
-from edgecrack.models.layers import EASING_STEPS, PLAIN_STEPS, BatchRenorm
+from edgecrack.models.layers import BATCH_NORM_STEPS, RAMP_STEPS, BatchRenorm
 from edgecrack.training.distributed import ProcessGroup, SyncBatchNorm
 from tests.export.networks import stepped, traced
 
@@ -39,7 +39,7 @@ def test_the_norm_starts_as_batchnorm_and_ends_up_training_on_what_it_deploys():
     torch.manual_seed(0)
     norm, batch = BatchRenorm(4), 1 + 2 * torch.randn(4, 4, 32, 32)
     torch.testing.assert_close(norm(batch), torch.nn.BatchNorm2d(4)(batch))
-    norm.num_batches_tracked += PLAIN_STEPS + EASING_STEPS
+    norm.num_batches_tracked += BATCH_NORM_STEPS + RAMP_STEPS
     deployed, trained = norm.eval()(batch), norm.train()(batch.requires_grad_())
     assert deployed.mean() > 0.5
     torch.testing.assert_close(trained, deployed, atol=2e-3, rtol=0)
@@ -47,9 +47,9 @@ def test_the_norm_starts_as_batchnorm_and_ends_up_training_on_what_it_deploys():
 
 
 @pytest.mark.parametrize("kind", [torch.nn.BatchNorm2d, BatchNormAct2d, BatchRenorm])
-def test_the_shared_norm_is_pytorchs_in_value_gradient_and_running_statistics(kind):
+def test_sync_batch_norm_is_pytorchs_in_value_gradient_and_running_statistics(kind):
     class Counting(ProcessGroup):
-        def total(self, own):
+        def all_reduce(self, own):
             sums.append(own)
             return own
 

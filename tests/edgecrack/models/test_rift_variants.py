@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch import distributed
 
-from edgecrack.models import ABLATIONS, Network, architecture
+from edgecrack.models import Network, architecture
 from edgecrack.models.rift import BlockSettings, DirectionalBlock
-from edgecrack.models.rift_variants import Competition, FrequencyPrior
+from edgecrack.models.rift_variants import ABLATIONS, Competition, FrequencyPrior
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 from tests.export.networks import TINY

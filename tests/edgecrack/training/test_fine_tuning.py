@@ -11,10 +11,9 @@ from safetensors.numpy import load_file, save_file
 import edgecrack
 from edgecrack.io.folders import BUNDLED
 from edgecrack.training import loop, trainer
-from edgecrack.training.batches import Batches
-from edgecrack.training.plan import Origin
-from edgecrack.training.recipe import read_recipe
-from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.batches import BatchLoader
+from edgecrack.training.plan import Pretrained
+from edgecrack.training.settings import TrainingSettings, read_recipe
 from edgecrack_runtime.store import open_model
 
 STORED = Path(__file__).parents[2] / "fixtures/format-1/model"
@@ -114,11 +113,11 @@ def test_starting_weights_that_no_epoch_beats_are_kept(cli, small_dataset):
 def test_the_starting_weights_are_a_candidate_after_resume_too(
     cli, small_dataset, model_copy, monkeypatch, has_epoch_0
 ):
-    def killed(*_):
+    def killed(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "_report", killed)
+        patch.setattr(loop, "_log_epoch", killed)
         cli.error(*ruinous(small_dataset, model_copy))
     if not has_epoch_0:  # As the first release wrote it.
         file = "runs/001/checkpoint.safetensors"
@@ -141,13 +140,13 @@ def test_the_starting_weights_are_a_candidate_after_resume_too(
 
 
 def test_one_training_image_still_gets_a_rendered_crop():
-    assert Batches([None], [None], TrainingSettings(batch_size=1)).steps == 2
+    assert BatchLoader([None], [None], TrainingSettings(batch_size=1)).steps == 2
 
 
 def test_the_fine_tuning_defaults_give_way_to_a_recipe():
-    origin, recipe = Origin.of("bundled"), read_recipe("rift")
+    pretrained, recipe = Pretrained.load("bundled"), read_recipe("rift")
     del recipe["arch"]
-    assert [origin.settings(each)["optimizer"] for each in ({}, recipe)] == ["muon", "adamw"]
+    assert [pretrained.settings(each)["optimizer"] for each in ({}, recipe)] == ["muon", "adamw"]
 
 
 def test_it_needs_data(cli):
@@ -157,7 +156,7 @@ def test_it_needs_data(cli):
 def test_a_run_killed_before_its_first_checkpoint_resumes_from_the_same_weights(
     cli, small_dataset, model_copy, monkeypatch
 ):
-    def killed(*_):
+    def killed(*_, **__):
         raise KeyboardInterrupt
 
     arguments = ("train", "--from", model_copy, "--data", small_dataset, *QUICK)

@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from edgecrack.synthetic import render_road
-from edgecrack.training.losses import UNKNOWN, Loss
+from edgecrack.training.losses import TERMS, UNKNOWN, Loss
 from edgecrack.training.settings import CHOICES, OWN_LOSS, TrainingSettings
 from edgecrack_runtime.arrays import Size
 from tools.papers.cldice_speed import cldice_loss
 
-# With a half everywhere and one crack pixel in four: 0.5 shared, of 2 drawn and 1 true.
+# With a half everywhere and one crack pixel in four: 0.5 shared, of 2 predicted and 1 true.
 BCE, DICE, IOU = math.log(2), 1 - (1 + 1) / (3 + 1), 1 - (0.5 + 1) / (2.5 + 1)
 HALVES, ONE_PIXEL = torch.zeros(1, 1, 2, 2), torch.tensor([[[[1.0, 0.0], [0.0, 0.0]]]])
 
@@ -25,6 +25,10 @@ def loss(name, **settings):
 )
 def test_the_region_losses_have_their_known_values(name, expected):
     assert loss(name)(HALVES, ONE_PIXEL) == pytest.approx(expected)
+
+
+def test_the_losses_that_can_be_chosen_use_every_term_and_no_other():
+    assert {term for name in CHOICES["loss"] for term in name.split("+")} == set(TERMS)
 
 
 def test_rifts_loss_is_weighted_and_takes_dice_per_image():
@@ -107,11 +111,13 @@ def test_coarse_cldice_counts_the_cells_that_a_cut_takes_from_a_hairline(stride)
 
 
 @pytest.mark.parametrize("name", CHOICES["loss"])
-def test_what_is_drawn_where_the_label_is_unknown_costs_nothing(name):
+def test_what_is_predicted_where_the_label_is_unknown_costs_nothing(name):
     logits, target = hairline()
     logits = logits.repeat_interleave(4, 2).repeat_interleave(4, 3) / 10
-    drawn = logits.clone()
-    drawn[..., 52:56, :] = 3
-    assert loss(name)(drawn, target) > loss(name)(logits, target) + 0.05
+    predicted = logits.clone()
+    predicted[..., 52:56, :] = 3
+    assert loss(name)(predicted, target) > loss(name)(logits, target) + 0.05
     target[..., 44:, :] = UNKNOWN
-    assert loss(name)(drawn, target) == pytest.approx(loss(name)(logits, target).item(), abs=1e-4)
+    assert loss(name)(predicted, target) == pytest.approx(
+        loss(name)(logits, target).item(), abs=1e-4
+    )

@@ -46,7 +46,7 @@ from edgecrack.training import trainer
 def of_openmp():
     return len(set(map(int, os.listdir("/proc/self/task"))) - known)
 
-def fit(*_):
+def fit(*_, **__):
     torch.ones(1 << 20)
     known.update(thread.native_id for thread in threading.enumerate())
     print("threads:", 1 + of_openmp())

@@ -17,7 +17,7 @@ from edgecrack.training import plan
 from edgecrack.training.augment import augment
 from edgecrack.training.losses import Loss
 from edgecrack.training.settings import TrainingSettings
-from edgecrack.training.validation import best_of, score
+from edgecrack.training.validation import best_scores, score_thresholds
 from edgecrack_runtime.arrays import Size
 
 QUICK = ("--size", 128, "--crop", 64, "--device", "cpu")
@@ -146,11 +146,11 @@ class RedIsTheLogit(torch.nn.Module):
         return (image[:, :1] - 100) / 50
 
 
-def test_the_threshold_is_the_one_that_parts_crack_from_road():
+def test_the_threshold_is_the_one_that_separates_crack_from_road():
     image, label = np.full((8, 8, 3), 150, np.uint8), np.zeros((8, 8), bool)
     image[:2], label[:2] = 200, True  # Probabilities of 0.73 and 0.88.
-    scores = score(RedIsTheLogit(), [(image, label)], Loss(TrainingSettings()))
-    assert (best_of(scores).threshold, best_of(scores).f1) == (0.75, 1)
+    scores = score_thresholds(RedIsTheLogit(), [(image, label)], Loss(TrainingSettings()))
+    assert (best_scores(scores).threshold, best_scores(scores).f1) == (0.75, 1)
     assert (scores[0.5].precision, scores[0.5].recall, scores[0.9].f1) == (0.25, 1, 0)
 
 

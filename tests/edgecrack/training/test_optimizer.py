@@ -1,7 +1,7 @@
 import torch
 from torch import nn
 
-from edgecrack.training.optimizer import SPEED, Muon
+from edgecrack.training.optimizer import MUON_LR_SCALE, Muon
 
 
 def network():
@@ -22,7 +22,7 @@ def test_a_step_goes_about_as_far_in_a_weak_direction_as_in_a_strong_one():
     before = weight.detach().clone()
     weight.grad = torch.logspace(0, -2, 8).diag()[..., None, None]
     optimizer.step()
-    moved = (before - weight)[..., 0, 0].diag() / (SPEED * optimizer.param_groups[0]["lr"])
+    moved = (before - weight)[..., 0, 0].diag() / (MUON_LR_SCALE * optimizer.param_groups[0]["lr"])
     assert moved.min() > 0.6 and moved.max() < 1.3
 
 
