@@ -1,3 +1,5 @@
+"""`edgecrack survey`."""
+
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,12 @@ from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
 from edgecrack.io.folders import default_model_for_footage
 from edgecrack.surveying.check_rig import RigCheck, check_rig
-from edgecrack.surveying.report.page import REPORT_FILE
-from edgecrack.surveying.report.sections import SurveyResult
+from edgecrack.surveying.gps import FORMATS
+from edgecrack.surveying.report.folder import REPORT_FILE, SurveyResult
 from edgecrack.surveying.survey import survey
 
-MOST_LISTED = 20
-_FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
+_MAX_LISTED_SECTIONS = 20
+_CHECK_RIG_OPTIONS = ("rig", "thresholds", "size", "out", "overwrite")
 
 
 @click.command("survey", cls=options.TakesManyVideos)
@@ -23,28 +25,38 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
     multiple=True,
     required=True,
     metavar="FILE...",
-    help="One drive, in order.",
+    help="The videos of one drive, in the order of recording.",
 )
 @click.option(
     "--rig",
     type=PATH,
     required=True,
     metavar="FILE",
-    help="TOML with the camera's height_m, pitch_deg (90 is straight down) and hfov_deg.",
+    help="A TOML file with the camera's height_m, pitch_deg (90 is straight down) and hfov_deg.",
 )
-@click.option("--gps", type=PATH, metavar="FILE", help="A GPX, NMEA or CSV track, for the map.")
+@click.option(
+    "--gps",
+    type=PATH,
+    metavar="FILE",
+    help=f"A GPS track ({', '.join(FORMATS)} or CSV), which places the sections on a map.",
+)
 @click.option(
     "--clock-offset-s",
     type=float,
     default=0.0,
     metavar="S",
-    help="Add this to the camera's clock to get the track's.",
+    help="Seconds to add to the camera's clock to get the GPS track's clock.",
 )
 @click.option(
-    "--start", metavar="TIME", help="When the first frame was taken.  [default: the video's]"
+    "--start",
+    metavar="TIME",
+    help="When the first frame was taken.  [default: the video's own timestamp]",
 )
 @click.option(
-    "--frame-spacing-m", type=float, metavar="X", help="For a camera that fires by distance."
+    "--frame-spacing-m",
+    type=float,
+    metavar="X",
+    help="Metres between frames, for a camera that is triggered by distance.",
 )
 @click.option(
     "--section-m",
@@ -52,16 +64,29 @@ _FOR_THE_CHECK = ("rig", "thresholds", "size", "out", "overwrite")
     default=100.0,
     show_default=True,
     metavar="X",
-    help="A section's length.",
+    help="The length of a section in metres.",
 )
-@click.option("--thresholds", type=PATH, metavar="FILE", help="TOML with an agency's own rules.")
 @click.option(
-    "--check-rig", "only_check_rig", is_flag=True, help="Only draw a metre grid on the first frame."
+    "--thresholds",
+    type=PATH,
+    metavar="FILE",
+    help="A TOML file with your own limits for crack types and severity.",
+)
+@click.option(
+    "--check-rig",
+    "only_check_rig",
+    is_flag=True,
+    help="Do not survey, but draw a metre grid on the first frame to check the rig.",
 )
 @options.model
 @options.engine
 @options.precision
-@click.option("--size", type=POSITIVE, metavar="N", help="The network's pixels across the lane.")
+@click.option(
+    "--size",
+    type=POSITIVE,
+    metavar="N",
+    help="The width of the network's input, in pixels across the lane.",
+)
 @options.results_out
 @options.overwrite
 @options.as_json
@@ -75,7 +100,7 @@ def survey_command(
     """Measure the cracking of each section of a road, and map it."""
     model = model or default_model_for_footage()
     if only_check_rig:
-        check = check_rig(video, model=model, **{k: arguments[k] for k in _FOR_THE_CHECK})
+        check = check_rig(video, model=model, **{k: arguments[k] for k in _CHECK_RIG_OPTIONS})
         (print_json if as_json else _print_check)(check)
     else:
         (print_json if as_json else print_survey)(survey(video, model=model, **arguments))
@@ -84,7 +109,7 @@ def survey_command(
 def _print_check(check: RigCheck) -> None:
     click.echo(
         f"The survey sees {check.width_m} m across the lane, from {check.near_m} to "
-        f"{check.far_m} m away: the green outline.\n"
+        f"{check.far_m} m away. The green outline marks that area.\n"
     )
     rows = [
         [f"{row['distance_m']:.2f}", *(f"{row[k]:.1f}" for k in ("across", "along"))]
@@ -96,9 +121,10 @@ def _print_check(check: RigCheck) -> None:
     click.echo(
         f"Frames overlap enough to be matched up to about {check.fastest_km_per_h:.0f} km/h."
     )
-    grid, top_view = (Path(check.out, name) for name in check.files)
+    grid, birds_eye = (Path(check.out, name) for name in check.files)
     click.echo(
-        f"\nIn {grid} the squares should be 1 m; in {top_view} lane lines should be parallel."
+        f"\nIn {grid}, the squares should measure 1 m on the road. "
+        f"In {birds_eye}, the lane markings should be parallel."
     )
 
 
@@ -109,7 +135,7 @@ def print_survey(result: SurveyResult) -> None:
             f"{s.coverage:.0%}" if s.coverage else s.status,
             *(figure(value, ".1f") for value in (s.longitudinal_m, s.transverse_m, s.pattern_m2)),
         ]
-        for s in result.sections[:MOST_LISTED]
+        for s in result.sections[:_MAX_LISTED_SECTIONS]
     ]
     if more := len(result.sections) - len(rows):
         rows.append([f"and {more} more", "", "", "", ""])
@@ -125,4 +151,8 @@ def print_survey(result: SurveyResult) -> None:
 
 
 def _print_widths(reason: str | None) -> None:
-    click.echo(f"No widths or severity: {reason}" if reason else "That is fine enough for widths.")
+    click.echo(
+        f"No widths or severity: {reason}"
+        if reason
+        else "Pixels are fine enough to measure crack widths."
+    )

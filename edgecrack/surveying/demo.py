@@ -1,4 +1,4 @@
-"""`edgecrack demo --survey`."""
+"""`edgecrack demo --survey`: render a drive, then survey it."""
 
 from datetime import datetime, timedelta, timezone
 from fractions import Fraction
@@ -8,10 +8,9 @@ import numpy as np
 
 from edgecrack.io.arguments import as_optional_path
 from edgecrack.io.results import claim_results_folder
-from edgecrack.surveying.report.folder import check_survey_folder, own_files
-from edgecrack.surveying.report.sections import SurveyResult
+from edgecrack.surveying.report.folder import SurveyResult, check_survey_folder, own_files
 from edgecrack.surveying.survey import survey
-from edgecrack.synthetic.filming import Mount, Pose, photograph, write_video
+from edgecrack.synthetic.filming import Mount, Pose, render_frame, write_video
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import require_extra
@@ -33,7 +32,7 @@ def demo_survey(*, out: str | Path | None = None, overwrite: bool = False) -> Su
     check_survey_folder(folder, overwrite)
     inputs = VIDEO_FILE, RIG_FILE, TRACK_FILE
     with claim_results_folder(folder, lambda at: [*own_files(at), *inputs], overwrite) as folder:
-        _render(folder)
+        _render_inputs(folder)
     return survey(
         folder / VIDEO_FILE,
         rig=folder / RIG_FILE,
@@ -44,33 +43,39 @@ def demo_survey(*, out: str | Path | None = None, overwrite: bool = False) -> Su
     )
 
 
-def _render(folder: Path) -> None:
+def _render_inputs(folder: Path) -> None:
     road, times_s = Road(0, LENGTH_M, WEAR), np.arange(0, 60, 1 / RATE)
     along_m = 10 * times_s + 6 * np.sin(times_s / 2.5) - 1
     poses = [
-        Pose(Fraction(index, RATE), at_m, 0.12 * np.sin(at_m / 9), nod_deg=0.1 * np.sin(at_m))
+        Pose(
+            Fraction(index, RATE),
+            at_m,
+            0.12 * np.sin(at_m / 9),
+            pitch_offset_deg=0.1 * np.sin(at_m),
+        )
         for index, at_m in enumerate(along_m[along_m < LENGTH_M - 9].tolist())
     ]
     frames = (
-        (pose.time_s, photograph(road.rows, road.texel_m, MOUNT, pose))
+        (pose.time_s, render_frame(road.rows, road.texel_m, MOUNT, pose))
         for pose in track(poses, "Rendering a drive")
     )
     write_video(folder / VIDEO_FILE, frames, MOUNT.size, RATE, STARTED)
     (folder / RIG_FILE).write_text(MOUNT.toml(), encoding="utf-8")
     (folder / TRACK_FILE).write_text(
-        _gpx(along_m[: len(poses) + RATE : RATE].tolist()), encoding="utf-8"
+        _gpx_text(along_m[: len(poses) + RATE : RATE].tolist()), encoding="utf-8"
     )
 
 
-def _gpx(each_second_m: list[float]) -> str:
-    """Along a gentle bend each way."""
+def _gpx_text(each_second_m: list[float]) -> str:
+    """A track with a gentle S-bend that covers the given distance by each second."""
     steps_m = np.diff(each_second_m, prepend=0) * np.exp(
         0.45j * np.sin(np.divide(each_second_m, 32))
     )
     points = (
-        f'<trkpt lat="{_ORIGIN_DEG[1] + place.imag:.7f}" lon="{_ORIGIN_DEG[0] + place.real:.7f}">'
+        f'<trkpt lat="{_ORIGIN_DEG[1] + position.imag:.7f}" '
+        f'lon="{_ORIGIN_DEG[0] + position.real:.7f}">'
         f"<time>{STARTED + timedelta(seconds=second):%Y-%m-%dT%H:%M:%SZ}</time></trkpt>"
-        for second, place in enumerate(steps_m.cumsum() / _M_PER_DEGREE)
+        for second, position in enumerate(steps_m.cumsum() / _M_PER_DEGREE)
     )
     head = '<gpx version="1.1" creator="edgecrack" xmlns="http://www.topografix.com/GPX/1/1">'
     return "\n".join([f"{head}<trk><trkseg>", *points, "</trkseg></trk></gpx>\n"])

@@ -1,15 +1,21 @@
-"""Decoding, registration, the network and measuring: each in a thread of its own."""
+"""Streams a drive through the survey: frames → distance → strips → masks → cracks → sections.
+
+Decoding, registration, inference and measuring each run in a thread of their own.
+"""
 
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
 
 import psutil
 
-from edgecrack.surveying.cracks.measuring import Measurer
+from edgecrack.surveying.cracks.measuring import CrackMeasurer
+from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
 from edgecrack.surveying.mosaic.strips import Strip
-from edgecrack.surveying.odometry.drive import Shot
-from edgecrack.surveying.odometry.odometer import Odometer
+from edgecrack.surveying.odometry.drive import DriveFrame
+from edgecrack.surveying.odometry.odometer import VisualOdometer
+from edgecrack.surveying.odometry.registration import FrameMatcher
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.route import Route
 from edgecrack.surveying.report.section_writer import SectionWriter
@@ -20,73 +26,87 @@ from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.threads import Prefetcher, defer_interrupts, opencv_shared_among
 
 
-class Surveyor:
+class SurveyPipeline:
+    """One pass over a drive. The caller opens `section_writer` before `run`, and closes it."""
+
     def __init__(
         self,
         plan: SurveyPlan,
-        odometer: Odometer,
-        route: Route,
-        measurer: Measurer,
-        ledger: SectionWriter,
+        folder: Path,
+        *,
+        track: Track | None,
+        frame_spacing_m: float | None,
+        section_m: float,
     ) -> None:
-        self._plan, self._odometer, self._route = plan, odometer, route
-        self._stitcher = Stitcher(plan.strips.grid.cell_m, plan.strips.nearest_first)
-        self._measurer, self._ledger = measurer, ledger
+        self._plan, grid = plan, plan.strips.grid
+        matcher = FrameMatcher(plan.camera, plan.window)
+        self.odometer = VisualOdometer(matcher, track, frame_spacing_m)
+        self._stitcher = Stitcher(grid.cell_m, plan.strips.nearest_first)
+        self._measurer = CrackMeasurer(grid, plan.thresholds, section_m)
+        self._route = Route(track, grid.start_m)
+        self.section_writer = SectionWriter(
+            folder,
+            self._route,
+            grid=grid,
+            thresholds=plan.thresholds,
+            section_m=section_m,
+            resolves_width=not plan.no_widths_because,
+        )
         self.strips, self.peak_rss_mb, self._stopped = 0, 0.0, False
 
-    def drive(self, engine: Predictor) -> None:
+    def run(self, engine: Predictor) -> None:
         drive, process = self._plan.drive, psutil.Process()
         with (
             opencv_shared_among(stages=4),
             progress_bar("Surveying", drive.expected_frames) as advance,
-            Prefetcher(drive.shots(), "decode") as shots,
-            Prefetcher(self._strips(shots, advance), "register") as strips,
-            Prefetcher(_with_masks(strips, engine), "infer") as masked,
+            Prefetcher(drive.frames(), "decode") as frames,
+            Prefetcher(self._cut_strips(frames, advance), "register") as strips,
+            Prefetcher(_segment(strips, engine), "infer") as segmented,
         ):
             try:
-                for strip, mask in masked:
+                for strip, mask in segmented:
                     with defer_interrupts():
-                        self._route.add(strip.moment)
-                        self._record(self._stitcher.add(strip, mask))
+                        self._route.add(strip.capture)
+                        self._measure(self._stitcher.add(strip, mask))
                         self.strips += 1
                     self.peak_rss_mb = max(self.peak_rss_mb, process.memory_info().rss / 1e6)
             finally:
                 self._stopped = True  # At a red light, the next strip may be minutes away.
 
     def finish(self) -> None:
-        """Measures the road that was waiting for more."""
-        self._record(self._stitcher.finish())
-        self._ledger.finish()
+        """Measures the road that is still buffered, and writes the last section."""
+        self._measure(self._stitcher.finish())
+        self.section_writer.finish()
 
-    def _strips(
-        self, shots: Iterable[Shot], advance: Callable[[], None]
+    def _cut_strips(
+        self, frames: Iterable[DriveFrame], advance: Callable[[], None]
     ) -> Generator[Strip, None, None]:
-        def counted() -> Iterator[Shot]:
-            for shot in shots:
+        def until_stopped() -> Iterator[DriveFrame]:
+            for frame in frames:
                 if self._stopped:
                     return
-                yield shot
+                yield frame
                 advance()
 
-        yield from self._plan.strips.of(self._odometer.place(counted()))
+        yield from self._plan.strips.sample(self.odometer.locate(until_stopped()))
 
-    def _record(self, ribbons: Iterable[Mosaic | None]) -> None:
-        for ribbon in ribbons:
-            for stretch in self._measurer.add(ribbon):
-                self._ledger.add(stretch)
+    def _measure(self, mosaics: Iterable[Mosaic | None]) -> None:
+        for mosaic in mosaics:
+            for stretch in self._measurer.add(mosaic):
+                self.section_writer.add(stretch)
 
 
-def _with_masks(
+def _segment(
     strips: Iterable[Strip], engine: Predictor
 ) -> Generator[tuple[Strip, Mask], None, None]:
     in_flight: deque[Strip] = deque()
 
-    def pictures() -> Iterator[RgbImage]:
+    def images() -> Iterator[RgbImage]:
         for strip in strips:
             in_flight.append(strip)
-            yield strip.picture
+            yield strip.image
 
-    for mask in predict_masks(engine, pictures()):
+    for mask in predict_masks(engine, images()):
         strip = in_flight.popleft()
-        size = size_of(strip.picture)
+        size = size_of(strip.image)
         yield strip, mask if size_of(mask) == size else mask_at_size(mask, size)

@@ -1,7 +1,8 @@
-"""`edgecrack survey`."""
+"""`edgecrack survey`: plan the survey, stream the drive through it, and write the summary."""
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,27 +13,31 @@ from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, checked_number, whole_number
 from edgecrack.io.logs import collect_warnings
 from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder
-from edgecrack.surveying.cracks.measuring import Measurer
-from edgecrack.surveying.cracks.thresholds import Thresholds, read_thresholds
-from edgecrack.surveying.gps import Track, open_track
-from edgecrack.surveying.gps.fixes import seconds_of
-from edgecrack.surveying.odometry.odometer import Odometer
-from edgecrack.surveying.odometry.registration import Matcher
-from edgecrack.surveying.pipeline import Surveyor
-from edgecrack.surveying.plan import SurveyPlan, Videos, survey_warnings
-from edgecrack.surveying.report.folder import RESULT_FILES, check_survey_folder, own_files
-from edgecrack.surveying.report.page import REPORT_FILE, write_report
-from edgecrack.surveying.report.route import Route
-from edgecrack.surveying.report.section_writer import SectionWriter
-from edgecrack.surveying.report.sections import FORMAT_VERSION, SurveyResult
+from edgecrack.surveying.gps import open_track
+from edgecrack.surveying.gps.fixes import parse_iso_time
+from edgecrack.surveying.gps.track import Track
+from edgecrack.surveying.odometry.drive import Drive
+from edgecrack.surveying.odometry.odometer import VisualOdometer
+from edgecrack.surveying.pipeline import SurveyPipeline
+from edgecrack.surveying.plan import SurveyPlan, Videos, plan_survey
+from edgecrack.surveying.report.folder import (
+    FORMAT_VERSION,
+    REPORT_FILE,
+    RESULT_FILES,
+    SurveyResult,
+    check_survey_folder,
+    own_files,
+)
+from edgecrack.surveying.report.page import write_report
 from edgecrack_runtime.errors import EdgecrackError, require_extra
-from edgecrack_runtime.store import StoredModel
 from edgecrack_runtime.view import WHOLE, View
 from edgecrack_runtime.view.multiscale import Multiscale
 
 log = logging.getLogger(__name__)
 
-_MOST_OFFSET_S = 4e9
+_MAX_OFFSET_S = 4e9
+_MAX_CELL_M = 0.02
+"""Coarser input than this gets a warning."""
 
 
 def survey(
@@ -64,138 +69,189 @@ def survey(
     folder = as_optional_path("--out", out)
     check_survey_folder(folder, overwrite)
     with collect_warnings() as warnings:
-        limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
-        stored = folders.find_model(model)
-        plan = SurveyPlan.of(video, rig, stored.card, size)
-        job = _Job(
+        plan = plan_survey(video, rig=rig, thresholds=thresholds, model=model, size=size)
+        track = _open_gps(gps, plan.drive, offset_s=clock_offset_s, start=start)
+        footage = Footage(plan.strips.size, repeatable=True)
+        view = WHOLE if size else View(multiscale=Multiscale(plan.model.card, at_finest_size=True))
+        deployment = Deployment(plan.model, engine, precision, size, footage, view=view)
+        announce_run(plan.model, deployment.decision)
+        job = _Survey(
             plan=plan,
-            model=stored,
-            limits=limits,
+            deployment=deployment,
             gps=None if gps is None else str(gps),
-            track=_track(plan, gps, clock_offset_s, start),
+            track=track,
             frame_spacing_m=frame_spacing_m,
             section_m=section_m,
-            warnings=warnings,
+            out=folder,
+            overwrite=overwrite,
+            logged_warnings=warnings,
         )
-        footage = Footage(plan.strips.size, repeatable=True)
-        view = (
-            View(multiscale=Multiscale(stored.card, at_finest_size=True)) if size is None else WHOLE
-        )
-        deployment = Deployment(stored, engine, precision, size, footage, view=view)
-        announce_run(stored, deployment.decision)
-
-        def attempt() -> SurveyResult:
-            nonlocal folder, overwrite
-            with deployment, claim_results_folder(folder, own_files, overwrite) as folder:
-                overwrite = True  # For another attempt.
-                return _attempt(job, deployment, folder)
-
-        return deployment.repeat_until_parity(attempt)
+        return deployment.repeat_until_parity(job.attempt)
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Job:
+@dataclass(kw_only=True)
+class _Survey:
     plan: SurveyPlan
-    model: StoredModel
-    limits: Thresholds
+    deployment: Deployment
     gps: str | None
     track: Track | None
     frame_spacing_m: float | None
     section_m: float
-    warnings: list[str]
-    """Those logged so far."""
+    out: Path | None
+    overwrite: bool
+    logged_warnings: list[str]
 
-
-def _attempt(job: _Job, deployment: Deployment, folder: Path) -> SurveyResult:
-    plan, limits, section_m = job.plan, job.limits, job.section_m
-    grid, no_widths_because = plan.strips.grid, plan.no_widths_because(limits)
-    odometer = Odometer(Matcher(plan.camera, plan.window), job.track, job.frame_spacing_m)
-    route = Route(job.track, grid.start_m)
-    ledger = SectionWriter(folder, route, grid, limits, section_m, not no_widths_because)
-    surveyor = Surveyor(plan, odometer, route, Measurer(grid, limits, section_m), ledger)
-    writer = ResultWriter(folder, job.warnings)
-    with writer.files as files:
-        files.enter_context(ledger)
-        started_s = time.perf_counter()
-        with writer.recording_errors():
-            surveyor.drive(deployment)
-            deployment.check_last_frame()
-            if problems := [*plan.drive.problems, *filter(None, [odometer.problem()])]:
-                raise EdgecrackError("\n".join(problems))
-        if isinstance(writer.error, ParityMissedError) or (
-            isinstance(writer.error, EdgecrackError | None) and deployment.missed()
-        ):
-            raise ParityMissedError(deployment.choice)
-
-        if isinstance(writer.error, EdgecrackError | KeyboardInterrupt | None):
-            files.callback(surveyor.finish)
-        with writer.finishing():
-            rows = ledger.sections
-            doubts = list(survey_warnings(plan, odometer))
-            written = SUMMARY_FILE, REPORT_FILE
-            result = SurveyResult(
-                format_version=FORMAT_VERSION,
-                videos=plan.drive.labels,
-                gps=job.gps,
-                out=str(folder),
-                files=[
-                    name for name in RESULT_FILES if name in written or (folder / name).exists()
-                ],
-                complete=False,
-                cut_short_by=None,
-                model=folders.model_label(job.model),
-                engine=deployment.choice.engine,
-                precision=deployment.choice.precision,
-                rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
-                thresholds=asdict(limits),
-                frame_size=list(plan.drive.frame_size),
-                frame_spacing_m=job.frame_spacing_m,
-                section_m=section_m,
-                width_m=round(grid.width_m, 2),
-                mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
-                no_widths_because=no_widths_because,
-                frames=odometer.frames,
-                matched_frames=odometer.matched_frames,
-                blank_frames=odometer.blank_frames,
-                strips=surveyor.strips,
-                distance_m=round(odometer.distance_m, 2),
-                guessed_m=round(odometer.guessed_m, 2),
-                surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
-                longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
-                transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
-                pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
-                pattern_m=round(sum(r.pattern_m or 0 for r in rows), 2),
-                video_s=round(odometer.time_s, 2),
-                seconds=round(time.perf_counter() - started_s, 2),
-                peak_rss_mb=round(surveyor.peak_rss_mb, 1),
-                warnings=doubts,
-                sections=rows,
+    def attempt(self) -> SurveyResult:
+        """Surveys the drive once, and writes the summary and the report however that ends."""
+        with self.deployment, claim_results_folder(self.out, own_files, self.overwrite) as folder:
+            self.out, self.overwrite = folder, True  # For another attempt.
+            writer = ResultWriter(folder, self.logged_warnings)
+            pipeline = SurveyPipeline(
+                self.plan,
+                folder,
+                track=self.track,
+                frame_spacing_m=self.frame_spacing_m,
+                section_m=self.section_m,
             )
-            result = writer.write_summary(result)
-            with writer.writing():
-                write_report(folder, result, ledger.courses, job.model.card)
-            if not (folder / REPORT_FILE).exists():
-                names = [name for name in result.files if name != REPORT_FILE]
-                writer.write_summary(replace(result, files=names))
+            with writer.files:
+                writer.files.enter_context(pipeline.section_writer)
+                started_s = time.perf_counter()
+                self._stream(pipeline, writer)
+                with writer.finishing():
+                    summary = self._summary(pipeline, folder, time.perf_counter() - started_s)
+                    result = writer.write_summary(summary)
+                    self._write_report(result, pipeline, writer)
+            for warning in summary.warnings:
+                log.warning(warning)
+            kept = f"The sections measured so far are kept in {folder}."
+            writer.raise_error(kept if result.sections else None)
+            return result
 
-    for doubt in doubts:
-        log.warning(doubt)
-    writer.raise_error(f"What was measured is kept in {folder}." if rows else None)
-    return result
+    def _stream(self, pipeline: SurveyPipeline, writer: ResultWriter) -> None:
+        """Leaves any error in `writer`. Only a parity miss is raised, to start another attempt."""
+        with writer.recording_errors():
+            pipeline.run(self.deployment)
+            self.deployment.check_last_frame()
+            if errors := [*self.plan.drive.errors, *filter(None, [pipeline.odometer.failure()])]:
+                raise EdgecrackError("\n".join(errors))
+        if isinstance(writer.error, ParityMissedError) or (
+            isinstance(writer.error, EdgecrackError | None) and self.deployment.missed()
+        ):
+            raise ParityMissedError(self.deployment.choice)
+        # After a bug or a failed write, the buffered road is not worth measuring.
+        if isinstance(writer.error, EdgecrackError | KeyboardInterrupt | None):
+            writer.files.callback(pipeline.finish)
+
+    def _summary(self, pipeline: SurveyPipeline, folder: Path, seconds: float) -> SurveyResult:
+        plan, odometer, rows = self.plan, pipeline.odometer, pipeline.section_writer.sections
+        upcoming = SUMMARY_FILE, REPORT_FILE
+        return SurveyResult(
+            format_version=FORMAT_VERSION,
+            videos=plan.drive.labels,
+            gps=self.gps,
+            out=str(folder),
+            files=[name for name in RESULT_FILES if name in upcoming or (folder / name).exists()],
+            complete=False,
+            cut_short_by=None,
+            model=folders.model_label(plan.model),
+            engine=self.deployment.choice.engine,
+            precision=self.deployment.choice.precision,
+            rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
+            thresholds=asdict(plan.thresholds),
+            frame_size=list(plan.drive.frame_size),
+            frame_spacing_m=self.frame_spacing_m,
+            section_m=self.section_m,
+            width_m=round(plan.strips.grid.width_m, 2),
+            mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
+            no_widths_because=plan.no_widths_because,
+            frames=odometer.frames,
+            matched_frames=odometer.matched_frames,
+            blank_frames=odometer.blank_frames,
+            strips=pipeline.strips,
+            distance_m=round(odometer.distance_m, 2),
+            guessed_m=round(odometer.guessed_m, 2),
+            surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
+            longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
+            transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
+            pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
+            pattern_m=round(sum(r.pattern_m or 0 for r in rows), 2),
+            video_s=round(odometer.time_s, 2),
+            seconds=round(seconds, 2),
+            peak_rss_mb=round(pipeline.peak_rss_mb, 1),
+            warnings=[*_coverage_warnings(plan, odometer), *_distance_warnings(odometer)],
+            sections=rows,
+        )
+
+    def _write_report(
+        self, result: SurveyResult, pipeline: SurveyPipeline, writer: ResultWriter
+    ) -> None:
+        """If that fails, the summary is written again without the report among its files."""
+        centrelines = pipeline.section_writer.centrelines
+        with writer.writing():
+            write_report(writer.folder, result, centrelines, self.plan.model.card)
+        if not (writer.folder / REPORT_FILE).exists():
+            names = [name for name in result.files if name != REPORT_FILE]
+            writer.write_summary(replace(result, files=names))
 
 
-def _track(
-    plan: SurveyPlan, gps: str | Path | None, offset_s: float, start: str | datetime | None
+def _open_gps(
+    gps: str | Path | None, drive: Drive, *, offset_s: float, start: str | datetime | None
 ) -> Track | None:
-    offset_s = checked_number("--clock-offset-s", offset_s, -_MOST_OFFSET_S, _MOST_OFFSET_S)
+    offset_s = checked_number("--clock-offset-s", offset_s, -_MAX_OFFSET_S, _MAX_OFFSET_S)
     if gps is None:
         if offset_s or start:
             raise EdgecrackError("--start and --clock-offset-s go with --gps.")
         return None
-    start_s = plan.drive.recorded_at_s if start is None else seconds_of(str(start))
-    if start is not None and (start_s is None or not 0 <= start_s <= _MOST_OFFSET_S):
+    start_s = drive.recorded_at_s if start is None else parse_iso_time(str(start))
+    if start is not None and (start_s is None or not 0 <= start_s <= _MAX_OFFSET_S):
         raise EdgecrackError(
             f"--start takes a time like 2026-05-31T14:03:00+02:00, from 1970 to 2095, "
             f"not {start!r}."
         )
-    return open_track(Path(gps), start_s, offset_s, plan.drive.duration_s)
+    return open_track(
+        Path(gps), recorded_at_s=start_s, offset_s=offset_s, duration_s=drive.duration_s
+    )
+
+
+def _coverage_warnings(plan: SurveyPlan, odometer: VisualOdometer) -> Iterator[str]:
+    grid, lane_m = plan.strips.grid, plan.camera.rig.lane_width_m
+    if grid.cell_m > _MAX_CELL_M:
+        yield (
+            f"The network got {1000 * grid.cell_m:.0f} mm a pixel, so it missed all but the widest "
+            "cracks. Pass a larger --size, or use a sharper video."
+        )
+    if grid.width_m < lane_m / 2:
+        yield f"The figures cover only the {grid.width_m:.1f} m in view of the {lane_m:g} m lane."
+    if odometer.blank_frames > 0.02 * odometer.frames:
+        yield f"{odometer.blank_frames} of {odometer.frames} frames are black, white or blank."
+
+
+def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
+    if odometer.guessed_m > max(1, 0.01 * odometer.distance_m):
+        yield (
+            f"For {odometer.guessed_m:.0f} m neither the video nor a track gave the distance, "
+            "so the last known speed was kept. The sections after that may be misplaced."
+        )
+    if not odometer.track:
+        return
+    by_track_m = odometer.track.driven_m(0, odometer.time_s)
+    if abs((scale := odometer.chainage.scale) - 1) > 0.06:
+        yield (
+            f"The track gives {scale:.2f} times the distance measured from the video. Distances "
+            "follow the track, but check the rig, and that the video plays in real time."
+        )
+    elif by_track_m is not None and abs(by_track_m - odometer.distance_m) > 10 + 0.06 * by_track_m:
+        check = (
+            "--frame-spacing-m, and that no frames are missing"
+            if odometer.spacing_m
+            else "--clock-offset-s"
+        )
+        yield (
+            f"The track gives a distance of {by_track_m:.0f} m, but the frames give "
+            f"{odometer.distance_m:.0f} m. The sections follow the frames. Check {check}."
+        )
+    if not odometer.spacing_m and odometer.matched_frames < odometer.pairs / 2:
+        yield (
+            "Most frames could not be matched with one another. Their strips are placed by the "
+            "track alone, so a crack at a seam may be missed or counted twice."
+        )

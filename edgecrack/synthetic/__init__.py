@@ -1,6 +1,10 @@
-"""Rendered roads with true crack masks. Needs no torch; a seed always gives the same picture."""
+"""Rendered roads with ground-truth crack masks. Needs no torch, and a seed always gives one image.
 
-from edgecrack.synthetic.drive import render_drive
-from edgecrack.synthetic.still import render_road
+render.py has the two entry points. It places cracks (cracks.py) in a scene (scene.py, texture.py)
+and views that through camera.py. For simulated surveys, lane.py renders a long road from above, and
+filming.py drives a camera over it.
+"""
+
+from edgecrack.synthetic.render import render_drive, render_road
 
 __all__ = ["render_drive", "render_road"]

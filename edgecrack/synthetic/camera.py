@@ -1,4 +1,4 @@
-"""A pinhole camera over flat ground. On the ground, x is across the road and y along it."""
+"""A pinhole camera over flat ground. On the ground, x runs across the road and y along it."""
 
 import math
 from collections.abc import Iterable
@@ -18,8 +18,8 @@ _MIN_GRAZING_ANGLE = math.radians(12)
 _SUBPIXEL_BITS = 4
 
 
-class Camera:
-    """Looks at (`x_m`, 0), where the picture's longer side would cover `span_m`."""
+class PinholeCamera:
+    """Aimed at (`x_m`, 0), where the image's longer side covers `span_m`."""
 
     def __init__(self, size: Size, span_m: float, x_m: float, pitch: float, yaw: float) -> None:
         self.size = size
@@ -40,23 +40,26 @@ class Camera:
         self.x_m: Floats = (xu * u + (xv * v + x1)) / nearness
         self.y_m: Floats = (yu * u + (yv * v + y1)) / nearness
         self.row_depth_m: Floats = self.pixel_m / math.sin(pitch) / nearness**2
-        corners_m = self.on_ground(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]))
+        corners_m = self.unproject(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]))
         self.low_m: Points = corners_m.min(axis=0)
         self.high_m: Points = corners_m.max(axis=0)
 
-    def on_ground(self, fractions: Points) -> Points:
-        """Where points lie that are given as fractions of the picture's width and height."""
+    def unproject(self, fractions: Points) -> Points:
+        """The ground points of positions given as fractions of the image's width and height."""
         return _transform(self.to_ground, fractions * self.size)
 
-    def in_image(self, points_m: Points) -> Points:
+    def project(self, points_m: Points) -> Points:
         return _transform(self._to_image, points_m)
 
-    def coverage(self, batches_m: Iterable[Points]) -> NDArray[np.uint8]:
-        """How much of each pixel the outlines cover, 0 to 255. None is thinner than a pixel."""
+    def rasterise(self, batches_m: Iterable[Points]) -> NDArray[np.uint8]:
+        """How much of each pixel the outlines cover, from 0 to 255.
+
+        Every outline is drawn at least one pixel wide.
+        """
         canvas = np.zeros((2 * self.size.height, 2 * self.size.width), np.uint8)
         for batch_m in batches_m:
-            for outline in (self.in_image(batch_m) * (2 << _SUBPIXEL_BITS)).astype(np.int32):
-                # One call each, or overlapping outlines would cancel.
+            for outline in (self.project(batch_m) * (2 << _SUBPIXEL_BITS)).astype(np.int32):
+                # In a single call, overlapping outlines would cancel each other.
                 cv2.fillPoly(canvas, [outline], (255,), cv2.LINE_AA, _SUBPIXEL_BITS)
         thickened = cv2.dilate(canvas, np.ones((2, 2), np.uint8))
         return np.asarray(cv2.resize(thickened, self.size, interpolation=cv2.INTER_AREA), np.uint8)
@@ -64,5 +67,5 @@ class Camera:
 
 def _transform(homography: Points, points: Points) -> Points:
     mapped = points @ homography[:, :2].T + homography[:, 2]
-    # The floor sends points behind the camera out of the picture, not mirrored into it.
+    # Clamping moves points behind the camera out of the image instead of mirroring them into it.
     return mapped[..., :2] / np.maximum(mapped[..., 2:], 0.1)

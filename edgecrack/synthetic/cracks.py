@@ -1,4 +1,4 @@
-"""The shapes of cracks on the ground, as batches of outlines."""
+"""Random crack shapes on the ground, as batches of outlines."""
 
 import numpy as np
 from numpy.random import Generator
@@ -7,7 +7,7 @@ from edgecrack.synthetic.camera import Points
 
 
 def centrelines(outlines: Points) -> Points:
-    """An outline runs up one bank and back down the other."""
+    """An outline runs up one side of a crack and back down the other."""
     return (outlines + outlines[:, ::-1])[:, : outlines.shape[1] // 2] / 2
 
 
@@ -15,7 +15,7 @@ def branching(
     rng: Generator, start_m: Points, end_m: Points, width_m: float, step_m: float, branches: int
 ) -> list[Points]:
     """One crack with side branches, and short strands that leave it and join it again."""
-    trunk = _cracks(rng, start_m[None], end_m[None], width_m, step_m, tapers=(True, True))
+    trunk = _crack_outlines(rng, start_m[None], end_m[None], width_m, step_m, tapers=(True, True))
     if not branches:
         return [trunk]
     path_m = centrelines(trunk)[0]
@@ -29,18 +29,20 @@ def branching(
     joins = forks[1] + rng.integers(1, len(path_m) // 8 + 2, branches)
     return [
         trunk,
-        _cracks(rng, path_m[forks[0]], tips_m, 0.45 * width_m, step_m, tapers=(False, True)),
-        _cracks(rng, path_m[forks[1]], path_m[joins], 0.3 * width_m, step_m),
+        _crack_outlines(
+            rng, path_m[forks[0]], tips_m, 0.45 * width_m, step_m, tapers=(False, True)
+        ),
+        _crack_outlines(rng, path_m[forks[1]], path_m[joins], 0.3 * width_m, step_m),
     ]
 
 
 def alligator(
     rng: Generator, centre_m: Points, radii_m: Points, cell_m: float, width_m: float, step_m: float
 ) -> list[Points]:
-    """A net of cells that frays towards the rim of an ellipse."""
+    """Alligator cracking: a net of cells that thins out towards the rim of an ellipse."""
     half_columns, half_rows = np.ceil(radii_m / cell_m * (1.6, 1)).astype(int) + 1
     row, column = np.mgrid[-half_rows : half_rows + 1, -half_columns : half_columns + 1]
-    # A brick bond, shaken: three cracks meet at each corner, as they do in asphalt.
+    # In a jittered brick pattern three cracks meet at each corner, as they do in asphalt.
     rises = (row + column) % 2 == 0
     nodes = np.stack([column / 1.6, row + 0.2 * rises], axis=-1)
     nodes_m = cell_m * (nodes + rng.uniform(-0.3, 0.3, nodes.shape))
@@ -49,10 +51,12 @@ def alligator(
     rim = np.linalg.norm((starts_m + ends_m) / 2 / radii_m, axis=1)
     kept = (rim < rng.uniform(0.75, 1.1, len(rim))) & (rng.random(len(rim)) < 0.9)
     kept[rim.argmin()] = True
-    return [_cracks(rng, centre_m + starts_m[kept], centre_m + ends_m[kept], width_m, step_m)]
+    return [
+        _crack_outlines(rng, centre_m + starts_m[kept], centre_m + ends_m[kept], width_m, step_m)
+    ]
 
 
-def _cracks(
+def _crack_outlines(
     rng: Generator,
     starts_m: Points,
     ends_m: Points,
@@ -61,9 +65,9 @@ def _cracks(
     *,
     tapers: tuple[bool, bool] = (False, False),
 ) -> Points:
-    """Midpoint displacement: nearly straight over metres, jagged at the scale of the stones."""
+    """Midpoint displacement: nearly straight over metres, jagged at the scale of the aggregate."""
     paths_m = np.stack([starts_m, ends_m], axis=1)
-    swell = rng.normal(0, 0.25, (len(paths_m), 2, 1))
+    log_width = rng.normal(0, 0.25, (len(paths_m), 2, 1))
     length_m = np.linalg.norm(ends_m - starts_m, axis=1).mean()
     jaggedness = rng.uniform(0.1, 0.18)
     while paths_m.shape[1] < 9 or length_m > 1.4 * step_m:
@@ -71,16 +75,16 @@ def _cracks(
         across_m = np.diff(paths_m, axis=1)[..., ::-1] * (1, -1)
         shape = (*across_m.shape[:2], 1)
         paths_m = _subdivide(paths_m, across_m * rng.normal(0, roughness, shape).clip(-0.4, 0.4))
-        swell = _subdivide(swell, rng.normal(0, 0.26, shape))
+        log_width = _subdivide(log_width, rng.normal(0, 0.26, shape))
         length_m /= 2
 
     count = paths_m.shape[1]
     index = np.arange(count)
-    half_m = width_m / 2 * np.exp(swell.clip(-1.5, 0.55))
+    half_m = width_m / 2 * np.exp(log_width.clip(-1.5, 0.55))
     for tapered, from_tip in zip(tapers, (index, index[::-1]), strict=True):
         if tapered:
             half_m *= np.minimum(1, 4 * from_tip / count)[:, None] ** 0.7
-    # A tangent over several points keeps the banks from crossing at sharp corners.
+    # A tangent over several points keeps the two sides from crossing at sharp corners.
     along_m = paths_m[:, np.minimum(index + 3, count - 1)] - paths_m[:, np.maximum(index - 3, 0)]
     normals = along_m[..., ::-1] * (1, -1) / (np.linalg.norm(along_m, axis=2)[..., None] + 1e-9)
     left_m, right_m = normals * half_m * rng.uniform(0.4, 1.4, (2, *half_m.shape))

@@ -1,6 +1,6 @@
-"""A camera that is driven over a picture of a road.
+"""Films a bird's-eye image of a road with a moving camera, for simulated surveys.
 
-Its geometry is worked out anew, so that a fault in the survey's cannot cancel out.
+The projection shares no code with the survey's camera model, so a fault there cannot cancel out.
 """
 
 import math
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import RgbImage, Size
 
-_FARTHEST_M = 14
+_MAX_DISTANCE_M = 14
 _HAZE = (168, 172, 178)
 
 
@@ -27,7 +27,7 @@ class Pose(NamedTuple):
     along_m: float
     right_m: float = 0
     yaw_deg: float = 0
-    nod_deg: float = 0
+    pitch_offset_deg: float = 0
 
 
 @dataclass(frozen=True)
@@ -45,36 +45,40 @@ class Mount:
         )
 
     def projection(self, pose: Pose) -> NDArray[np.float64]:
-        """From the road's (right, along, 1) to OpenCV's pixels."""
-        pitch = math.radians(self.pitch_deg + pose.nod_deg)
+        """The homography from the road's (right, along, 1) to OpenCV's pixel coordinates."""
+        pitch = math.radians(self.pitch_deg + pose.pitch_offset_deg)
         yaw = math.radians(pose.yaw_deg + 180 * (self.facing == "rear"))
         right = np.array([math.cos(yaw), -math.sin(yaw), 0])
-        sight = np.array(
+        forward = np.array(
             [math.sin(yaw) * math.cos(pitch), math.cos(yaw) * math.cos(pitch), -math.sin(pitch)]
         )
-        turn = np.array([right, np.cross(sight, right), sight])
+        rotation = np.array([right, np.cross(forward, right), forward])
         focal_px = self.size.width / 2 / math.tan(math.radians(self.hfov_deg) / 2)
-        lens = np.diag([focal_px, focal_px, 1])
-        lens[:2, 2] = np.array(self.size) / 2 - 0.5
+        intrinsics = np.diag([focal_px, focal_px, 1])
+        intrinsics[:2, 2] = np.array(self.size) / 2 - 0.5
         return np.asarray(
-            lens
-            @ np.column_stack([turn[:, :2], -turn @ [pose.right_m, pose.along_m, self.height_m]])
+            intrinsics
+            @ np.column_stack(
+                [rotation[:, :2], -rotation @ [pose.right_m, pose.along_m, self.height_m]]
+            )
         )
 
 
-def photograph(
+def render_frame(
     rows: Callable[[int, int], RgbImage], texel_m: float, mount: Mount, pose: Pose
 ) -> RgbImage:
-    """`rows(first, end)` gives the road from above: along its rows, with the lane in the middle."""
-    to_picture, (width, height) = mount.projection(pose), mount.size
-    picture = np.full((height, width, 3), _HAZE, np.uint8)
+    """`rows(first, end)` returns those rows of the road from above, with the lane in the middle."""
+    to_image, (width, height) = mount.projection(pose), mount.size
+    image = np.full((height, width, 3), _HAZE, np.uint8)
     edges = np.linspace(0, height, 13).astype(int)
-    to_road = np.linalg.inv(to_picture)
-    # In bands, each from a copy of the road that is as coarse as its pixels.
+    to_road = np.linalg.inv(to_image)
+    # Against aliasing, each band is warped from a copy of the road as coarse as its pixels.
     for top, bottom in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
         corners = np.array([[u, v, 1] for v in (top - 1, bottom) for u in (-1, width)]) @ to_road.T
         corners_m = corners[:, :2] / corners[:, 2:]
-        if (corners[:, 2] <= 0).any() or np.abs(corners_m[:, 1] - pose.along_m).max() > _FARTHEST_M:
+        if (corners[:, 2] <= 0).any() or np.abs(
+            corners_m[:, 1] - pose.along_m
+        ).max() > _MAX_DISTANCE_M:
             continue
         pixel_m = (
             np.linalg.norm(corners_m[3] - corners_m[2]) / width,
@@ -95,11 +99,11 @@ def photograph(
                 [0, 0, 1 / texel_m],
             ]
         )
-        to_band = np.array([[1, 0, 0], [0, 1, -top], [0, 0, 1]]) @ to_picture @ from_coarse
-        picture[top:bottom] = cv2.warpPerspective(
+        to_band = np.array([[1, 0, 0], [0, 1, -top], [0, 0, 1]]) @ to_image @ from_coarse
+        image[top:bottom] = cv2.warpPerspective(
             coarse, to_band, (width, bottom - top), borderMode=cv2.BORDER_REFLECT
         )
-    return picture
+    return image
 
 
 def write_video(

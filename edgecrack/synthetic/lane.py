@@ -1,4 +1,4 @@
-"""A lane from above, of any length. A point is metres to the right + i·metres along."""
+"""A lane of any length from above, with ground-truth cracks, for simulated surveys."""
 
 import math
 from dataclasses import dataclass
@@ -8,41 +8,43 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from edgecrack.synthetic.camera import Camera, Points
+from edgecrack.synthetic.camera import PinholeCamera, Points
 from edgecrack.synthetic.cracks import alligator, branching, centrelines
-from edgecrack.synthetic.ground import make_ground, worn_asphalt
-from edgecrack.synthetic.scene import Scene
+from edgecrack.synthetic.scene import Scene, make_ground_map, worn_asphalt
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 
 TEXEL_M = 0.004
 _TILE = Size(1600, 500)
-_BAY_M, _LOOP_M, _STEP_M = 5.0, 40.0, 0.02
+_SEGMENT_M, _LOOP_M, _STEP_M = 5.0, 40.0, 0.02
 _WHEEL_PATH_M = 0.85
 
 
 @dataclass(frozen=True)
-class TrueCrack:
+class GroundTruthCrack:
     kind: str
     line: NDArray[np.complex128]
+    """Metres to the right of the lane's centre + i·metres along it."""
 
 
 class Road:
-    """`wear` says how cracked it is, from 0 to 1, at evenly spread places from start to end."""
+    """`wear` gives the amount of cracking, from 0 to 1, at evenly spaced points along the road."""
 
     texel_m, columns = TEXEL_M, _TILE.width
 
     def __init__(self, seed: int, length_m: float, wear: tuple[float, ...] = (0.8,)) -> None:
         rng = np.random.default_rng(seed)
         grey = rng.uniform(105, 135)
-        look = worn_asphalt(grey, rng.uniform(0.0045, 0.005), patches=6)
-        above = Camera(_TILE, _TILE.width * TEXEL_M, x_m=0, pitch=math.pi / 2, yaw=0)
+        appearance = worn_asphalt(grey, rng.uniform(0.0045, 0.005), patches=6)
+        above = PinholeCamera(_TILE, _TILE.width * TEXEL_M, x_m=0, pitch=math.pi / 2, yaw=0)
         texels = Size(round(_TILE.width * TEXEL_M / 0.02) + 2, round(_LOOP_M / 0.02))
-        self._scene = Scene(above, look, make_ground(rng, look, above.low_m, texels, 0.02))
+        self._scene = Scene(
+            above, appearance, make_ground_map(rng, appearance, above.low_m, texels, 0.02)
+        )
         self._outlines: list[Points] = []
-        self.cracks: list[TrueCrack] = []
-        for start_m in np.arange(0, length_m - _BAY_M + 1e-6, _BAY_M):
+        self.cracks: list[GroundTruthCrack] = []
+        for start_m in np.arange(0, length_m - _SEGMENT_M + 1e-6, _SEGMENT_M):
             share = np.interp(start_m, np.linspace(0, length_m, len(wear)), wear)
-            self._crack_a_bay(rng, float(start_m), float(share))
+            self._add_cracks(rng, float(start_m), float(share))
         self._tile = lru_cache(16)(self._render)
 
     def rows(self, first: int, end: int) -> RgbImage:
@@ -60,10 +62,10 @@ class Road:
         )
 
     def _render(self, tile: int) -> tuple[RgbImage, RgbImage]:
-        image, mask = self._scene.photograph(self._outlines, (tile + 0.5) * _TILE.height * TEXEL_M)
+        image, mask = self._scene.render(self._outlines, (tile + 0.5) * _TILE.height * TEXEL_M)
         return image[::-1], mask[::-1].view(np.uint8)
 
-    def _crack_a_bay(self, rng: Generator, start_m: float, wear: float) -> None:
+    def _add_cracks(self, rng: Generator, start_m: float, wear: float) -> None:
         side = rng.choice([-1, 1])
         for x_m in (side * _WHEEL_PATH_M, -side * _WHEEL_PATH_M):
             if x_m * side < 0 and rng.random() < wear**2 * 0.6:
@@ -90,4 +92,4 @@ class Road:
     def _add(self, kind: str, batches_m: list[Points]) -> None:
         self._outlines += batches_m
         for batch_m in batches_m:
-            self.cracks += [TrueCrack(kind, path @ [1, 1j]) for path in centrelines(batch_m)]
+            self.cracks += [GroundTruthCrack(kind, path @ [1, 1j]) for path in centrelines(batch_m)]

@@ -1,4 +1,7 @@
-"""Detail finer than the ground's map holds: stones, pores and grass, as tiles around grey 128."""
+"""Tileable noise, and the fine texture of aggregate, pores and grass that is made from it.
+
+Everything tiles, so a road can be endless. The textures vary around a grey level of 128.
+"""
 
 from enum import IntEnum
 from functools import cache
@@ -7,39 +10,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from edgecrack.synthetic.camera import Camera
+from edgecrack.synthetic.camera import PinholeCamera
 from edgecrack_runtime.arrays import Floats, RgbImage, Size
-
-# Random fields that tile, so that a road made from them can be endless.
-
-
-def noise(rng: Generator, size: Size, cell_px: float, *, stretch: float = 1) -> Floats:
-    """Smooth, around 0 with a spread near 1. `stretch` draws it out down the columns."""
-    columns = max(2, round(size.width / max(cell_px, 1)))
-    rows = max(2, round(size.height / max(cell_px * stretch, 1)))
-    grid = rng.standard_normal((rows, columns), dtype=np.float32)
-    step_x, step_y = size.width / columns, size.height / rows
-    # Two wrapped cells on each side are all that a cubic kernel sees.
-    left, top = round(2 * step_x), round(2 * step_y)
-    padded = cv2.copyMakeBorder(grid, 2, 2, 2, 2, cv2.BORDER_WRAP)
-    field = cv2.resize(
-        padded, (size.width + 2 * left, size.height + 2 * top), interpolation=cv2.INTER_CUBIC
-    )
-    return np.asarray(field[top:-top, left:-left], np.float32)
-
-
-def clouds(rng: Generator, size: Size, cell_px: float, *, stretch: float = 1) -> Floats:
-    """Noise with ragged outlines."""
-    field = 0.85 * noise(rng, size, cell_px, stretch=stretch)
-    field += 0.45 * noise(rng, size, cell_px / 2.7, stretch=stretch)
-    field += 0.28 * noise(rng, size, cell_px / 7, stretch=stretch)
-    return field
-
-
-def ramp(field: Floats, low: float, high: float) -> Floats:
-    """0 up to `low`, 1 from `high`."""
-    return np.clip((field - low) / (high - low), 0, 1)
-
 
 TILE = Size(512, 512)
 _PITCH_PX = TILE.width + 1
@@ -54,24 +26,56 @@ class Material(IntEnum):
     GRASS = 3
 
 
-class Grain:
+class SurfaceTexture:
     """One camera's view of a material, with grass beyond the road's edges."""
 
     def __init__(
-        self, camera: Camera, material: Material, texel_m: float, edges_m: tuple[float, float]
+        self,
+        camera: PinholeCamera,
+        material: Material,
+        texel_m: float,
+        edges_m: tuple[float, float],
     ) -> None:
         self._texel_m = texel_m
         grass = (camera.x_m < edges_m[0]) | (camera.x_m > edges_m[1])
         tile = np.where(grass, np.float32(Material.GRASS), np.float32(material))
         self._columns = _wrap(camera.x_m / texel_m) + tile * _PITCH_PX
         self._rows = camera.y_m / texel_m
-        # Each row reads a copy blurred to its own footprint, so the distance does not shimmer.
+        # Each row reads a copy blurred to its own footprint, so distant road does not alias.
         level = np.log(camera.row_depth_m / texel_m) / np.log(np.float32(_BLUR_RATIO))
         self._first_rows = level.round().clip(0, _BLUR_LEVELS - 1) * _PITCH_PX
 
     def at(self, travel_m: float) -> RgbImage:
         rows = _wrap(self._rows + travel_m / self._texel_m % TILE.height) + self._first_rows
         return np.asarray(cv2.remap(_atlas(), self._columns, rows, cv2.INTER_LINEAR), np.uint8)
+
+
+def value_noise(rng: Generator, size: Size, cell_px: float, *, stretch: float = 1) -> Floats:
+    """Smooth noise with mean 0 and a deviation near 1. `stretch` elongates it vertically."""
+    columns = max(2, round(size.width / max(cell_px, 1)))
+    rows = max(2, round(size.height / max(cell_px * stretch, 1)))
+    grid = rng.standard_normal((rows, columns), dtype=np.float32)
+    step_x, step_y = size.width / columns, size.height / rows
+    # Two wrapped cells on each side are all that a cubic kernel sees.
+    left, top = round(2 * step_x), round(2 * step_y)
+    padded = cv2.copyMakeBorder(grid, 2, 2, 2, 2, cv2.BORDER_WRAP)
+    field = cv2.resize(
+        padded, (size.width + 2 * left, size.height + 2 * top), interpolation=cv2.INTER_CUBIC
+    )
+    return np.asarray(field[top:-top, left:-left], np.float32)
+
+
+def fractal_noise(rng: Generator, size: Size, cell_px: float, *, stretch: float = 1) -> Floats:
+    """Three octaves of value noise."""
+    field = 0.85 * value_noise(rng, size, cell_px, stretch=stretch)
+    field += 0.45 * value_noise(rng, size, cell_px / 2.7, stretch=stretch)
+    field += 0.28 * value_noise(rng, size, cell_px / 7, stretch=stretch)
+    return field
+
+
+def ramp(field: Floats, low: float, high: float) -> Floats:
+    """0 up to `low`, 1 from `high`."""
+    return np.clip((field - low) / (high - low), 0, 1)
 
 
 def _wrap(texels: Floats) -> Floats:
@@ -113,22 +117,26 @@ def _stones(rng: Generator, count: int, radius_px: float, sand: float) -> Floats
     for stone, colour in zip((corners * 16).astype(np.int32), colours.tolist(), strict=True):
         cv2.fillConvexPoly(canvas, stone, colour, cv2.LINE_8, 4)
     stones = canvas.astype(np.float32) / 128
-    height = np.abs(stones[..., 1] - 105 / 128).clip(0, 0.1) + 0.04 * noise(rng, TILE, 3)
+    height = np.abs(stones[..., 1] - 105 / 128).clip(0, 0.1) + 0.04 * value_noise(rng, TILE, 3)
     relief = height - np.roll(height, (1, 1), (0, 1))
-    pores = ramp(noise(rng, TILE, 1.4 * radius_px), 1.2, 2.2)
-    shading: Floats = 1.2 * relief + sand * noise(rng, TILE, 1.3) - 0.45 * pores
+    pores = ramp(value_noise(rng, TILE, 1.4 * radius_px), 1.2, 2.2)
+    shading: Floats = 1.2 * relief + sand * value_noise(rng, TILE, 1.3) - 0.45 * pores
     return np.asarray(stones + shading[..., None], np.float32)
 
 
 def _concrete(rng: Generator) -> Floats:
-    brushing = 0.025 * noise(rng, TILE, 2, stretch=12) + 0.04 * clouds(rng, TILE, 14)
-    pits = 0.5 * ramp(noise(rng, TILE, 3.5), 2.1, 2.8)
+    brushing = 0.025 * value_noise(rng, TILE, 2, stretch=12) + 0.04 * fractal_noise(rng, TILE, 14)
+    pits = 0.5 * ramp(value_noise(rng, TILE, 3.5), 2.1, 2.8)
     return np.asarray(
         0.3 * _stones(rng, 2000, 1.5, 0.15) + (brushing - pits)[..., None], np.float32
     )
 
 
 def _grass(rng: Generator) -> Floats:
-    tufts = 0.2 * clouds(rng, TILE, 16, stretch=2.5) + 0.25 * noise(rng, TILE, 1.6, stretch=5)
-    straw = noise(rng, TILE, 5, stretch=4)[..., None] * np.array([0.06, 0.02, 0.03], np.float32)
+    tufts = 0.2 * fractal_noise(rng, TILE, 16, stretch=2.5) + 0.25 * value_noise(
+        rng, TILE, 1.6, stretch=5
+    )
+    straw = value_noise(rng, TILE, 5, stretch=4)[..., None] * np.array(
+        [0.06, 0.02, 0.03], np.float32
+    )
     return np.asarray(tufts[..., None] + straw, np.float32)

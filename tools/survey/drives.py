@@ -1,4 +1,4 @@
-"""Simulated drives whose right answer is known, and how a survey of one compares with it."""
+"""Simulated drives with a known ground truth, and surveys of them."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -14,15 +14,15 @@ import numpy as np
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset
-from edgecrack.surveying.cracks.lines import length_m, ruled
 from edgecrack.surveying.cracks.measuring import Crack, Stretch
+from edgecrack.surveying.cracks.polylines import length_m, resample
 from edgecrack.surveying.geometry.birds_eye import window_of
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.geometry.rig import read_rig
+from edgecrack.surveying.report.folder import SurveyResult
 from edgecrack.surveying.report.section_writer import SectionWriter
-from edgecrack.surveying.report.sections import SurveyResult
-from edgecrack.synthetic.filming import Mount, Pose, photograph, write_video
-from edgecrack.synthetic.lane import TrueCrack
+from edgecrack.synthetic.filming import Mount, Pose, render_frame, write_video
+from edgecrack.synthetic.lane import GroundTruthCrack
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.engines import Prediction
 
@@ -38,7 +38,7 @@ Rows = Callable[[int, int], RgbImage]
 def poses(
     start_m: float, end_m: float, step_m: float, rate: int, stop_s: float = 0, sway: float = 1
 ) -> list[Pose]:
-    """At a speed that swells and fades, weaving and nodding a little; with a stop half way."""
+    """A drive with varying speed and slight weaving and pitching, and a stop half way."""
     along_m = [start_m]
     while along_m[-1] < end_m:
         along_m.append(
@@ -65,7 +65,7 @@ def film(
     started: datetime | None = STARTED,
     change: Callable[[Pose, RgbImage], RgbImage] = lambda _, image: image,
 ) -> Path:
-    """With a sensor's noise. The rig is written beside it."""
+    """Writes the video, with sensor noise, and its rig file beside it."""
     noise = np.random.default_rng(0).normal(0, 2, (mount.size.height + 50, mount.size.width, 3))
     noise = noise.astype(np.int8)
 
@@ -73,7 +73,7 @@ def film(
         last, image = None, np.empty(0, np.uint8)
         for index, pose in enumerate(drive):
             if pose[1:] != last:
-                last, image = pose[1:], photograph(rows, texel_m, mount, pose)
+                last, image = pose[1:], render_frame(rows, texel_m, mount, pose)
             noisy = cv2.add(image, noise[index * 7 % 50 :][: len(image)], dtype=cv2.CV_8U)
             yield pose.time_s - drive[0].time_s, change(pose, np.asarray(noisy, np.uint8))
 
@@ -86,7 +86,7 @@ def film(
 def fixes(
     drive: Sequence[Pose], noise_m: float = 0, seed: int = 0, started: datetime = STARTED
 ) -> list[tuple[datetime, float, float]]:
-    """One a second, heading north."""
+    """One GPS fix a second, heading north."""
     times_s, along_m = np.array([[float(pose.time_s), pose.along_m] for pose in drive]).T
     seconds = np.arange(0, times_s[-1] + 1)
     north_m = np.interp(seconds, times_s, along_m - along_m[0])
@@ -111,7 +111,7 @@ def write_gpx(path: Path, track: Iterable[tuple[datetime, float, float]]) -> Pat
 
 
 def with_true_masks(rows: Rows, mask_rows: Callable[[int, int], Mask]) -> Rows:
-    """The road with its cracks black and all else light, from which `Oracle` reads the mask."""
+    """The road with black cracks on a light surface, which `OracleEngine` can threshold."""
 
     def marked(first: int, end: int) -> RgbImage:
         light = np.asarray(
@@ -123,14 +123,14 @@ def with_true_masks(rows: Rows, mask_rows: Callable[[int, int], Mask]) -> Rows:
     return marked
 
 
-class Oracle:
-    """An engine that is never wrong, on a road from `with_true_masks`."""
+class OracleEngine:
+    """An engine that predicts the ground truth, on a road from `with_true_masks`."""
 
     slots = 1
 
     def __init__(self, *arguments: object, **options: object) -> None: ...
 
-    def __enter__(self) -> "Oracle":
+    def __enter__(self) -> "OracleEngine":
         return self
 
     def __exit__(self, *exception: object) -> None: ...
@@ -145,7 +145,7 @@ class Oracle:
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class SimulatedSurvey:
     result: SurveyResult
     cracks: list[Crack]
     lead_m: float
@@ -155,15 +155,11 @@ class Surveyed:
     def length_m(self) -> float:
         return self.result.longitudinal_m + self.result.transverse_m + self.result.pattern_m
 
-    def right_kind(self, truth: Sequence[TrueCrack], start_m: float) -> float:
-        """The share of the measured length that lies within 0.25 m of a crack of its kind."""
+    def type_accuracy(self, truth: Sequence[GroundTruthCrack], start_m: float) -> float:
+        """The share of the measured length that lies within 0.25 m of a true crack of its type."""
         right_m = 0.0
         for crack in self.cracks:
-            kind = (
-                crack.kind.value
-                if crack.kind.value in ("longitudinal", "transverse")
-                else "pattern"
-            )
+            kind = crack.kind.reported_as
             true = np.concatenate([[np.inf], *(each.line for each in truth if each.kind == kind)])
             steps = np.diff(line := crack.line + 1j * (start_m + self.lead_m))
             near = np.abs((line[:-1] + steps / 2)[:, None] - true).min(axis=1) < 0.25
@@ -171,33 +167,33 @@ class Surveyed:
         return right_m / self.length_m
 
 
-def true_length_m(truth: Sequence[TrueCrack]) -> float:
-    return sum(length_m(ruled(crack.line)) for crack in truth)
+def true_length_m(truth: Sequence[GroundTruthCrack]) -> float:
+    return sum(length_m(resample(crack.line)) for crack in truth)
 
 
-def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any) -> Surveyed:
+def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any) -> SimulatedSurvey:
     cracks: list[Crack] = []
     add, rig = SectionWriter.add, options.pop("rig", video.with_suffix(".toml"))
 
-    def noted(ledger: SectionWriter, stretch: Stretch) -> None:
+    def recording_add(section_writer: SectionWriter, stretch: Stretch) -> None:
         cracks.extend(stretch.cracks)
-        add(ledger, stretch)
+        add(section_writer, stretch)
 
     with ExitStack() as patched:
-        patched.enter_context(patch.object(SectionWriter, "add", noted))
+        patched.enter_context(patch.object(SectionWriter, "add", recording_add))
         if oracle:
-            patched.enter_context(patch("edgecrack.engines.deployment.open_engine", Oracle))
+            patched.enter_context(patch("edgecrack.engines.deployment.open_engine", OracleEngine))
             options |= {"engine": "onnxruntime", "precision": "fp32"}
         result = edgecrack.survey(
             [video, *more], rig=rig, out=video.with_suffix(""), overwrite=True, **options
         )
-    return Surveyed(
+    return SimulatedSurvey(
         result, cracks, window_of(Camera(read_rig(rig), Size(*result.frame_size))).start_m
     )
 
 
-class Paving:
-    """CrackForest's photographs, laid two abreast as a road 2.9 m wide."""
+class PhotoRoad:
+    """CrackForest's photographs, laid side by side in pairs as a road 2.9 m wide."""
 
     texel_m = 0.003
 

@@ -1,6 +1,6 @@
 """A survey's speed and memory on 1080p30 at 40 km/h, and on a drive ten times as long.
 
-    python tools/survey_speed.py
+    python -m tools.survey.speed
 
 The video is ten metres of rendered road, repeated. Run it on an idle computer.
 """

@@ -1,4 +1,4 @@
-"""The stitched road, measured a stretch at a time, with road before and after for context."""
+"""Measures the cracks in the mosaic, one stretch of road at a time."""
 
 import math
 from collections.abc import Iterator
@@ -6,21 +6,30 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from edgecrack.surveying.cracks.classification import CrackType, Pattern, classify
-from edgecrack.surveying.cracks.lines import Line, branches_of, length_m, mean_width_m, within
+from edgecrack.surveying.arrays import Polyline
+from edgecrack.surveying.cracks.classification import CrackType, PatternCracking, classify_cracks
+from edgecrack.surveying.cracks.polylines import clip_along, length_m, trace_centrelines
 from edgecrack.surveying.cracks.thresholds import Thresholds
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
 from edgecrack_runtime.arrays import RgbImage
 
 _STRETCH_M, _CONTEXT_M = 12, 2.5
-_MOST_ROWS = 4000
+"""Each stretch is classified together with some road before and after it, for context."""
+_MAX_ROWS = 4000
+
+_PROFILE_REACH_M = 0.12
+"""How far a brightness profile extends to each side of the centreline."""
+_MAX_OFF_CENTRE_M = 0.008
+"""How far the crack's darkest point may lie from the centreline."""
+_SAMPLES_PER_CELL = 4
 
 
 @dataclass(frozen=True)
 class Crack:
-    line: Line
+    line: Polyline
     """Metres to the right of the lane's centre + i·chainage."""
     kind: CrackType
     width_mm: float | None
@@ -32,53 +41,55 @@ class Crack:
 
 @dataclass(frozen=True)
 class Patch:
-    outline: Line
+    outline: Polyline
     area_m2: float
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Road without a gap, all in one section."""
+    """The measurements of a piece of road that has no gap and lies in one section."""
 
     section: int
     ends_section: bool
     start_m: float
     end_m: float
-    picture: RgbImage
+    image: RgbImage
     cracks: list[Crack]
     patches: list[Patch]
 
 
-class Measurer:
+class CrackMeasurer:
     def __init__(self, grid: Grid, thresholds: Thresholds, section_m: float) -> None:
         self._grid, self._thresholds, self._section_m = grid, thresholds, section_m
-        self._stretch = min(round(_STRETCH_M / grid.cell_m), _MOST_ROWS)
-        self._context = min(round(_CONTEXT_M / grid.cell_m), _MOST_ROWS // 2)
-        self._held: list[Mosaic] = []
-        self._measured = 0
-        """How many of the rows that are held are context only."""
+        self._stretch_rows = min(round(_STRETCH_M / grid.cell_m), _MAX_ROWS)
+        self._context_rows = min(round(_CONTEXT_M / grid.cell_m), _MAX_ROWS // 2)
+        self._buffer: list[Mosaic] = []
+        self._measured_rows = 0
+        """How many of the buffered rows are already measured, and kept only as context."""
 
-    def add(self, ribbon: Mosaic | None) -> Iterator[Stretch]:
-        """None marks a gap, or the end."""
-        if ribbon is not None:
-            self._held.append(ribbon)
-        while end := self._next_end(context=0 if ribbon is None else self._context):
-            road = Mosaic.joined(self._held)
-            stretch = self._measure(road.rows(0, end + self._context), self._measured, end)
-            dropped = max(0, end - self._context)
-            self._held, self._measured = [road.rows(dropped, len(road))], end - dropped
+    def add(self, mosaic: Mosaic | None) -> Iterator[Stretch]:
+        """Yields the stretches that are now complete. None marks a gap in the road, or its end."""
+        if mosaic is not None:
+            self._buffer.append(mosaic)
+        while end := self._next_end(context=0 if mosaic is None else self._context_rows):
+            road = Mosaic.concatenate(self._buffer)
+            stretch = self._measure(
+                road.rows(0, end + self._context_rows), self._measured_rows, end
+            )
+            dropped = max(0, end - self._context_rows)
+            self._buffer, self._measured_rows = [road.rows(dropped, len(road))], end - dropped
             yield stretch
-        if ribbon is None:
-            self._held, self._measured = [], 0
+        if mosaic is None:
+            self._buffer, self._measured_rows = [], 0
 
     def _next_end(self, context: int) -> int | None:
-        rows = sum(map(len, self._held))
-        if rows <= self._measured:
+        rows = sum(map(len, self._buffer))
+        if rows <= self._measured_rows:
             return None
-        middles_m = np.concatenate([(h.edges_m[:-1] + h.edges_m[1:]) / 2 for h in self._held])
-        boundary_m = (self._section(middles_m[self._measured]) + 1) * self._section_m
-        boundary = max(self._measured + 1, int(middles_m.searchsorted(boundary_m)))
-        end = min(boundary, self._measured + self._stretch)
+        middles_m = np.concatenate([(h.edges_m[:-1] + h.edges_m[1:]) / 2 for h in self._buffer])
+        boundary_m = (self._section(middles_m[self._measured_rows]) + 1) * self._section_m
+        boundary = max(self._measured_rows + 1, int(middles_m.searchsorted(boundary_m)))
+        end = min(boundary, self._measured_rows + self._stretch_rows)
         return end if end + context <= rows else None
 
     def _section(self, chainage_m: float) -> int:
@@ -89,22 +100,62 @@ class Measurer:
         span_m, rows_m = (first * cell_m, end * cell_m), np.arange(len(road) + 1) * cell_m
         start_m, end_m = map(float, road.edges_m[[first, end]])
 
-        def on_road(line: Line) -> Line:
+        def on_road(line: Polyline) -> Polyline:
             chainage_m = np.interp(line.imag, rows_m, road.edges_m)
             return np.asarray(line.real + self._grid.left_m + 1j * chainage_m)
 
-        branches = branches_of(road.mask, cell_m)
-        pattern = Pattern(branches, complex(self._grid.width_m, rows_m[-1]), thresholds)
+        branches = trace_centrelines(road.mask, cell_m)
+        pattern = PatternCracking(branches, complex(self._grid.width_m, rows_m[-1]), thresholds)
         sharp = road.pixel_m * 1000 <= thresholds.pixel_for_width_mm
-        grey = np.asarray(cv2.cvtColor(road.picture, cv2.COLOR_RGB2GRAY), np.uint8)
+        grey = np.asarray(cv2.cvtColor(road.image, cv2.COLOR_RGB2GRAY), np.uint8)
         cracks = []
-        for line, kind in classify(branches, pattern, thresholds):
-            for part in within(line, *span_m):
+        for line, kind in classify_cracks(branches, pattern, thresholds):
+            for part in clip_along(line, *span_m):
                 resolved = sharp.take((part.imag / cell_m).astype(int), mode="clip").all()
-                width_m = mean_width_m(grey, part, cell_m) if resolved else None
+                width_m = _mean_width_m(grey, part, cell_m) if resolved else None
                 cracks.append(Crack(on_road(part), kind, width_m and 1000 * width_m))
         gain = (end_m - start_m) / (span_m[1] - span_m[0])
         patches = [Patch(on_road(line), gain * m2) for line, m2 in pattern.patches(*span_m)]
         section = self._section(road.edges_m[first : first + 2].mean())
         ends = end < len(road) and self._section(road.edges_m[end : end + 2].mean()) > section
-        return Stretch(section, ends, start_m, end_m, road.picture[first:end], cracks, patches)
+        return Stretch(
+            section=section,
+            ends_section=ends,
+            start_m=start_m,
+            end_m=end_m,
+            image=road.image[first:end],
+            cracks=cracks,
+            patches=patches,
+        )
+
+
+def _mean_width_m(grey: NDArray[np.uint8], line: Polyline, cell_m: float) -> float | None:
+    """The full width at half maximum of the dark line in the image.
+
+    The mask is not used, since it is as wide as the labels that the model was trained on. None if
+    there is no dark line, as in a crack that is full of dust.
+    """
+    steps = np.diff(line)
+    middles, steps = (line[:-1] + steps / 2)[steps != 0], steps[steps != 0]
+    if not len(steps):
+        return None
+    step_m = cell_m / _SAMPLES_PER_CELL
+    offsets_m = (
+        np.arange(-round(_PROFILE_REACH_M / step_m), round(_PROFILE_REACH_M / step_m) + 1) * step_m
+    )
+    samples = (middles[:, None] + (1j * steps / np.abs(steps))[:, None] * offsets_m) / cell_m
+    x, y = (np.asarray(each - 0.5, np.float32) for each in (samples.real, samples.imag))
+    sampled = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    profiles = sampled.astype(float)
+
+    road = np.median(
+        profiles[:, np.abs(offsets_m) > _PROFILE_REACH_M * 2 / 3], axis=1, keepdims=True
+    )
+    darkest = np.where(np.abs(offsets_m) <= _MAX_OFF_CENTRE_M, profiles, np.inf).argmin(axis=1)[
+        :, None
+    ]
+    floor = np.take_along_axis(profiles, darkest, axis=1)
+    runs = np.cumsum(light := profiles > (road + floor) / 2, axis=1)
+    dark = ~light & (runs == np.take_along_axis(runs, darkest, axis=1))
+    distinct = floor[:, 0] < 0.85 * road[:, 0]
+    return float(dark[distinct].sum(axis=1).mean() * step_m) if distinct.mean() >= 0.5 else None

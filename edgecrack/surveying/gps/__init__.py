@@ -1,132 +1,104 @@
-"""GPS tracks: read, cleaned, and put on the video's clock."""
+"""Reads a GPS track, cleans it, and puts it on the video's clock.
+
+A reader (gpx.py, nmea.py or csv_table.py) returns the raw `Fixes` of fixes.py. cleaning.py rejects
+the outliers, and track.py smooths and interpolates the rest. To add a format, write a module like
+gpx.py and add a line to `FORMATS`.
+"""
 
 import logging
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from edgecrack.io.text_files import Limit, check_size, read_text
-from edgecrack.surveying.geometry.camera import Doubles
-from edgecrack.surveying.gps.fixes import DAY_S, Clock, Fixes, spelled
-from edgecrack.surveying.gps.gpx import read_gpx
-from edgecrack.surveying.gps.nmea import SENTENCE, read_nmea
-from edgecrack.surveying.gps.table import read_table
-from edgecrack.surveying.gps.track import (
-    OFF_S,
-    Track,
-    believable,
-    extent_m,
-    not_held,
-    not_stray,
-    places_of,
-    thinned,
-)
+from edgecrack.io.text_files import check_size
+from edgecrack.surveying.arrays import Doubles
+from edgecrack.surveying.gps.cleaning import clean_fixes, extent_m
+from edgecrack.surveying.gps.csv_table import read_csv
+from edgecrack.surveying.gps.fixes import DAY_S, SIZE_LIMIT, Fixes, TimeBase, format_time
+from edgecrack.surveying.gps.gpx import is_gpx, read_gpx
+from edgecrack.surveying.gps.nmea import is_nmea, read_nmea
+from edgecrack.surveying.gps.track import MAX_OUTAGE_S, Track
 from edgecrack_runtime.errors import EdgecrackError
-
-__all__ = ["Track", "open_track"]
 
 log = logging.getLogger(__name__)
 
-TRACK = Limit(500, "a track")
+
+class TrackFormat(NamedTuple):
+    matches: Callable[[Path, bytes], bool]
+    """Given the file and its first 64 KiB."""
+    read: Callable[[Path], Fixes]
+
+
+FORMATS = {
+    "GPX": TrackFormat(is_gpx, read_gpx),
+    "NMEA": TrackFormat(is_nmea, read_nmea),
+}
+"""Tried in this order. CSV has no signature, so a file that matches none is read as CSV."""
 
 
 def open_track(
-    file: Path, recorded_at_s: float | None, offset_s: float, duration_s: float
+    file: Path, *, recorded_at_s: float | None, offset_s: float, duration_s: float
 ) -> Track:
-    """`offset_s` is what the camera's clock, which gave `recorded_at_s`, lacks of the track's."""
-    fixes = _read(file)
+    """`recorded_at_s` is by the camera's clock, and adding `offset_s` gives the track's clock."""
+    fixes = _read_fixes(file)
     start_s = None if recorded_at_s is None else recorded_at_s + offset_s
-    times_s, places = _cleaned(file, fixes, _reading(fixes, start_s))
-    if fixes.clock is Clock.ELAPSED:
+    times_s, ecef_m = clean_fixes(file, fixes, _choose_times(fixes, start_s))
+    if fixes.time_base is TimeBase.ELAPSED:
         start_s = offset_s
     elif start_s is None:
-        outings = np.split(np.arange(len(times_s)), np.flatnonzero(np.diff(times_s) > OFF_S) + 1)
-        start_s = times_s[max(outings, key=lambda each: extent_m(places[each]))[0]] + offset_s
+        breaks = np.flatnonzero(np.diff(times_s) > MAX_OUTAGE_S) + 1
+        trips = np.split(np.arange(len(times_s)), breaks)
+        start_s = times_s[max(trips, key=lambda each: extent_m(ecef_m[each]))[0]] + offset_s
         log.warning(
             "The video does not say when it was recorded, so it is taken to start with the "
             "track. If it does not, pass --start or --clock-offset-s."
         )
-    track = Track(times_s - start_s, places)
-    covered = np.mean([track.at(t) is not None for t in np.linspace(0, duration_s, 200)])
+    track = Track(times_s - start_s, ecef_m)
+    covered = np.mean([track.position_at(t) is not None for t in np.linspace(0, duration_s, 200)])
     if covered < 0.95:
-        both = _ranges(fixes.clock, times_s, start_s, duration_s)
+        ranges = _describe_ranges(fixes.time_base, times_s, start_s, duration_s)
         if not covered or times_s[0] >= start_s + duration_s or times_s[-1] <= start_s:
             raise EdgecrackError(
-                f"{file} does not overlap the video. {both} If the camera's clock is wrong or in "
+                f"{file} does not overlap the video. {ranges} If the camera's clock is wrong or in "
                 f"local time, pass --clock-offset-s; {times_s[0] - start_s + offset_s:.0f} would "
-                "start them together."
+                "make both start at the same time."
             )
-        log.warning(f"{file} covers {covered:.0%} of the video, and the rest has no place. {both}")
+        log.warning(
+            f"{file} covers {covered:.0%} of the video, and the rest has no coordinates. {ranges}"
+        )
     return track
 
 
-def _read(file: Path) -> Fixes:
-    check_size(file, TRACK)
+def _read_fixes(file: Path) -> Fixes:
+    check_size(file, SIZE_LIMIT)
     with file.open("rb") as opened:
         head = opened.read(1 << 16)
     if not head.strip():
         raise EdgecrackError(f"{file} is empty.")
-    if b"<gpx" in head or file.suffix.lower() == ".gpx":
-        return read_gpx(file)
-    return read_nmea(file) if SENTENCE.search(head) else read_table(file, read_text(file, TRACK))
+    read = next((each.read for each in FORMATS.values() if each.matches(file, head)), read_csv)
+    return read(file)
 
 
-def _reading(fixes: Fixes, start_s: float | None) -> Doubles:
-    """The one that fits the video's date, or failing that, takes the least time."""
+def _choose_times(fixes: Fixes, start_s: float | None) -> Doubles:
+    """The reading that fits the video's date or, without a date, spans the shortest time."""
     if start_s is None:
-        return min(fixes.readings_s, key=lambda times_s: np.ptp(times_s))
-    readings_s = fixes.readings_s
-    if fixes.clock is Clock.TIME_OF_DAY:
-        days = round((start_s - float(np.median(readings_s[0]))) / DAY_S)
-        readings_s = [readings_s[0] + days * DAY_S]
-    return min(readings_s, key=lambda times_s: np.abs(times_s - start_s).min())
+        return min(fixes.candidate_times_s, key=lambda times_s: np.ptp(times_s))
+    candidate_times_s = fixes.candidate_times_s
+    if fixes.time_base is TimeBase.TIME_OF_DAY:
+        days = round((start_s - float(np.median(candidate_times_s[0]))) / DAY_S)
+        candidate_times_s = [candidate_times_s[0] + days * DAY_S]
+    return min(candidate_times_s, key=lambda times_s: np.abs(times_s - start_s).min())
 
 
-def _cleaned(file: Path, fixes: Fixes, times_s: Doubles) -> tuple[Doubles, Doubles]:
-    degrees = np.column_stack([fixes.latitude_deg, fixes.longitude_deg])
-    on_earth = (np.abs(degrees) <= (90, 180)).all(axis=1)
-    if on_earth.mean() < 0.5:
-        latitude, longitude = degrees[on_earth.argmin()]
-        raise EdgecrackError(
-            f"{file} has the latitude {latitude:g} and the longitude {longitude:g}. They must be "
-            "degrees of WGS 84, such as 48.137154 and 11.576124."
-        )
-    # Receivers without a fix report the place 0, 0.
-    known = on_earth & degrees.any(axis=1) & (np.abs(times_s) < 1e10)
-    times_s, degrees = times_s[known], degrees[known]
-    if (
-        len(distinct_s := np.unique(times_s)) < len(times_s) / 5
-        and (np.diff(distinct_s) >= 60).all()
-    ):
-        raise EdgecrackError(
-            f"The times in {file} have lost their seconds, which a spreadsheet does on saving. "
-            "Use the logger's own file, or format that column to show them."
-        )
-    if len(np.unique(degrees, axis=0)) > 1 and np.allclose(degrees, degrees.round(3), 0, 1e-9):
-        raise EdgecrackError(
-            f"The positions in {file} are rounded to 100 m or more. Save them with six decimals."
-        )
-    places = places_of(*degrees.T)
-    kept = distinct = thinned(times_s)
-    for sound in (not_held, believable, not_stray):
-        kept = kept[sound(times_s[kept], places[kept])] if len(kept) > 1 else kept
-    if len(kept) < 2:
-        raise EdgecrackError(f"{file} holds fewer than two usable fixes.")
-    if (interval_s := np.median(np.diff(times_s[kept]))) > 60:
-        raise EdgecrackError(
-            f"The fixes in {file} are {interval_s:.0f} s apart, which is too far to follow a road. "
-            "If its times are milliseconds, name their column time_ms."
-        )
-    if left_out := len(distinct) - len(kept):
-        log.warning(f"No vehicle could have been at {left_out} of the fixes in {file}: left out.")
-    return times_s[kept], places[kept]
-
-
-def _ranges(clock: Clock, times_s: Doubles, start_s: float, duration_s: float) -> str:
+def _describe_ranges(
+    time_base: TimeBase, times_s: Doubles, start_s: float, duration_s: float
+) -> str:
     def span(from_s: float, to_s: float) -> str:
-        if clock is Clock.ELAPSED:
+        if time_base is TimeBase.ELAPSED:
             return f"from {from_s:.0f} to {to_s:.0f} s"
-        return f"from {spelled(from_s)} to {spelled(to_s)} UTC"
+        return f"from {format_time(from_s)} to {format_time(to_s)} UTC"
 
     video = span(start_s, start_s + duration_s)
     return f"The track runs {span(times_s[0], times_s[-1])}, and the video {video}."

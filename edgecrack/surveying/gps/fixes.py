@@ -1,4 +1,7 @@
-"""What a logger wrote, before it is cleaned."""
+"""What every GPS format's reader returns, and the parsing of times that the readers share.
+
+A time without a zone is taken as UTC.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,33 +12,35 @@ from enum import Enum, auto
 
 import numpy as np
 
-from edgecrack.surveying.geometry.camera import Doubles
+from edgecrack.io.text_files import Limit
+from edgecrack.surveying.arrays import Doubles
+
+SIZE_LIMIT = Limit(500, "a track")
+DAY_S = 86_400
+_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_SPREADSHEET_DAYS_TO_1970 = 25_569
+_NUMBER = re.compile(r"(?!(19|20)\d{12}$)[-+]?\d+([.,]\d+)?([eE]\+?\d+)?")
+_YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 
 
-class Clock(Enum):
+class TimeBase(Enum):
     DATED = auto()
     """Seconds since 1970, in UTC."""
     TIME_OF_DAY = auto()
+    """Seconds since midnight, on an unknown date."""
     ELAPSED = auto()
     """Seconds since the video's start."""
 
 
 @dataclass(frozen=True)
 class Fixes:
+    """The positions and times as the logger wrote them, before any cleaning."""
+
     latitude_deg: Doubles
     longitude_deg: Doubles
-    readings_s: list[Doubles]
-    """The times. There are two readings of dates such as 3/4/2026."""
-    clock: Clock = Clock.DATED
-
-
-# Times as loggers and spreadsheets spell them. One without a zone is in UTC.
-
-DAY_S = 86_400
-EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
-_SPREADSHEET_DAYS_TO_1970 = 25_569
-_NUMBER = re.compile(r"(?!(19|20)\d{12}$)[-+]?\d+([.,]\d+)?([eE]\+?\d+)?")
-_YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
+    candidate_times_s: list[Doubles]
+    """One array of times for each way to read them. A date such as 3/4/2026 has two."""
+    time_base: TimeBase = TimeBase.DATED
 
 
 class UnreadableTimeError(ValueError):
@@ -44,46 +49,48 @@ class UnreadableTimeError(ValueError):
         self.row = row
 
 
-def seconds_of(text: str | None) -> float | None:
-    """Of an ISO 8601 time. None if it is none."""
+def parse_iso_time(text: str | None) -> float | None:
+    """Unix time for an ISO 8601 text, or None if the text is not one."""
     from dateutil.parser import isoparse
 
     with suppress(ValueError, OverflowError):
-        return _since_1970(isoparse(text or ""))
+        return _unix_time(isoparse(text or ""))
     return None
 
 
-def spelled(time_s: float) -> str:
-    """Of any time. A wrong clock can give one that lies outside the years of `datetime`."""
+def format_time(time_s: float) -> str:
+    """Uses numpy, since a wrong clock can give a year outside the range of `datetime`."""
     return str(np.datetime64(round(time_s), "s")).replace("T", " ")
 
 
-def over_midnight(times_of_day_s: Doubles) -> Doubles:
+def unwrap_midnight(times_of_day_s: Doubles) -> Doubles:
     return np.asarray(np.unwrap(times_of_day_s, period=DAY_S))
 
 
-def read_times(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], Clock]:
-    """Every way to read the whole column."""
+def parse_times(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], TimeBase]:
+    """Every valid reading of a column of times, as loggers and spreadsheets write them."""
     if _NUMBER.fullmatch(texts[0]):
-        return _from_numbers(texts, in_ms)
-    readings, refusals = [], []
+        return _parse_numbers(texts, in_ms)
+    candidates, errors = [], []
     written = _YEAR_LAST.match(texts[0])
     for day_first in (True, False) if written and written[2] != "." else (True,):
         try:
-            readings.append(
-                np.array([_from_text(t, row, day_first) for row, t in enumerate(texts)])
+            candidates.append(
+                np.array([_parse_text(t, row, day_first) for row, t in enumerate(texts)])
             )
         except UnreadableTimeError as error:
-            refusals.append(error)
-    if not readings:
-        raise max(refusals, key=lambda error: error.row)
-    if np.abs(readings[0]).max() < 2 * DAY_S:
-        from_zero = readings[0][0] < 2  # A stopwatch.
-        return [over_midnight(readings[0])], Clock.ELAPSED if from_zero else Clock.TIME_OF_DAY
-    return readings, Clock.DATED
+            errors.append(error)
+    if not candidates:
+        raise max(errors, key=lambda error: error.row)
+    if np.abs(candidates[0]).max() < 2 * DAY_S:
+        from_zero = candidates[0][0] < 2  # A stopwatch.
+        return [
+            unwrap_midnight(candidates[0])
+        ], TimeBase.ELAPSED if from_zero else TimeBase.TIME_OF_DAY
+    return candidates, TimeBase.DATED
 
 
-def _from_numbers(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], Clock]:
+def _parse_numbers(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], TimeBase]:
     for row, text in enumerate(texts):
         if not _NUMBER.fullmatch(text) or not abs(float(text.replace(",", "."))) < 4e18:
             raise UnreadableTimeError(row)
@@ -91,22 +98,22 @@ def _from_numbers(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], Clo
     typical = float(np.median(numbers))
     for ticks_per_s in (1, 1e3, 1e6, 1e9):
         if 3e8 < typical / ticks_per_s < 4e9:
-            return [numbers / ticks_per_s], Clock.DATED
+            return [numbers / ticks_per_s], TimeBase.DATED
     if 30_000 < typical < 80_000 and np.median(np.abs(np.diff(numbers, append=0))) < 0.005:
-        return [np.round((numbers - _SPREADSHEET_DAYS_TO_1970) * DAY_S, 2)], Clock.DATED
-    return [numbers / (1000 if in_ms else 1)], Clock.ELAPSED
+        return [np.round((numbers - _SPREADSHEET_DAYS_TO_1970) * DAY_S, 2)], TimeBase.DATED
+    return [numbers / (1000 if in_ms else 1)], TimeBase.ELAPSED
 
 
-def _from_text(text: str, row: int, day_first: bool) -> float:
+def _parse_text(text: str, row: int, day_first: bool) -> float:
     from dateutil.parser import parse
 
     def zone(name: str | None, offset_s: int | None) -> int:
         if offset_s is None and name:
-            raise UnreadableTimeError(row, f"names its zone, {name}, where an offset is needed")
+            raise UnreadableTimeError(row, f"names its zone, {name}, but needs a UTC offset")
         return offset_s or 0
 
     if re.fullmatch(r"\d\d:\d\d[.,]\d", text):
-        raise UnreadableTimeError(row, "has lost its hour, which a spreadsheet does on saving")
+        raise UnreadableTimeError(row, "has lost its hour, as happens in a spreadsheet")
     if re.match(r"\d{6} ", text):
         raise UnreadableTimeError(row, "has a date that could start with the day or the year")
     if not re.search(r"\d:\d|\d{6}", text):
@@ -121,12 +128,12 @@ def _from_text(text: str, row: int, day_first: bool) -> float:
     if re.match(r"\d{4}-(1[3-9]|[2-9]\d)-", text):  # dateutil would swap the month and the day.
         raise UnreadableTimeError(row)
     try:
-        return seconds_of(text) or _since_1970(parse(text, default=EPOCH, tzinfos=zone))
+        return parse_iso_time(text) or _unix_time(parse(text, default=_EPOCH, tzinfos=zone))
     except UnreadableTimeError:
         raise
     except (ValueError, OverflowError) as error:
         raise UnreadableTimeError(row) from error
 
 
-def _since_1970(time: datetime) -> float:
-    return (time.replace(tzinfo=time.tzinfo or timezone.utc) - EPOCH).total_seconds()
+def _unix_time(time: datetime) -> float:
+    return (time.replace(tzinfo=time.tzinfo or timezone.utc) - _EPOCH).total_seconds()

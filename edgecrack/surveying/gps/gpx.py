@@ -1,15 +1,19 @@
-"""GPX."""
+"""Reads the track points or route points of a GPX file."""
 
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from edgecrack.surveying.gps.fixes import Fixes, seconds_of
+from edgecrack.surveying.gps.fixes import Fixes, parse_iso_time
 from edgecrack_runtime.errors import EdgecrackError
 
-_NO_MORE = {3, 5, 6}
+_TRUNCATION_CODES = {3, 5, 6}
 """Expat's codes for a file that ends too soon, as it does when a logger loses power."""
+
+
+def is_gpx(file: Path, head: bytes) -> bool:
+    return b"<gpx" in head or file.suffix.lower() == ".gpx"
 
 
 def read_gpx(file: Path) -> Fixes:
@@ -21,10 +25,10 @@ def read_gpx(file: Path) -> Fixes:
             points += 1
             time = (element.findtext("{*}time") or "").strip()
             if time and element.findtext("{*}fix") != "none":
-                rows.append(_row(element, time, f"{file}, point {points},"))
+                rows.append(_parse_point(element, time, f"{file}, point {points},"))
             element.clear()
     except ElementTree.ParseError as error:
-        if error.code not in _NO_MORE or not rows:
+        if error.code not in _TRUNCATION_CODES or not rows:
             raise EdgecrackError(f"{file} is not valid GPX: {error}.") from error
     except (LookupError, ValueError) as error:
         raise EdgecrackError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
@@ -35,8 +39,8 @@ def read_gpx(file: Path) -> Fixes:
     return Fixes(latitude_deg, longitude_deg, [times_s])
 
 
-def _row(point: ElementTree.Element, time: str, where: str) -> tuple[float, float, float]:
-    if (time_s := seconds_of(time)) is None:
+def _parse_point(point: ElementTree.Element, time: str, where: str) -> tuple[float, float, float]:
+    if (time_s := parse_iso_time(time)) is None:
         raise EdgecrackError(f"{where} has the time {time!r}, not one like 2026-05-31T14:03:00Z.")
     try:
         latitude, longitude = (float(point.attrib[n].replace(",", ".")) for n in ("lat", "lon"))

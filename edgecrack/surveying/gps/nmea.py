@@ -1,4 +1,4 @@
-"""NMEA 0183 sentences, among whatever else a receiver sent."""
+"""Reads the NMEA 0183 sentences in a receiver's log, and skips everything else in it."""
 
 import re
 from contextlib import suppress
@@ -7,10 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.surveying.gps.fixes import DAY_S, Clock, Fixes, over_midnight
+from edgecrack.surveying.gps.fixes import DAY_S, Fixes, TimeBase, unwrap_midnight
 from edgecrack_runtime.errors import EdgecrackError
 
-SENTENCE = re.compile(rb"\$[A-Z]{2}(?:RMC|GGA),[\w.,-]*(?:\*[0-9A-Fa-f]{2})?")
+_SENTENCE = re.compile(rb"\$[A-Z]{2}(?:RMC|GGA),[\w.,-]*(?:\*[0-9A-Fa-f]{2})?")
+
+
+def is_nmea(file: Path, head: bytes) -> bool:
+    return bool(_SENTENCE.search(head))
 
 
 def read_nmea(file: Path) -> Fixes:
@@ -18,8 +22,8 @@ def read_nmea(file: Path) -> Fixes:
     import pynmea2
 
     dated, undated = [], []
-    sentences = SENTENCE.findall(file.read_bytes())
-    # Without its checksum a sentence is cut off, unless this logger leaves them all out.
+    sentences = _SENTENCE.findall(file.read_bytes())
+    # A sentence without a checksum is truncated, unless this logger never writes checksums.
     checked = any(b"*" in sentence for sentence in sentences)
     for sentence in sentences:
         with suppress(ValueError, AttributeError, TypeError):
@@ -35,10 +39,10 @@ def read_nmea(file: Path) -> Fixes:
                     undated.append((fix.latitude, fix.longitude, time_s))
     if not dated and not undated:
         raise EdgecrackError(
-            f"None of the {len(sentences)} RMC and GGA sentences in {file} has a fix and a right "
+            f"None of the {len(sentences)} RMC and GGA sentences in {file} has a fix and a valid "
             "checksum."
         )
     latitude_deg, longitude_deg, times_s = np.array(dated or undated).T
     if dated:
         return Fixes(latitude_deg, longitude_deg, [times_s])
-    return Fixes(latitude_deg, longitude_deg, [over_midnight(times_s)], Clock.TIME_OF_DAY)
+    return Fixes(latitude_deg, longitude_deg, [unwrap_midnight(times_s)], TimeBase.TIME_OF_DAY)

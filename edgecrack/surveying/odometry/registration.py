@@ -1,129 +1,135 @@
-"""How far the road has moved between two frames, from their top views."""
+"""Image registration: how far the camera moved between two frames.
+
+The shift is the peak of the cross-correlation between the road textures of their bird's-eye views.
+"""
 
 import math
-from dataclasses import dataclass
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 
-from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, Window
+from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack_runtime.arrays import Floats, RgbImage
 
-_BLOCKS, _BLOCK_COLUMNS, _MOST_ROWS = 4, 64, 320
-"""In a bend the outer blocks move further than the inner, so each is matched by itself."""
-_SIDEWAYS = 14
+_BLOCKS, _BLOCK_COLUMNS, _MAX_ROWS = 4, 64, 320
+"""In a bend the outer side of the lane moves further, so the view is matched in blocks."""
+_MAX_SIDEWAYS = 14
 """The most cells that the road may move across the picture."""
-_LEAST_OVERLAP, _SAFE_ADVANCE = 0.1, 0.6
+_MIN_OVERLAP, _SAFE_ADVANCE = 0.1, 0.6
 _STILL_CELLS = 3
-_SIGNIFICANT = 7.5
-"""Standard deviations by which a match stands out from all the other shifts."""
+_MIN_PEAK_SIGMAS = 7.5
+"""By how many standard deviations a match must stand out from all the other shifts."""
 _EXPECTED_BONUS = 0.65
-"""A match counts so much more where it was expected. Smooth, blurred road gives weak ones."""
-_SAME_PICTURE, _SAME_IN_NOISE = 0.75, 0.45
-"""Correlations at rest. Compression alone gives 0.3 on a motorway."""
-_DARKEST, _BRIGHTEST, _LEAST_CONTRAST = 10, 250, 0.15
-"""In grey levels. Past these, a frame shows nothing of the road."""
+"""The extra weight of a peak at the expected shift. Smooth, blurred road gives only weak peaks."""
+_STILL_CORRELATION, _NOISY_STILL_CORRELATION = 0.75, 0.45
+"""Correlations at zero shift that indicate a stop. Compression alone gives 0.3 on a motorway."""
+_DARKEST, _BRIGHTEST, _MIN_CONTRAST = 10, 250, 0.15
+"""In grey levels. A frame beyond these limits shows nothing of the road."""
+
+Spectra: TypeAlias = list[Floats]
+"""A frame's road texture in the frequency domain, with one spectrum for each block."""
 
 
-@dataclass(frozen=True)
-class Texture:
-    spectra: list[Floats]
-
-
-class Matcher:
-    def __init__(self, camera: Camera, window: Window) -> None:
+class FrameMatcher:
+    def __init__(self, camera: Camera, window: RoadWindow) -> None:
         whole = window.grid(_BLOCKS * _BLOCK_COLUMNS)
-        rows = min(whole.rows, _MOST_ROWS)
-        grid = whole.part(0 if camera.ahead > 0 else whole.rows - rows, rows)
-        self.cell_m, self._top_view = grid.cell_m, BirdsEyeView(camera, grid, grey=True)
-        self._reach = reach = int(rows * (1 - _LEAST_OVERLAP))
+        rows = min(whole.rows, _MAX_ROWS)
+        grid = whole.crop(0 if camera.ahead > 0 else whole.rows - rows, rows)
+        self.cell_m, self._birds_eye = grid.cell_m, BirdsEyeView(camera, grid, grey=True)
+        self._max_shift = max_shift = int(rows * (1 - _MIN_OVERLAP))
         self.safe_advance_m = _SAFE_ADVANCE * rows * grid.cell_m
-        sides = rows + reach, _BLOCK_COLUMNS + _SIDEWAYS
+        sides = rows + max_shift, _BLOCK_COLUMNS + _MAX_SIDEWAYS
         self._padded = np.zeros([cv2.getOptimalDFTSize(side) for side in sides], np.float32)
-        self._shifts = np.arange(-reach, reach + 1)
-        self._kept = np.ix_(self._shifts, np.arange(-_SIDEWAYS, _SIDEWAYS + 1))
-        # Chance agreement grows with the root of the overlap. A perfect match at rest scores 1.
+        self._shifts = np.arange(-max_shift, max_shift + 1)
+        self._search_range = np.ix_(self._shifts, np.arange(-_MAX_SIDEWAYS, _MAX_SIDEWAYS + 1))
+        # Noise grows with the square root of the overlap. A perfect match at rest scores 1.
         overlap = (rows - np.abs(self._shifts[:, None])) * rows
         self._scale = (1 / np.sqrt(overlap) / _BLOCK_COLUMNS).astype(np.float32)
         self._still = np.s_[
-            max(0, reach - _STILL_CELLS) : reach + _STILL_CELLS + 1,
-            _SIDEWAYS - _STILL_CELLS : _SIDEWAYS + _STILL_CELLS + 1,
+            max(0, max_shift - _STILL_CELLS) : max_shift + _STILL_CELLS + 1,
+            _MAX_SIDEWAYS - _STILL_CELLS : _MAX_SIDEWAYS + _STILL_CELLS + 1,
         ]
 
-    def texture(self, frame: RgbImage) -> Texture | None:
-        """None if the frame is black, white or blank."""
-        grey = self._top_view(frame).astype(np.float32)
+    def spectra(self, frame: RgbImage) -> Spectra | None:
+        """What `shift_m` needs of a frame. None if the frame is black, white or blank."""
+        grey = self._birds_eye(frame).astype(np.float32)
         detail = np.asarray(cv2.GaussianBlur(grey, (3, 3), 0.7) - cv2.blur(grey, (7, 7)))
-        if not _DARKEST < grey.mean() < _BRIGHTEST or grey.std() < _LEAST_CONTRAST:
+        if not _DARKEST < grey.mean() < _BRIGHTEST or grey.std() < _MIN_CONTRAST:
             return None
-        # Clipped, so that the stones outvote a shadow's edge, which travels with the vehicle.
+        # Clipping makes the aggregate outweigh the edge of a shadow that moves with the vehicle.
         typical = max(float(np.median(np.abs(detail[::3, ::3]))), 0.1)
         detail = detail.clip(-2 * typical, 2 * typical)
-        detail -= detail.mean(axis=0)  # Lane paint fits at any shift.
+        detail -= detail.mean(axis=0)  # Lane markings would match at any shift.
         detail /= max(float(detail.std()), 1e-6)
         spectra = []
         for block in np.hsplit(detail, _BLOCKS):
             self._padded[: len(block), :_BLOCK_COLUMNS] = block
             spectra.append(np.asarray(cv2.dft(self._padded, nonzeroRows=len(block)), np.float32))
-        return Texture(spectra)
+        return spectra
 
     def shift_m(
-        self, before: Texture, after: Texture, expected_m: float | None, may_be_still: bool
+        self, before: Spectra, after: Spectra, *, expected_m: float | None, may_be_still: bool
     ) -> complex | None:
-        """The camera's move, as right + i·ahead. None if the views show no road in common."""
+        """The camera's motion, as right + i·ahead. None if the frames have no road in common."""
         blocks = [
             cv2.idft(
                 cv2.mulSpectrums(a, b, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE
             )
-            for a, b in zip(before.spectra, after.spectra, strict=True)
+            for a, b in zip(before, after, strict=True)
         ]
-        fits = np.array([block[self._kept] for block in blocks], np.float32) * self._scale
-        score = np.mean([cv2.dilate(fit, np.ones((3, 3), np.uint8)) for fit in fits], axis=0)
-        peak = self._peak(score, expected_m, may_be_still)
-        return None if peak is None else self._refined(fits, *peak) * self.cell_m
+        correlations = (
+            np.array([block[self._search_range] for block in blocks], np.float32) * self._scale
+        )
+        score = np.mean(
+            [cv2.dilate(correlation, np.ones((3, 3), np.uint8)) for correlation in correlations],
+            axis=0,
+        )
+        peak = self._find_peak(score, expected_m, may_be_still)
+        return None if peak is None else self._refine_peak(correlations, *peak) * self.cell_m
 
-    def _peak(
+    def _find_peak(
         self, score: Floats, expected_m: float | None, may_be_still: bool
     ) -> tuple[int, int] | None:
-        """Dirt on the lens, and the vehicle's shadow, fit best where nothing has moved."""
+        """Treats zero shift separately, since lens dirt and the vehicle's shadow match there."""
         at_rest = np.zeros_like(score)
         at_rest[self._still] = score[self._still]
-        if at_rest.max() >= _SAME_PICTURE:
-            return _highest(at_rest)
-        chance, spread = float(score.mean()), float(score.std())
-        peaks = np.where(score == cv2.dilate(score, np.ones((7, 7), np.uint8)), score - chance, 0)
+        if at_rest.max() >= _STILL_CORRELATION:
+            return _argmax(at_rest)
+        mean, sigma = float(score.mean()), float(score.std())
+        peaks = np.where(score == cv2.dilate(score, np.ones((7, 7), np.uint8)), score - mean, 0)
         peaks[self._still] = 0
         rest_expected = False
         if expected_m is not None:
             off = (self._shifts * self.cell_m - expected_m) / (0.08 + 0.15 * abs(expected_m))
-            ahead = np.s_[:, _SIDEWAYS // 2 : -(_SIDEWAYS // 2)]
+            ahead = np.s_[:, _MAX_SIDEWAYS // 2 : -(_MAX_SIDEWAYS // 2)]
             peaks[ahead] *= 1 + _EXPECTED_BONUS * np.exp(-(off**2) / 2)[:, None]
             rest_expected = abs(expected_m) <= _STILL_CELLS * self.cell_m
-        if peaks.max() > (bar := _SIGNIFICANT * spread):
-            return _highest(peaks)
-        least = chance + bar if rest_expected else _SAME_IN_NOISE
-        return _highest(at_rest) if may_be_still and at_rest.max() > least else None
+        if peaks.max() > (threshold := _MIN_PEAK_SIGMAS * sigma):
+            return _argmax(peaks)
+        minimum = mean + threshold if rest_expected else _NOISY_STILL_CORRELATION
+        return _argmax(at_rest) if may_be_still and at_rest.max() > minimum else None
 
-    def _refined(self, fits: Floats, row: int, column: int) -> complex:
-        """The mean of the blocks' own peaks nearby, each to a fraction of a cell."""
+    def _refine_peak(self, correlations: Floats, row: int, column: int) -> complex:
+        """The weighted mean of each block's own nearby peak, to a fraction of a cell."""
         total, weights = 0j, 1e-12
-        for fit in np.pad(fits, ((0, 0), (3, 3), (3, 3))):
-            near = fit[row : row + 7, column : column + 7]
-            y, x = (1 + each for each in _highest(near[1:-1, 1:-1]))
-            across = column - 3 + x + _vertex(*near[y, x - 1 : x + 2]) - _SIDEWAYS
-            along = row - 3 + y + _vertex(*near[y - 1 : y + 2, x]) - self._reach
+        for correlation in np.pad(correlations, ((0, 0), (3, 3), (3, 3))):
+            near = correlation[row : row + 7, column : column + 7]
+            y, x = (1 + each for each in _argmax(near[1:-1, 1:-1]))
+            across = column - 3 + x + _parabola_vertex(*near[y, x - 1 : x + 2]) - _MAX_SIDEWAYS
+            along = row - 3 + y + _parabola_vertex(*near[y - 1 : y + 2, x]) - self._max_shift
             weight = max(float(near[y, x]), 0) ** 2
             total, weights = total + weight * complex(across, along), weights + weight
         return total / weights
 
 
-def _highest(values: Floats) -> tuple[int, int]:
+def _argmax(values: Floats) -> tuple[int, int]:
     return divmod(int(values.argmax()), int(values.shape[1]))
 
 
-def _vertex(before: float, at: float, after: float) -> float:
-    """Of the parabola through three values."""
-    bend = float(2 * at - before - after)
-    offset = float(after - before) / (2 * bend) if bend > 0 else 0
+def _parabola_vertex(before: float, at: float, after: float) -> float:
+    """The sub-pixel offset of the peak of a parabola through three values."""
+    curvature = float(2 * at - before - after)
+    offset = float(after - before) / (2 * curvature) if curvature > 0 else 0
     return math.copysign(min(abs(offset), 0.5), offset)

@@ -1,1 +1,6 @@
-"""The files that a survey writes. docs/formats.md describes them."""
+"""From measured cracks to the files that a survey writes, which docs/formats.md describes.
+
+section_writer.py writes each section as soon as it is finished, with its totals (sections.py), its
+coordinates (route.py) and its pictures (pictures.py). page.py renders report.html at the end.
+folder.py has the summary's fields and the names of all the files.
+"""

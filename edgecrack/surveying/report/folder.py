@@ -1,7 +1,9 @@
-"""A survey's results folder: which files are ours, and when they may be replaced."""
+"""A survey's results: its summary, the names of its files, and which of them may be replaced."""
 
 import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from edgecrack.io import folders
 from edgecrack.io.results import (
@@ -11,21 +13,70 @@ from edgecrack.io.results import (
     refuse_to_replace,
     table_rows,
 )
-from edgecrack.surveying.report.page import REPORT_FILE
-from edgecrack.surveying.report.section_writer import (
-    MAP_FILES,
-    PICTURES,
-    TABLE_FILE,
-    picture_name,
-    plain_name,
-)
+from edgecrack.surveying.report.sections import Section
 
-RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *MAP_FILES, PICTURES)
-_PICTURE_NAME = re.compile(rf"{PICTURES}/\d{{5}}(-plain)?\.jpg")
+FORMAT_VERSION = 1
+
+TABLE_FILE, PICTURES_FOLDER = "sections.csv", "top-views"
+GEOJSON_FILES = ("sections.geojson", "cracks.geojson")
+REPORT_FILE = "report.html"
+RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER)
+_PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
+
+
+@dataclass(frozen=True)
+class SurveyResult:
+    """What `survey` returns, and what `summary.json` holds."""
+
+    format_version: int
+    videos: list[str]
+    gps: str | None
+    out: str
+    files: list[str]
+    complete: bool
+    cut_short_by: str | None
+    model: str
+    engine: str
+    precision: str
+    rig: dict[str, Any]
+    thresholds: dict[str, Any]
+    frame_size: list[int]
+    frame_spacing_m: float | None
+    section_m: float
+    width_m: float
+    mm_per_pixel: float
+    no_widths_because: str | None
+    frames: int
+    matched_frames: int
+    blank_frames: int
+    strips: int
+    distance_m: float
+    guessed_m: float
+    surveyed_m: float
+    longitudinal_m: float
+    transverse_m: float
+    pattern_m2: float
+    pattern_m: float
+    video_s: float
+    seconds: float
+    peak_rss_mb: float
+    warnings: list[str]
+    sections: list[Section]
+
+
+def picture_name(section: int) -> str:
+    return f"{PICTURES_FOLDER}/{section:05}.jpg"
+
+
+def plain_name(picture: str) -> str:
+    return picture.replace(".jpg", "-plain.jpg")
 
 
 def own_files(folder: Path) -> list[str]:
-    """All that `--overwrite` removes. The summary, or else the table, names our pictures."""
+    """The files that `--overwrite` removes.
+
+    Only pictures that the earlier summary or table names are among them.
+    """
     listed = read_summary(folder).get("sections")
     rows = listed if isinstance(listed, list) else table_rows(folder / TABLE_FILE, "picture")
     named = [str(row.get("picture")) for row in rows if isinstance(row, dict)]
@@ -35,10 +86,10 @@ def own_files(folder: Path) -> list[str]:
 
 
 def check_survey_folder(out: Path | None, overwrite: bool) -> None:
-    """Changes nothing."""
+    """Refuses a folder in which a survey would replace files that it may not. Writes nothing."""
     if out is None:
         return
     folders.check_output(out, RESULT_FILES, overwrite)
-    found = {f"{PICTURES}/{path.name}" for path in (out / PICTURES).glob("*.jpg")}
+    found = {f"{PICTURES_FOLDER}/{path.name}" for path in (out / PICTURES_FOLDER).glob("*.jpg")}
     in_the_way = filter(_PICTURE_NAME.fullmatch, found - set(own_files(out)))
     refuse_to_replace([out / name for name in in_the_way])

@@ -1,7 +1,9 @@
-"""`report.html`: one file, which loads nothing and runs nothing."""
+"""Renders `report.html`, a single file that has no scripts and loads nothing from the network."""
 
 import base64
 import math
+import re
+import sys
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,71 +12,32 @@ from pathlib import Path
 
 import numpy as np
 
+from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.cracks.classification import CrackType
-from edgecrack.surveying.geometry.camera import Doubles
-from edgecrack.surveying.odometry.drive import without_folders
+from edgecrack.surveying.odometry.drive import public_names
+from edgecrack.surveying.report.folder import REPORT_FILE, SurveyResult, plain_name
 from edgecrack.surveying.report.pictures import COLOURS
-from edgecrack.surveying.report.section_writer import plain_name
-from edgecrack.surveying.report.sections import Section, SurveyResult
+from edgecrack.surveying.report.sections import Section
 from edgecrack_runtime.card import Card
-from edgecrack_runtime.files import write_atomically
-
-# The numbers from which the report draws its map and its strip chart.
+from edgecrack_runtime.files import cache_folder, write_atomically
 
 _M_PER_DEGREE = 111_200
-WIDTH, _MOST_HEIGHT, _LEAST_HEIGHT, _MARGIN = 960, 520, 200, 50
+_WIDTH, _MAX_HEIGHT, _MIN_HEIGHT, _MARGIN = 960, 520, 200, 50
 
+_WORST_COUNT = 5
+_MIN_RATED_SHARE = 0.25
+"""How much of a section must be seen to rate it. One metre says nothing about the rest."""
 
-def round_step(least: float) -> float:
-    """The next of 1, 2, 5, 10 and so on."""
-    power = 10 ** math.floor(math.log10(max(least, 1e-9)))
-    return float(next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least))
-
-
-@dataclass(frozen=True)
-class Map:
-    """North is up."""
-
-    height: float
-    paths: list[tuple[Section, list[list[float]]]]
-    scale_m: float
-    scale_width: float
-
-
-def map_of(sections: Sequence[Section], courses: Sequence[Doubles | None]) -> Map | None:
-    placed = [
-        (s, course) for s, course in zip(sections, courses, strict=True) if course is not None
-    ]
-    if not placed:
-        return None
-    origin = placed[0][1][0]
-    to_metres = np.array([math.cos(math.radians(origin[1])), -1]) * _M_PER_DEGREE
-    lines_m = [((course - origin + 180) % 360 - 180) * to_metres for _, course in placed]
-    points_m = np.concatenate(lines_m)
-    low_m, extent_m = points_m.min(axis=0), np.ptp(points_m, axis=0).clip(10)
-    per_m = float((np.subtract((WIDTH, _MOST_HEIGHT), 2 * _MARGIN) / extent_m).min())
-    height = max(_LEAST_HEIGHT, extent_m[1] * per_m + 2 * _MARGIN)
-    corner = (np.array([WIDTH, height]) - extent_m * per_m) / 2
-    paths = [((line_m - low_m) * per_m + corner).round(1).tolist() for line_m in lines_m]
-    scale_m = round_step(80 / per_m)
-    return Map(
-        height, list(zip((s for s, _ in placed), paths, strict=True)), scale_m, scale_m * per_m
-    )
-
-
-REPORT_FILE = "report.html"
-_WORST = 5
-_LEAST_SHARE = 0.25
-"""Of a section's length. One metre, cracked or sound, says nothing of the rest."""
+_FOLDERS = re.compile(r"""(?<![^\s("'])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+[/\\]""")
 
 
 def write_report(
-    folder: Path, result: SurveyResult, courses: Sequence[Doubles | None], card: Card
+    folder: Path, result: SurveyResult, centrelines: Sequence[Doubles | None], card: Card
 ) -> None:
     import jinja2
 
-    def class_of(section: Section) -> str:
-        if not _is_judged(section, result):
+    def css_class(section: Section) -> str:
+        if not _is_rated(section, result):
             return "unseen"
         return f"class-{bisect_right(breaks, section.crack_m_per_100m2 or 0)}"
 
@@ -83,7 +46,7 @@ def write_report(
 
     def public(message: str) -> str:
         named = *result.videos, result.gps, result.out, result.model
-        return without_folders(message, [Path(each) for each in named if each])
+        return _strip_folders(message, [Path(each) for each in named if each])
 
     breaks = result.thresholds["classes_m_per_100m2"]
     template = jinja2.Template(
@@ -100,11 +63,11 @@ def write_report(
         card=card,
         version=version("edgecrack"),
         breaks=breaks,
-        worst=worst_of(result),
-        map=map_of(result.sections, courses),
-        width=WIDTH,
+        worst=_worst_sections(result),
+        map=_lay_out_map(result.sections, centrelines),
+        width=_WIDTH,
         colours={kind.value: f"rgb{COLOURS[kind]}" for kind in CrackType},
-        class_of=class_of,
+        css_class=css_class,
         embedded=embedded,
         plain_name=plain_name,
         round_step=round_step,
@@ -112,14 +75,70 @@ def write_report(
     write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
 
 
-def _is_judged(section: Section, result: SurveyResult) -> bool:
+def _is_rated(section: Section, result: SurveyResult) -> bool:
     seen_m = section.coverage * (section.end_m - section.start_m)
-    return seen_m >= _LEAST_SHARE * min(result.section_m, result.surveyed_m) and seen_m > 0
+    return seen_m >= _MIN_RATED_SHARE * min(result.section_m, result.surveyed_m) and seen_m > 0
 
 
-def worst_of(result: SurveyResult) -> list[Section]:
+def _worst_sections(result: SurveyResult) -> list[Section]:
     def rank(section: Section) -> tuple[bool, float]:
-        return _is_judged(section, result), section.crack_m_per_100m2 or 0
+        return _is_rated(section, result), section.crack_m_per_100m2 or 0
 
     seen = [section for section in result.sections if section.picture]
-    return sorted(seen, key=rank, reverse=True)[:_WORST]
+    return sorted(seen, key=rank, reverse=True)[:_WORST_COUNT]
+
+
+@dataclass(frozen=True)
+class _RouteMap:
+    """The sections' centrelines in SVG coordinates, with north at the top."""
+
+    height: float
+    paths: list[tuple[Section, list[list[float]]]]
+    scale_m: float
+    scale_width: float
+
+
+def _lay_out_map(
+    sections: Sequence[Section], centrelines: Sequence[Doubles | None]
+) -> _RouteMap | None:
+    placed = [
+        (s, centreline)
+        for s, centreline in zip(sections, centrelines, strict=True)
+        if centreline is not None
+    ]
+    if not placed:
+        return None
+    origin = placed[0][1][0]
+    to_metres = np.array([math.cos(math.radians(origin[1])), -1]) * _M_PER_DEGREE
+    lines_m = [((centreline - origin + 180) % 360 - 180) * to_metres for _, centreline in placed]
+    points_m = np.concatenate(lines_m)
+    low_m, extent_m = points_m.min(axis=0), np.ptp(points_m, axis=0).clip(10)
+    per_m = float((np.subtract((_WIDTH, _MAX_HEIGHT), 2 * _MARGIN) / extent_m).min())
+    height = max(_MIN_HEIGHT, extent_m[1] * per_m + 2 * _MARGIN)
+    corner = (np.array([_WIDTH, height]) - extent_m * per_m) / 2
+    paths = [((line_m - low_m) * per_m + corner).round(1).tolist() for line_m in lines_m]
+    scale_m = round_step(80 / per_m)
+    return _RouteMap(
+        height, list(zip((s for s, _ in placed), paths, strict=True)), scale_m, scale_m * per_m
+    )
+
+
+def round_step(minimum: float) -> float:
+    """Rounds up to the next of 1, 2, 5, 10, 20 and so on."""
+    power = 10 ** math.floor(math.log10(max(minimum, 1e-9)))
+    return float(next(factor * power for factor in (1, 2, 5, 10) if factor * power >= minimum))
+
+
+def _strip_folders(message: str, paths: Sequence[Path]) -> str:
+    """Removes the folders from the paths in a message, since they could identify the user.
+
+    A path that contains a space is only recognised if it is among `paths`.
+    """
+    paths = [*paths, cache_folder(), Path(sys.executable)]
+    names = dict(zip(map(str, paths), public_names(paths), strict=True))
+    names |= {str(path.absolute()): names[str(path)] for path in paths}
+    names[str(Path.home())] = "~"
+    for spelled in sorted(names, key=len, reverse=True):
+        if Path(spelled).name:  # Not the root, which is some containers' home.
+            message = message.replace(spelled, names[spelled])
+    return _FOLDERS.sub("", message)

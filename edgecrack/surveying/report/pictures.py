@@ -1,4 +1,7 @@
-"""A section's top view, in lines like a text: the road runs from left to right."""
+"""Draws a section's bird's-eye view.
+
+The road runs from left to right, wrapped like lines of text.
+"""
 
 import io
 import math
@@ -8,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from edgecrack.surveying.arrays import Polyline
 from edgecrack.surveying.cracks.classification import CrackType
-from edgecrack.surveying.cracks.lines import Line
 from edgecrack.surveying.cracks.measuring import Crack, Patch, Stretch
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack_runtime.arrays import RgbImage
@@ -21,14 +24,14 @@ COLOURS = {
     CrackType.CELLS: (232, 62, 156),
 }
 _WIDTH_PX, _SCALE_PX = 2000, 34
-_LINE_M, _MOST_LINES = 20, 20
+_LINE_M, _MAX_LINES = 20, 20
 _UNSEEN, _PAPER, _INK = 225, 255, (60, 60, 60)
 
 
 class SectionPicture:
     def __init__(self, grid: Grid, start_m: float, section_m: float) -> None:
         self._grid, self._start_m = grid, start_m
-        self._line_m = section_m / min(math.ceil(section_m / _LINE_M), _MOST_LINES)
+        self._line_m = section_m / min(math.ceil(section_m / _LINE_M), _MAX_LINES)
         self._px_per_m = min(_WIDTH_PX / self._line_m, 1 / grid.cell_m)
         shape = (round(side_m * self._px_per_m) or 1 for side_m in (grid.width_m, section_m))
         self._plain = np.full((*shape, 3), _UNSEEN, np.uint8)
@@ -39,13 +42,13 @@ class SectionPicture:
         first, end = (self._column(edge_m) for edge_m in (stretch.start_m, stretch.end_m))
         if end > first:
             size = len(self._plain), end - first
-            shrunk = cv2.resize(stretch.picture, size, interpolation=cv2.INTER_AREA)
+            shrunk = cv2.resize(stretch.image, size, interpolation=cv2.INTER_AREA)
             self._plain[:, first:end] = shrunk.transpose(1, 0, 2)
         self._cracks += stretch.cracks
         self._patches += stretch.patches
 
-    def jpegs(self, end_m: float) -> tuple[bytes, bytes]:
-        """With the cracks drawn on, and without."""
+    def encode(self, end_m: float) -> tuple[bytes, bytes]:
+        """Two JPEG files: one with the cracks drawn on, and one without."""
         drawn = self._plain.copy()
         for patch in self._patches:
             cv2.fillPoly(
@@ -55,18 +58,18 @@ class SectionPicture:
         for crack in self._cracks:
             path, thickness = self._points(crack.line), 1 if crack.kind is CrackType.CELLS else 2
             cv2.polylines(drawn, [path], False, COLOURS[crack.kind], thickness, cv2.LINE_AA, 4)
-        return self._jpeg(drawn, end_m), self._jpeg(self._plain, end_m)
+        return self._encode_page(drawn, end_m), self._encode_page(self._plain, end_m)
 
     def _column(self, chainage_m: float) -> int:
         return int(
             np.clip(round((chainage_m - self._start_m) * self._px_per_m), 0, self._plain.shape[1])
         )
 
-    def _points(self, line: Line) -> NDArray[np.int32]:
-        spots_m = np.column_stack([line.imag - self._start_m, line.real - self._grid.left_m])
-        return np.asarray(np.rint((spots_m * self._px_per_m - 0.5) * 16), np.int32)
+    def _points(self, line: Polyline) -> NDArray[np.int32]:
+        points_m = np.column_stack([line.imag - self._start_m, line.real - self._grid.left_m])
+        return np.asarray(np.rint((points_m * self._px_per_m - 0.5) * 16), np.int32)
 
-    def _jpeg(self, road: RgbImage, end_m: float) -> bytes:
+    def _encode_page(self, road: RgbImage, end_m: float) -> bytes:
         width_px, line_px = round(self._line_m * self._px_per_m) or 1, len(road) + _SCALE_PX
         road = road[:, : max(1, self._column(end_m))]
         page = np.full(
@@ -80,15 +83,7 @@ class SectionPicture:
             line, x = divmod(self._column(mark_m), width_px)
             y = line * line_px + _SCALE_PX
             cv2.line(page, (x, y - 22), (x, y), _INK, 2)
-            cv2.putText(
-                page,
-                f"{mark_m} m",
-                (x + 6, y - 7),
-                cv2.FONT_HERSHEY_SIMPLEX,
-                0.65,
-                _INK,
-                1,
-                cv2.LINE_AA,
-            )
+            label, origin = f"{mark_m} m", (x + 6, y - 7)
+            cv2.putText(page, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.65, _INK, 1, cv2.LINE_AA)
         Image.fromarray(page).save(encoded := io.BytesIO(), "JPEG", quality=82)
         return encoded.getvalue()

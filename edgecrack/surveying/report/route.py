@@ -1,84 +1,83 @@
-"""From chainage to a place on the Earth, and to a moment of the video."""
+"""Linear referencing: from a chainage to coordinates, and to the video time that shows it."""
 
 from bisect import bisect_left
 
 import numpy as np
 
-from edgecrack.surveying.cracks.lines import Line
-from edgecrack.surveying.geometry.camera import Doubles
-from edgecrack.surveying.gps import Track
-from edgecrack.surveying.gps.track import degrees_of
-from edgecrack.surveying.mosaic.strips import Moment
+from edgecrack.surveying.arrays import Doubles, Polyline
+from edgecrack.surveying.gps.track import Track, to_lon_lat
+from edgecrack.surveying.mosaic.strips import Capture
 
 _KNOT_M, _HEADING_M = 4, 10
-_OVERHANG_M = 40
-"""The camera sees road that the vehicle never reaches."""
+_MAX_EXTRAPOLATION_M = 40
+"""The camera sees road beyond the vehicle's first and last positions."""
 
 
 class Route:
     def __init__(self, track: Track | None, lead_m: float) -> None:
-        """The road at the window's start is `lead_m` ahead of the camera."""
+        """`lead_m` is how far ahead of the camera its window on the road starts."""
         self._track, self._lead_m = track, lead_m
         self.has_track = track is not None
-        self._moments: list[Moment] = []
+        self._captures: list[Capture] = []
         self._knots: list[tuple[float, Doubles]] = []
 
-    def add(self, moment: Moment) -> None:
-        last = self._moments[-1] if self._moments else moment
-        steps = int((moment.chainage_m - last.chainage_m) / _KNOT_M)
+    def add(self, capture: Capture) -> None:
+        last = self._captures[-1] if self._captures else capture
+        steps = int((capture.chainage_m - last.chainage_m) / _KNOT_M)
         # Where frames are missing, the track still has the road's bends.
         for share in np.linspace(0, 1, max(1, steps) + 1)[1:]:
-            chainage_m = last.chainage_m + share * (moment.chainage_m - last.chainage_m)
-            time_s = last.time_s + share * (moment.time_s - last.time_s)
-            place = self._track.at(time_s) if self._track else None
-            if place is not None and (
+            chainage_m = last.chainage_m + share * (capture.chainage_m - last.chainage_m)
+            time_s = last.time_s + share * (capture.time_s - last.time_s)
+            position = self._track.position_at(time_s) if self._track else None
+            if position is not None and (
                 not self._knots or chainage_m >= self._knots[-1][0] + _KNOT_M / 2
             ):
-                self._knots.append((chainage_m, place))
-        self._moments.append(moment)
+                self._knots.append((chainage_m, position))
+        self._captures.append(capture)
 
     def forget_before(self, chainage_m: float) -> None:
-        chainage_m -= _OVERHANG_M
-        del self._moments[: max(0, bisect_left(self._moments, chainage_m, key=_chainage) - 1)]
+        chainage_m -= _MAX_EXTRAPOLATION_M
+        del self._captures[: max(0, bisect_left(self._captures, chainage_m, key=_chainage) - 1)]
         del self._knots[: max(0, bisect_left(self._knots, chainage_m, key=lambda k: k[0]) - 10)]
 
-    def moment_at(self, chainage_m: float) -> Moment:
-        """When that road was nearest in the picture."""
-        return min(self._moments, key=lambda each: abs(each.chainage_m + self._lead_m - chainage_m))
+    def capture_at(self, chainage_m: float) -> Capture:
+        """The capture in which that chainage was closest to the start of the window."""
+        return min(
+            self._captures, key=lambda each: abs(each.chainage_m + self._lead_m - chainage_m)
+        )
 
-    def degrees_of(self, line: Line) -> Doubles | None:
-        """N×2, longitude and latitude. None where the track does not reach."""
+    def georeference(self, line: Polyline) -> Doubles | None:
+        """Longitude and latitude (N×2) of a polyline. None where the track does not reach."""
         if len(self._knots) < 2:
             return None
-        knots_m, places = map(np.array, zip(*self._knots, strict=True))
+        knots_m, ecef_m = map(np.array, zip(*self._knots, strict=True))
         inside_m = line.imag.clip(knots_m[0], knots_m[-1])
-        if np.abs(line.imag - inside_m).max() > _OVERHANG_M:
+        if np.abs(line.imag - inside_m).max() > _MAX_EXTRAPOLATION_M:
             return None
 
         def at(chainage_m: Doubles) -> Doubles:
-            return np.column_stack([np.interp(chainage_m, knots_m, axis) for axis in places.T])
+            return np.column_stack([np.interp(chainage_m, knots_m, axis) for axis in ecef_m.T])
 
         centres = at(inside_m)
         ahead = _unit(at(inside_m + _HEADING_M) - at(inside_m - _HEADING_M))
         right = np.cross(ahead, _unit(centres))
         beyond_m = line.imag - inside_m
-        return degrees_of(centres + beyond_m[:, None] * ahead + line.real[:, None] * right)
+        return to_lon_lat(centres + beyond_m[:, None] * ahead + line.real[:, None] * right)
 
-    def centre_line(self, start_m: float, end_m: float) -> Doubles | None:
-        """As much of it as has a place."""
+    def centreline(self, start_m: float, end_m: float) -> Doubles | None:
+        """The lane's centreline between two chainages, as far as the track reaches."""
         if self._knots:
-            start_m = max(start_m, self._knots[0][0] - _OVERHANG_M + 1)
-            end_m = min(end_m, self._knots[-1][0] + _OVERHANG_M - 1)
+            start_m = max(start_m, self._knots[0][0] - _MAX_EXTRAPOLATION_M + 1)
+            end_m = min(end_m, self._knots[-1][0] + _MAX_EXTRAPOLATION_M - 1)
         steps = int(np.ceil((end_m - start_m) / _KNOT_M))
-        return (
-            self.degrees_of(np.asarray(1j * np.linspace(start_m, end_m, steps + 1), np.complex128))
-            if steps > 0
-            else None
-        )
+        if steps <= 0:
+            return None
+        chainages_m = np.linspace(start_m, end_m, steps + 1)
+        return self.georeference(np.asarray(1j * chainages_m, np.complex128))
 
 
-def _chainage(moment: Moment) -> float:
-    return moment.chainage_m
+def _chainage(capture: Capture) -> float:
+    return capture.chainage_m
 
 
 def _unit(vectors: Doubles) -> Doubles:

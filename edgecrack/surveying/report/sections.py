@@ -1,9 +1,8 @@
-"""A section's row: the sums over the stretches of it that were seen."""
+"""A section's row in the table, summed over the stretches of it that were seen."""
 
 from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
 
 from edgecrack.surveying.cracks.classification import CrackType
 from edgecrack.surveying.cracks.measuring import Stretch
@@ -11,12 +10,12 @@ from edgecrack.surveying.cracks.thresholds import Thresholds
 
 SURVEYED, PARTLY, NOT_SURVEYED = "surveyed", "partly surveyed", "not surveyed"
 SEVERITIES = ("low", "moderate", "high")
-_WHOLE = 0.95
+_FULL_COVERAGE = 0.95
 
 
 @dataclass(frozen=True)
 class Section:
-    """What was not seen, or not resolved, is None."""
+    """The columns of `sections.csv`. A measure that was not seen or not resolved is None."""
 
     section: int
     start_m: float
@@ -39,11 +38,7 @@ class Section:
     picture: str | None = None
 
 
-def severity_of(width_mm: float | None, thresholds: Thresholds) -> str | None:
-    return None if width_mm is None else SEVERITIES[bisect_left(thresholds.severity_mm, width_mm)]
-
-
-class Tally:
+class SectionTotals:
     def __init__(self, width_m: float, thresholds: Thresholds, resolves_width: bool) -> None:
         self._width_m, self._thresholds, self._resolves_width = width_m, thresholds, resolves_width
         self._seen_m = self._cells_m2 = self._width_by_length = 0.0
@@ -55,7 +50,7 @@ class Tally:
         self._cells_m2 += sum(patch.area_m2 for patch in stretch.patches)
         for crack in stretch.cracks:
             self._by_kind_m[crack.kind] += crack.length_m
-            if crack.width_mm and (severity := severity_of(crack.width_mm, self._thresholds)):
+            if crack.width_mm and (severity := classify_severity(crack.width_mm, self._thresholds)):
                 self._by_severity_m[severity] += crack.length_m
                 self._width_by_length += crack.width_mm * crack.length_m
 
@@ -72,7 +67,7 @@ class Tally:
         )
         return Section(
             *span,
-            SURVEYED if coverage >= _WHOLE else PARTLY,
+            SURVEYED if coverage >= _FULL_COVERAGE else PARTLY,
             max(round(coverage, 3), 0.001),
             longitudinal_m=round(by_kind_m[CrackType.LONGITUDINAL], 2),
             transverse_m=round(by_kind_m[CrackType.TRANSVERSE], 2),
@@ -88,44 +83,5 @@ class Tally:
         )
 
 
-# What a survey's `summary.json` holds.
-
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class SurveyResult:
-    format_version: int
-    videos: list[str]
-    gps: str | None
-    out: str
-    files: list[str]
-    complete: bool
-    cut_short_by: str | None
-    model: str
-    engine: str
-    precision: str
-    rig: dict[str, Any]
-    thresholds: dict[str, Any]
-    frame_size: list[int]
-    frame_spacing_m: float | None
-    section_m: float
-    width_m: float
-    mm_per_pixel: float
-    no_widths_because: str | None
-    frames: int
-    matched_frames: int
-    blank_frames: int
-    strips: int
-    distance_m: float
-    guessed_m: float
-    surveyed_m: float
-    longitudinal_m: float
-    transverse_m: float
-    pattern_m2: float
-    pattern_m: float
-    video_s: float
-    seconds: float
-    peak_rss_mb: float
-    warnings: list[str]
-    sections: list[Section]
+def classify_severity(width_mm: float | None, thresholds: Thresholds) -> str | None:
+    return None if width_mm is None else SEVERITIES[bisect_left(thresholds.severity_mm, width_mm)]

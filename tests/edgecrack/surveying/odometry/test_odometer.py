@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgecrack.surveying.gps import Track
+from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.odometry.odometer import Chainage
 
 
@@ -9,12 +9,12 @@ def driven_m(seed, picture_scale=1.0, radius_m=1e6, clock_s=0, noise=3, stray_m=
     """Two kilometres at 10 m/s, with a stop of two minutes half way and GPS noise of 3 m."""
     times_s = np.arange(0, 320.1, 0.2)
     true_m = np.interp(times_s, (0, 100, 220, 320), (0, 1000, 1000, 2000))
-    places = radius_m * np.exp(1j * true_m[::5] / radius_m)
-    noise_m = np.random.default_rng(seed).normal(0, noise, (len(places), 3)) * (1, 1, 0)
+    positions = radius_m * np.exp(1j * true_m[::5] / radius_m)
+    noise_m = np.random.default_rng(seed).normal(0, noise, (len(positions), 3)) * (1, 1, 0)
     noise_m[40:45, 0] += stray_m
     track = Track(
         times_s[::5] + clock_s,
-        np.column_stack([places.real, places.imag, 0 * places.real]) + noise_m,
+        np.column_stack([positions.real, positions.imag, 0 * positions.real]) + noise_m,
     )
     chainage = Chainage(track)
     for time_s, step_m in zip(times_s, np.diff(true_m, prepend=0), strict=True):
@@ -41,5 +41,5 @@ def test_the_track_corrects_a_rig_whose_height_is_wrong(picture_scale):
 
 
 @pytest.mark.parametrize("fault", [{"clock_s": 5}, {"clock_s": -5}, {"stray_m": 40}])
-def test_a_wrong_clock_or_a_reflection_stretches_nothing(fault):
+def test_a_wrong_clock_or_multipath_stretches_nothing(fault):
     assert driven_m(0, noise=0, **fault)[0].distance_m == pytest.approx(2000, abs=8)

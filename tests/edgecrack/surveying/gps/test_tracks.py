@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from edgecrack import EdgecrackError
-from edgecrack.surveying.gps import open_track
-from edgecrack.surveying.gps.track import degrees_of, places_of
+from edgecrack.surveying.gps import FORMATS, TrackFormat, open_track
+from edgecrack.surveying.gps.fixes import Fixes
+from edgecrack.surveying.gps.track import to_ecef, to_lon_lat
 
 START = datetime(2026, 3, 4, 23, 59, 50, tzinfo=timezone.utc)
 """Ten seconds before midnight, on a day that could be a month."""
@@ -17,15 +18,17 @@ SPEED = 9e-5 * 110_913
 LOCAL = timezone(timedelta(hours=-3))
 
 
-def track_of(content, name="track.csv", start=START, offset_s=0):
+def read_track(content, name="track.csv", start=START, offset_s=0):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return open_track(Path(name), start and start.timestamp(), offset_s, 20)
+    return open_track(
+        Path(name), recorded_at_s=start and start.timestamp(), offset_s=offset_s, duration_s=20
+    )
 
 
 def assert_is_the_drive(track):
     for second in (3, 9.5, 10.5, 17):
         expected = -70.25, -33.5 + 9e-5 * second
-        assert degrees_of(track.at(second)) == pytest.approx(expected, abs=3e-6)
+        assert to_lon_lat(track.position_at(second)) == pytest.approx(expected, abs=3e-6)
     assert track.driven_m(3, 17) == pytest.approx(14 * SPEED, rel=0.005)
 
 
@@ -112,7 +115,7 @@ SAVED = {
     "held in a tunnel": table(
         fixes=[(t, FIXES[4][1] if 4 < s < 16 else a, o) for s, (t, a, o) in enumerate(FIXES)]
     ),
-    "a reflection": table(fixes=[*FIXES[:10], (*FIXES[10][:2], -70.2503), *FIXES[11:]]),
+    "multipath": table(fixes=[*FIXES[:10], (*FIXES[10][:2], -70.2503), *FIXES[11:]]),
     "minutes": table(row="{t},{lat},70°15'0\"W"),
     "gpx": gpx(),
     "gpx 1.0 with a mark": "\ufeff" + gpx(version="1/0"),
@@ -134,7 +137,7 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 def test_a_track_is_the_same_however_it_was_saved(form):
-    assert_is_the_drive(track_of(SAVED[form], "track.log"))
+    assert_is_the_drive(read_track(SAVED[form], "track.log"))
 
 
 @pytest.mark.parametrize(
@@ -165,43 +168,52 @@ def test_a_track_is_the_same_however_it_was_saved(form):
 )
 def test_a_track_that_cannot_be_read_says_why(content, cause):
     with pytest.raises(EdgecrackError, match=cause):
-        track_of(content)
+        read_track(content)
 
 
 def test_a_track_of_another_time_gives_both_ranges_and_the_offset_that_mends_it():
     with pytest.raises(EdgecrackError) as refusal:
-        track_of(gpx(), start=START + timedelta(hours=2))
+        read_track(gpx(), start=START + timedelta(hours=2))
     for words in (
         "track runs from 2026-03-04 23:59:50 to 2026-03-05 00:00:10",
         "video from 2026-03-05 01:59:50 to 2026-03-05 02:00:10",
         "--clock-offset-s; -7200",
     ):
         assert words in str(refusal.value)
-    assert_is_the_drive(track_of(gpx(), start=START + timedelta(hours=2), offset_s=-7200))
+    assert_is_the_drive(read_track(gpx(), start=START + timedelta(hours=2), offset_s=-7200))
 
 
 @pytest.mark.parametrize("form", ["gpx", "day first", "month first", "gga"])
 def test_a_video_without_a_date_starts_with_the_track_and_is_told_so(form, caplog):
-    assert_is_the_drive(track_of(SAVED[form], start=None))
+    assert_is_the_drive(read_track(SAVED[form], start=None))
     assert "taken to start with the track" in caplog.text
 
 
 def test_yesterdays_last_fix_is_no_start_of_todays_drive():
     stale = [(START - timedelta(days=1), -34.0, -70.0)]
-    assert_is_the_drive(track_of(gpx(stale + FIXES), start=None))
+    assert_is_the_drive(read_track(gpx(stale + FIXES), start=None))
 
 
 def test_a_track_that_ends_early_places_nothing_after_its_end(caplog):
-    assert track_of(gpx(FIXES[:9])).at(15) is None
+    assert read_track(gpx(FIXES[:9])).position_at(15) is None
     assert "covers 50% of the video" in caplog.text
 
 
-def test_the_date_line_is_no_leap():
+def test_crossing_the_date_line_is_no_jump():
     fixes = [(t, 0.5, (179.9991 + 9e-5 * s + 180) % 360 - 180) for s, (t, _, _) in enumerate(FIXES)]
-    assert track_of(gpx(fixes)).driven_m(0, 20) == pytest.approx(20 * 9e-5 * 111_315, rel=0.001)
+    assert read_track(gpx(fixes)).driven_m(0, 20) == pytest.approx(20 * 9e-5 * 111_315, rel=0.001)
 
 
-def test_places_are_those_of_wgs_84():
-    assert places_of(np.array(45.0), np.array(90.0)) == pytest.approx(
+def test_ecef_coordinates_are_those_of_wgs_84():
+    assert to_ecef(np.array(45.0), np.array(90.0)) == pytest.approx(
         (0, 4517590.879, 4487348.409), abs=0.01
     )
+
+
+def test_a_new_format_needs_only_its_line_in_the_registry(monkeypatch):
+    def read(file):
+        times_s, latitudes, longitudes = np.loadtxt(file, skiprows=1).T
+        return Fixes(latitudes, longitudes, [times_s])
+
+    monkeypatch.setitem(FORMATS, "new", TrackFormat(lambda _, head: head.startswith(b"NEW"), read))
+    assert_is_the_drive(read_track(table("NEW", datetime.timestamp, "{t} {lat} {lon}")))

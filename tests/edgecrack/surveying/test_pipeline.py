@@ -1,4 +1,4 @@
-"""Whole surveys, with an engine that is never wrong."""
+"""Whole surveys, with an engine that predicts the ground truth."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -40,9 +40,9 @@ def test_the_road_is_counted_once_at_any_speed(drive, survey, step_m, stop_s):
 
 def test_road_that_is_backed_over_is_counted_once(drives, lane, survey, tmp_path):
     out, back = drives.poses(1.2, 17.8, 0.8, 10, sway=0), 9
-    course = [*out[:back], *out[back:3:-1], *out[3:]]
-    course = [pose._replace(time_s=out[1].time_s * n) for n, pose in enumerate(course)]
-    video = drives.film(tmp_path / "back.mp4", lane.rows, lane.texel_m, lane.mount, course)
+    path = [*out[:back], *out[back:3:-1], *out[3:]]
+    path = [pose._replace(time_s=out[1].time_s * n) for n, pose in enumerate(path)]
+    video = drives.film(tmp_path / "back.mp4", lane.rows, lane.texel_m, lane.mount, path)
     assert_sections(survey(video), [WHOLE] * 2)
 
 
@@ -200,7 +200,7 @@ def test_a_long_break_is_bridged_by_the_track_and_never_guessed(drive, drives, g
     later = drives.STARTED + timedelta(hours=2)
     first, poses = drive(49, keep=lambda pose: pose.time_s < 2.95, name="a")
     second, _ = drive(49, keep=lambda pose: pose.time_s > 3.95, name="b", started=later)
-    with pytest.raises(EdgecrackError, match="Survey the rest of the drive apart"):
+    with pytest.raises(EdgecrackError, match="Survey the rest of the drive separately"):
         survey(first, more=[second])
     fixes = drives.fixes(poses)
     track = gpx(fixes[:4] + drives.fixes(poses, started=later - timedelta(seconds=4))[4:])

@@ -10,6 +10,7 @@ import numpy as np
 import pyogrio.raw
 import pytest
 
+from edgecrack.surveying.odometry.drive import public_names
 from edgecrack.synthetic.filming import Mount
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size
@@ -164,8 +165,6 @@ def test_a_4k_camera_is_shrunk_by_under_3_and_keeps_its_hairlines(cli, drives, t
 
 
 def test_videos_of_one_name_are_told_apart_by_their_places():
-    from edgecrack.surveying.odometry.drive import public_names
-
     paths = ["/home/ada/a.mp4", "/media/usb/a.mp4", "../ada/b.mp4", "card/c.mp4"]
     assert public_names(list(map(Path, paths))) == ["a.mp4 (1)", "a.mp4 (2)", "b.mp4", "card/c.mp4"]
 
@@ -184,10 +183,10 @@ def test_even_a_bug_leaves_the_summary_and_the_report(drive, drives, monkeypatch
     video, _ = drive(30)
     add = drives.SectionWriter.add
 
-    def faulty(ledger, stretch):
-        if ledger.sections:
+    def faulty(section_writer, stretch):
+        if section_writer.sections:
             raise ZeroDivisionError("a bug")
-        add(ledger, stretch)
+        add(section_writer, stretch)
 
     monkeypatch.setattr(drives.SectionWriter, "add", faulty)
     with pytest.raises(ZeroDivisionError):
@@ -206,7 +205,7 @@ def test_a_disk_that_has_no_room_for_the_report_is_told(cli, drive, monkeypatch)
     video, _ = drive(12, 1.0)
     rig = video.with_suffix(".toml")
     message = cli.error("survey", "--video", video, "--rig", rig, "--out", "out", *QUICK)
-    assert "Writing to out failed: No space left on device" in message and "is kept" in message
+    assert "Writing to out failed: No space left on device" in message and "are kept" in message
     summary = json.loads(Path("out/summary.json").read_bytes())
     assert not summary["complete"] and "report.html" not in summary["files"]
 
@@ -257,16 +256,16 @@ def test_a_rendered_road_gets_its_length_and_kinds(drives, tmp_path, pitch_deg, 
     )
     found = drives.survey(video, oracle)
     assert found.length_m == pytest.approx(drives.true_length_m(road.cracks), rel=tolerance)
-    assert found.right_kind(road.cracks, -3) > 0.9
+    assert found.type_accuracy(road.cracks, -3) > 0.9
 
 
 def test_the_distance_over_real_asphalt_comes_from_the_pictures(drives, real_data, tmp_path):
-    paving, mount = (
-        drives.Paving(real_data / "CrackForest", most=24),
+    photo_road, mount = (
+        drives.PhotoRoad(real_data / "CrackForest", most=24),
         Mount(Size(480, 270), 1.95, 90, 70),
     )
     poses = drives.poses(1, 10, 0.5, 10, stop_s=1)
-    video = drives.film(tmp_path / "real.mp4", paving.rows, paving.texel_m, mount, poses)
+    video = drives.film(tmp_path / "real.mp4", photo_road.rows, photo_road.texel_m, mount, poses)
     assert drives.survey(video, True).result.distance_m == pytest.approx(9, rel=0.01)
 
 
