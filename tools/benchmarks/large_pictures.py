@@ -16,8 +16,9 @@ import numpy as np
 
 import edgecrack
 from edgecrack.data.dataset import Sample, open_dataset
-from edgecrack.evaluation.metrics import Match, centreline_match
+from edgecrack.evaluation.metrics import centreline_match
 from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.metrics import Match
 from edgecrack_runtime.preprocess import mask_at_size
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline

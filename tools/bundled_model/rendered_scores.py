@@ -1,6 +1,8 @@
 """Score a model on rendered scenes, and measure the thinnest and faintest crack that it finds.
 
-python -m tools.bundled_model.rendered_scores --picture docs/failures.jpg
+The command below also redraws the picture of failures in the docs:
+
+    python -m tools.bundled_model.rendered_scores --picture docs/failures.jpg
 """
 
 from collections.abc import Iterable
@@ -13,8 +15,9 @@ from PIL import Image
 
 import edgecrack
 from edgecrack.cli.printing import print_table
-from edgecrack.evaluation.metrics import Match, centreline_match
+from edgecrack.evaluation.metrics import centreline_match
 from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack_runtime.metrics import Match
 from edgecrack_runtime.topology import centreline
 from tools.bundled_model.scenes.canvas import Rng, View
 from tools.bundled_model.scenes.sampling import TEST_SIZE, render_test_scene

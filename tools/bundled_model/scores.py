@@ -13,10 +13,11 @@ from PIL import Image, ImageDraw
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset
-from edgecrack.evaluation.metrics import Match, Share, centreline_match
+from edgecrack.evaluation.metrics import centreline_match
 from edgecrack.models import Network
 from edgecrack.training.validation import predict
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.metrics import Match, Share
 from edgecrack_runtime.preprocess import Preprocessing, mask_at_size, to_logit
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.video import VideoSource
