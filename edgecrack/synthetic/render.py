@@ -25,6 +25,7 @@ from edgecrack_runtime.arrays import Mask, RgbImage, Size
 # Cracks stop short of the dirt at the road's edges.
 _PAVED_M = (ROAD_EDGES_M[0] + 0.25, ROAD_EDGES_M[1] - 0.25)
 
+# The clip's road.
 _LOOP_M = 10 * DASH_PERIOD_M
 _TRAVEL_M_PER_FRAME = 0.07
 _TEXEL_M = 0.02

@@ -79,13 +79,10 @@ class FrameMatcher:
             )
             for a, b in zip(before, after, strict=True)
         ]
-        correlations = (
-            np.array([block[self._search_range] for block in blocks], np.float32) * self._scale
-        )
-        score = np.mean(
-            [cv2.dilate(correlation, np.ones((3, 3), np.uint8)) for correlation in correlations],
-            axis=0,
-        )
+        correlations = np.array([block[self._search_range] for block in blocks], np.float32)
+        correlations *= self._scale
+        kernel = np.ones((3, 3), np.uint8)
+        score = np.mean([cv2.dilate(each, kernel) for each in correlations], axis=0)
         peak = self._find_peak(score, expected_m, may_be_still)
         return None if peak is None else self._refine_peak(correlations, *peak) * self.cell_m
 

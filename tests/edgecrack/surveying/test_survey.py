@@ -19,7 +19,7 @@ QUICK = ("--engine", "onnxruntime", "--precision", "fp32")
 HOSTILE = "=1+1 <img src=x onerror=alert(1)> é"
 
 
-def rows_of(folder):
+def read_rows(folder):
     with Path(folder, "sections.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
 
@@ -35,7 +35,7 @@ def surveyed(drive, drives):
 
 
 def test_the_table_leaves_unseen_road_empty_and_names_as_text(surveyed):
-    seen, unseen, *_ = rows_of(surveyed.out)
+    seen, unseen, *_ = read_rows(surveyed.out)
     assert seen["video"] == f"'{HOSTILE}.mp4" and seen["mean_width_mm"] == seen["low_m"] == ""
     assert (unseen["status"], float(unseen["coverage"])) == ("not surveyed", 0)
     assert unseen["longitudinal_m"] == unseen["transverse_m"] == unseen["pattern_m2"] == ""
@@ -141,7 +141,7 @@ def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, 
         assert "Lovelace" not in text and tmp_path.name not in text, name
     report = (out / "report.html").read_text(encoding="utf-8")
     assert "drive.mp4 is cut off" in report and "short.gpx covers" in report
-    assert rows_of(out)[0]["video"] == "drive.mp4"
+    assert read_rows(out)[0]["video"] == "drive.mp4"
     warnings = json.loads((out / "summary.json").read_text())["warnings"]
     assert len(warnings) == printed.count("Warning: ") and all(w in printed for w in warnings)
 
@@ -175,7 +175,7 @@ def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
     message = cli.error(
         "survey", "--video", video, "--rig", video.with_suffix(".toml"), "--section-m", 10, *QUICK
     )
-    assert "cut off" in message and 15 < float(rows_of("results/001")[-1]["end_m"]) < 25
+    assert "cut off" in message and 15 < float(read_rows("results/001")[-1]["end_m"]) < 25
     assert "not complete" in Path("results/001/report.html").read_text(encoding="utf-8")
 
 
@@ -226,14 +226,14 @@ def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive,
         10,
     )
     running = background(*arguments, *QUICK, command="survey")
-    running.wait_until(lambda: Path("out/sections.csv").exists() and len(rows_of("out")) >= 2)
+    running.wait_until(lambda: Path("out/sections.csv").exists() and len(read_rows("out")) >= 2)
     if end == "a full disk":
         resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (8000, 8000))
         running.end(code=1)
         assert "Writing to out failed" in running.printed
     else:
         running.end(getattr(signal, end), -9 if end == "SIGKILL" else 1)
-    rows = rows_of("out")
+    rows = read_rows("out")
     assert 2 <= len(rows) < len(poses) * 0.14 and all(
         Path("out", r["picture"]).exists() for r in rows
     )
