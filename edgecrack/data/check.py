@@ -1,4 +1,4 @@
-"""`edgecrack data check`."""
+"""`edgecrack data check`: list a dataset's problems, count its cracks and draw a contact sheet."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from edgecrack.data.dataset import Inspection, Sample, inspect
+from edgecrack.data.dataset import Inspection, Sample, inspect_dataset
 from edgecrack.data.samples import label_at_size
 from edgecrack.data.splits.assignment import DEFAULT_SEED
 from edgecrack.io import folders
@@ -22,55 +22,24 @@ from edgecrack_runtime.progress import track
 from edgecrack_runtime.sinks.images import draw_cracks
 from edgecrack_runtime.sources.images import list_images
 
-# A sheet of photographs, each beside itself with its label drawn in.
+FORMAT_VERSION = 1
+SUMMARY, CONTACT_SHEET = RESULT_FILES = ("summary.json", "contact-sheet.png")
 
-COLUMNS = 3
-PICTURE = Size(312, 234)
+SHEET_ROWS, SHEET_COLUMNS = 6, 3
+THUMBNAIL = Size(312, 234)
 MARGIN_PX = 6
 CAPTION_PX = 22
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 
 
-def contact_sheet(captioned: Sequence[tuple[str, Sample]]) -> RgbImage:
-    tiles = [_tile(caption, sample) for caption, sample in captioned]
-    columns = min(COLUMNS, len(tiles))
-    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
-    return np.vstack([np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)])
-
-
-def _tile(caption: str, sample: Sample) -> RgbImage:
-    image, label = sample.read()
-    scale = min(np.divide(PICTURE, size_of(image)))
-    size = Size(*(max(1, round(side * scale)) for side in size_of(image)))
-    small = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
-    pair = np.hstack([small, draw_cracks(small, label_at_size(label, size))])
-    width = 2 * (PICTURE.width + MARGIN_PX)
-    tile = np.full((CAPTION_PX + PICTURE.height + MARGIN_PX, width, 3), 255, np.uint8)
-    tile[CAPTION_PX : CAPTION_PX + size.height, MARGIN_PX : MARGIN_PX + 2 * size.width] = pair
-    # OpenCV's font has no other letters.
-    name = sample.name.encode("ascii", "backslashreplace").decode()
-    text = f"{caption}  {name}"
-    while cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)[0][0] > 2 * PICTURE.width:
-        name = name[1:]
-        text = f"{caption}  ...{name}"
-    cv2.putText(
-        tile, text, (MARGIN_PX, CAPTION_PX - 6), _FONT, _FONT_SCALE, (0, 0, 0), 1, cv2.LINE_AA
-    )
-    return tile
-
-
-FORMAT_VERSION = 1
-SUMMARY, SHEET = RESULT_FILES = ("summary.json", "contact-sheet.png")
-SHEET_ROWS = 6
-
-
 @dataclass(frozen=True)
 class DataCheck:
-    """What `summary.json` holds. With problems, nothing is measured or written."""
+    """The content of `summary.json`. If there are problems, nothing is measured or written."""
 
     format_version: int
     data: str
     layout: str
+    """The name of the dataset format."""
     licence: str | None
     passed: bool
     images: int
@@ -91,84 +60,116 @@ def check_data(
     out: str | Path | None = None,
     overwrite: bool = False,
 ) -> DataCheck:
-    """Read a folder of labelled images as `train` would, count its cracks, and draw some of them.
+    """Read a dataset as `train` would, count its cracks, and draw a contact sheet of its labels.
 
-    Problems raise nothing: read `passed`. A folder in which no image can be found is an error.
+    Problems in the dataset do not raise an error: look at `passed` and `problems` in the result.
+    A folder in which no labelled image can be found does raise one.
     """
     folder = as_optional_path("--out", out)
     folders.check_output(folder, RESULT_FILES, overwrite)
-    found = inspect(
+    found = inspect_dataset(
         Path(data),
-        DEFAULT_SEED,
-        None if split_file is None else Path(split_file),
-        frozenset(crack_values or ()) or None,
         "check",
+        seed=DEFAULT_SEED,
+        split_file=None if split_file is None else Path(split_file),
+        crack_values=frozenset(crack_values or ()) or None,
     )
     if found.findings.problems:
-        return _result(found, {})
-    if folder and _holds_pictures_of(folder, found):
+        return _summarise(found, {})
+    if folder and _holds_dataset_images(folder, found.findings.root):
         raise EdgecrackError(f"{folder} holds the dataset's images. Choose another --out.")
-    names = [entry.name for entries in found.parts.values() for entry in entries]
+    names = [item.name for items in found.splits.values() for item in items]
     fractions = {name: _crack_fraction(found, name) for name in track(names, "Measuring labels")}
-    sheet = BytesIO()
-    Image.fromarray(contact_sheet(_examples(found, fractions))).save(sheet, "PNG", compress_level=1)
+    sheet = _draw_contact_sheet(_choose_examples(found, fractions))
+    Image.fromarray(sheet).save(png := BytesIO(), "PNG", compress_level=1)
 
     folder = folders.claim_output(folder, folders.RESULTS, RESULT_FILES, overwrite)
-    result = replace(_result(found, fractions), out=str(folder))
-    write_atomically(folder / SHEET, sheet.getvalue())
+    result = replace(_summarise(found, fractions), out=str(folder))
+    write_atomically(folder / CONTACT_SHEET, png.getvalue())
     write_json(folder / SUMMARY, asdict(result))
     return result
 
 
-def _holds_pictures_of(folder: Path, found: Inspection) -> bool:
-    """There, the next check would take the sheet for one more."""
-    inside = folder.is_dir() and folder.resolve().is_relative_to(found.findings.root.resolve())
-    return inside and any(image.name != SHEET for image in list_images(folder))
+def _holds_dataset_images(folder: Path, root: Path) -> bool:
+    """In such a folder, the next check would take the contact sheet for one of the images."""
+    inside = folder.is_dir() and folder.resolve().is_relative_to(root.resolve())
+    return inside and any(image.name != CONTACT_SHEET for image in list_images(folder))
 
 
 def _crack_fraction(found: Inspection, name: str) -> float:
     sample = found.samples[name]
-    mask = sample.label.read(found.photos[sample.image].size)
+    mask = sample.label.read(found.images[sample.image].size)
     return int(np.count_nonzero(mask)) / mask.size
 
 
-def _examples(found: Inspection, fractions: dict[str, float]) -> list[tuple[str, Sample]]:
-    """Of each part, from the most crack to the least: wrong labels are found at the two ends."""
-    parts = {part: entries for part, entries in found.parts.items() if entries}
-    examples: list[tuple[str, Sample]] = []
-    for part, entries in parts.items():
-        names = sorted((entry.name for entry in entries), key=lambda name: -fractions[name])
-        count = min(len(names), SHEET_ROWS // len(parts) * COLUMNS)
-        chosen = (names[round(at)] for at in np.linspace(0, len(names) - 1, count))
-        examples += [(f"{part}  {fractions[name]:.2%}", found.samples[name]) for name in chosen]
-    return examples
-
-
-def _result(found: Inspection, fractions: dict[str, float]) -> DataCheck:
-    def measures(names: list[str]) -> tuple[int, int | None, float | None]:
+def _summarise(found: Inspection, fractions: dict[str, float]) -> DataCheck:
+    def measure(names: list[str]) -> tuple[int, int | None, float | None]:
         shares = [fractions[name] for name in names if name in fractions]
         with_cracks = sum(share > 0 for share in shares) if fractions else None
         return len(names), with_cracks, fmean(shares) if shares else None
 
-    parts = {part: [entry.name for entry in entries] for part, entries in found.parts.items()}
-    images, with_cracks, fraction = measures([name for names in parts.values() for name in names])
+    splits = {split: [item.name for item in items] for split, items in found.splits.items()}
+    images, with_cracks, fraction = measure([name for names in splits.values() for name in names])
     keys = ("images", "images_with_cracks", "crack_fraction")
     return DataCheck(
         format_version=FORMAT_VERSION,
         data=str(found.findings.root),
-        layout=found.layout,
+        layout=found.format,
         licence=found.licence,
         passed=not found.findings.problems,
         images=images,
         images_with_cracks=with_cracks,
         crack_fraction=fraction,
         split_origin=found.split_origin,
-        splits={part: dict(zip(keys, measures(some), strict=True)) for part, some in parts.items()},
+        splits={
+            split: dict(zip(keys, measure(names), strict=True)) for split, names in splits.items()
+        },
         problems=[
-            {"found": what, "remedy": remedy}
-            for remedy, kind in found.findings.problems.items()
-            for what in kind
+            {"found": problem, "remedy": remedy}
+            for remedy, problems in found.findings.problems.items()
+            for problem in problems
         ],
         warnings=found.findings.warnings,
         out=None,
     )
+
+
+def _choose_examples(found: Inspection, fractions: dict[str, float]) -> list[tuple[str, Sample]]:
+    """Captioned samples, from the most cracked to the least. Wrong labels show at the extremes."""
+    splits = {split: items for split, items in found.splits.items() if items}
+    examples: list[tuple[str, Sample]] = []
+    for split, items in splits.items():
+        names = sorted((item.name for item in items), key=lambda name: -fractions[name])
+        count = min(len(names), SHEET_ROWS // len(splits) * SHEET_COLUMNS)
+        chosen = (names[round(at)] for at in np.linspace(0, len(names) - 1, count))
+        examples += [(f"{split}  {fractions[name]:.2%}", found.samples[name]) for name in chosen]
+    return examples
+
+
+def _draw_contact_sheet(examples: Sequence[tuple[str, Sample]]) -> RgbImage:
+    tiles = [_draw_tile(caption, sample) for caption, sample in examples]
+    columns = min(SHEET_COLUMNS, len(tiles))
+    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
+    return np.vstack([np.hstack(tiles[at : at + columns]) for at in range(0, len(tiles), columns)])
+
+
+def _draw_tile(caption: str, sample: Sample) -> RgbImage:
+    """The image, beside a copy of it with the label drawn in."""
+    image, label = sample.read()
+    scale = min(np.divide(THUMBNAIL, size_of(image)))
+    size = Size(*(max(1, round(side * scale)) for side in size_of(image)))
+    small = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
+    pair = np.hstack([small, draw_cracks(small, label_at_size(label, size))])
+    width = 2 * (THUMBNAIL.width + MARGIN_PX)
+    tile = np.full((CAPTION_PX + THUMBNAIL.height + MARGIN_PX, width, 3), 255, np.uint8)
+    tile[CAPTION_PX : CAPTION_PX + size.height, MARGIN_PX : MARGIN_PX + 2 * size.width] = pair
+    # OpenCV's font has only ASCII letters.
+    name = sample.name.encode("ascii", "backslashreplace").decode()
+    text = f"{caption}  {name}"
+    while cv2.getTextSize(text, _FONT, _FONT_SCALE, 1)[0][0] > 2 * THUMBNAIL.width:
+        name = name[1:]
+        text = f"{caption}  ...{name}"
+    cv2.putText(
+        tile, text, (MARGIN_PX, CAPTION_PX - 6), _FONT, _FONT_SCALE, (0, 0, 0), 1, cv2.LINE_AA
+    )
+    return tile

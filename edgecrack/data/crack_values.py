@@ -1,4 +1,4 @@
-"""What `--crack-values` names: mask values, class numbers or class names."""
+"""`--crack-values`: the mask values, class numbers or class names that mean crack."""
 
 import re
 import unicodedata
@@ -19,25 +19,8 @@ def parse_crack_values(text: str) -> list[int | str]:
     return [int(word) if re.fullmatch(r"[0-9]{1,18}", word) else word for word in words]
 
 
-def plain_name(name: object) -> str:
-    """People type one class with and without capitals, and macOS stores accents apart."""
-    return unicodedata.normalize("NFC", str(name)).strip().casefold()
-
-
-def sounds_like_crack(name: str) -> bool:
-    return "crack" in _NO_CRACK.sub("", name.lower())
-
-
-def numbers_in(crack_values: CrackValues | None, findings: Findings) -> frozenset[int] | None:
-    """For labels without class names. The names may be meant for another `--data`."""
-    given = crack_values or frozenset()
-    if names := sorted(repr(value) for value in given if isinstance(value, str)):
-        findings.warn(f"these labels hold numbers, so --crack-values {listing(names)} is ignored")
-    return frozenset(value for value in given if not isinstance(value, str)) or None
-
-
 def as_crack_values(value: object) -> CrackValues | None:
-    """From one value, from several, or from the command's text."""
+    """Accepts one value, several values, or the option's comma-separated text."""
     if value is None:
         return None
     listed = parse_crack_values(value) if isinstance(value, str) else value
@@ -47,3 +30,36 @@ def as_crack_values(value: object) -> CrackValues | None:
             raise EdgecrackError(f"crack_values must be whole numbers or names, not {each!r}.")
         values.add(each if isinstance(each, str) else int(each))
     return frozenset(values) or None
+
+
+def numeric_values(crack_values: CrackValues | None, findings: Findings) -> frozenset[int] | None:
+    """For labels without class names. A name is no error: it may be meant for another `--data`."""
+    given = crack_values or frozenset()
+    if names := sorted(repr(value) for value in given if isinstance(value, str)):
+        findings.warn(f"these labels hold numbers, so --crack-values {listing(names)} is ignored")
+    return frozenset(value for value in given if not isinstance(value, str)) or None
+
+
+def normalise_name(name: object) -> str:
+    """For comparing class and file names. People vary the case, and macOS decomposes accents."""
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()
+
+
+def is_crack_name(name: str) -> bool:
+    """True for `Crack` and `alligator_cracking`, false for `no-crack` and `uncracked`."""
+    return "crack" in _NO_CRACK.sub("", name.lower())
+
+
+def ask_for_crack_values(found: str, example: object, findings: Findings) -> None:
+    findings.problem(
+        f"{found}, so it is unclear which mean crack.",
+        f"Pass --crack-values {example}, or list several.",
+    )
+
+
+def warn_of_unknown_classes(unknown: Iterable[int | str], known: str, findings: Findings) -> None:
+    if shown := listing(sorted(map(repr, unknown))):
+        findings.warn(
+            f"--crack-values has {shown}, but there is no such class; "
+            f"the labels have {known or 'none'}"
+        )

@@ -1,4 +1,4 @@
-"""A photograph on disk with its label."""
+"""A sample is an image with its label. This reads samples from disk, and resizes their labels."""
 
 import base64
 import hashlib
@@ -13,17 +13,109 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image
 
-from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.findings import Findings
 from edgecrack.data.splits.near_duplicates import fingerprint
-from edgecrack.io.text_files import LABELME, read_json
+from edgecrack.io.text_files import Limit, read_json
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, box_factor
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.images import open_image, read_image
 
-# Pictures that LabelMe stores inside its JSON files.
+T = TypeVar("T")
+
+LABELME_LIMIT = Limit(500, "a LabelMe file")
+
+
+class Label(Protocol):
+    """It must be picklable, and small: the mask is decoded each time that it is needed."""
+
+    @property
+    def has_cracks(self) -> bool: ...
+
+    def read(self, size: Size) -> Mask:
+        """The crack mask of the upright image, which has this size."""
+
+
+@dataclass(frozen=True)
+class FileSample:
+    name: str
+    image: Path
+    """An image file, or a LabelMe file with an embedded image."""
+    label: Label
+
+    def read(self) -> tuple[RgbImage, Mask]:
+        image = read_image(_image_source(self.image))
+        return image, self.label.read(size_of(image))
+
+
+@dataclass(frozen=True)
+class ImageInfo:
+    size: Size
+    """After the EXIF orientation is applied."""
+    orientation: int
+    """The EXIF tag: 1 is upright as stored, and 5 to 8 swap width and height."""
+    digest: str
+    """A hash of the pixels, for finding exact duplicates."""
+    fingerprint: bytes
+    """For finding near duplicates."""
+
+
+def read_image_info(path: Path) -> ImageInfo:
+    pixels = read_image(source := _image_source(path))
+    with open_image(source) as stored:
+        orientation = exif_orientation(stored)
+    digest = hashlib.sha256(pixels.data).hexdigest()
+    return ImageInfo(size_of(pixels), orientation, digest=digest, fingerprint=fingerprint(pixels))
+
+
+def read_each(
+    paths: Sequence[Path], read: Callable[[Path], T], what: str, findings: Findings
+) -> Iterator[tuple[Path, T]]:
+    """Reads files in threads, with a progress bar. A file that cannot be read becomes a problem."""
+    pool = ThreadPoolExecutor(max_workers=4)
+    try:
+        jobs = [(path, pool.submit(read, path)) for path in paths]
+        for path, job in track(jobs, f"Checking {what}"):
+            with findings.catch():
+                yield path, job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def label_for(label: Mask, preprocessing: Preprocessing) -> Mask:
+    """Resizes a label to match the image that `preprocessing` gives the network."""
+    size = preprocessing.input_size(size_of(label))
+    if preprocessing.resize == SQUARE_CUBIC:
+        grey = np.where(label, np.uint8(255), np.uint8(0))
+        return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC) > 127)
+    return label_at_size(label, size)
+
+
+def label_at_size(label: Mask, size: Size) -> Mask:
+    """Resizes a label by area, over the same pixels as its image, and keeps hairline cracks.
+
+    A line one pixel wide covers `scale` of a resized pixel, or half that in each of two, so the
+    threshold lies just below half of `scale`.
+    """
+    height, width = label.shape
+    factor = box_factor(Size(width, height), size)
+    boxes = label[: height - height % factor, : width - width % factor].astype(np.float32)
+    scale = min(1.0, size.width / width, size.height / height)
+    # One side at a time: OpenCV averages areas only if neither side grows.
+    for step in (Size(size.width, len(boxes)), size):
+        boxes = np.asarray(cv2.resize(boxes, step, interpolation=cv2.INTER_AREA), np.float32)
+    return boxes >= 0.499 * scale
+
+
+def exif_orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return int(orientation) if orientation in range(2, 9) else 1
+
+
+def base64_image(encoded: Any, name: str) -> Path:
+    """A stream that `open_image` accepts in place of a path. Error messages call it `name`."""
+    return cast(Path, _NamedStream(base64.b64decode(encoded), name))
 
 
 class _NamedStream(BytesIO):
@@ -35,117 +127,11 @@ class _NamedStream(BytesIO):
         return self._name
 
 
-def embedded_picture(encoded: Any, name: str) -> Path:
-    """For `open_image`: Pillow opens a stream as it does a path. Messages call it `name`."""
-    return cast(Path, _NamedStream(base64.b64decode(encoded), name))
-
-
-def embedded_photograph(label_file: Path) -> Path:
-    name = f"The imageData in {label_file}"
+def _image_source(path: Path) -> Path:
+    if path.suffix.lower() != ".json":
+        return path
+    name = f"The imageData in {path}"
     try:
-        return embedded_picture(read_json(label_file, LABELME)["imageData"], name)
+        return base64_image(read_json(path, LABELME_LIMIT)["imageData"], name)
     except (ValueError, TypeError, KeyError) as error:
         raise EdgecrackError(f"{name} is damaged.") from error
-
-
-T = TypeVar("T")
-
-UNREADABLE = "Replace or remove the files that cannot be read."
-
-
-class Label(Protocol):
-    def read(self, size: Size) -> Mask:
-        """The cracks of the upright photograph, which has this size."""
-
-
-@dataclass(frozen=True)
-class FileSample:
-    name: str
-    image: Path
-    """Or the LabelMe file that holds it."""
-    label: Label
-
-    def read(self) -> tuple[RgbImage, Mask]:
-        image = read_image(_picture(self.image))
-        return image, self.label.read(size_of(image))
-
-
-@dataclass(frozen=True)
-class Photo:
-    size: Size
-    """Upright."""
-    orientation: int
-    """The EXIF tag: 1 is upright as stored, and 5 to 8 swap width and height."""
-    digest: str
-    """Of the pixels."""
-    fingerprint: bytes
-
-
-@dataclass(frozen=True)
-class Labelled:
-    label: Label
-    has_cracks: bool
-
-
-def exif_orientation(image: Image.Image) -> int:
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    return int(orientation) if orientation in range(2, 9) else 1
-
-
-def read_photos(pairs: Sequence[FilePair], findings: Findings) -> dict[Path, Photo]:
-    return dict(read_each([pair.image for pair in pairs], _read_photo, "images", findings))
-
-
-def _picture(path: Path) -> Path:
-    return embedded_photograph(path) if path.suffix.lower() == ".json" else path
-
-
-def _read_photo(path: Path) -> Photo:
-    pixels = read_image(picture := _picture(path))
-    with open_image(picture) as stored:
-        orientation = exif_orientation(stored)
-    digest = hashlib.sha256(pixels.data).hexdigest()
-    return Photo(size_of(pixels), orientation, digest, fingerprint(pixels))
-
-
-def read_each(
-    paths: Sequence[Path], read: Callable[[Path], T], what: str, findings: Findings
-) -> Iterator[tuple[Path, T]]:
-    """Reads several files at a time. One that cannot be read becomes a problem."""
-    pool = ThreadPoolExecutor(max_workers=4)
-    try:
-        jobs = [(path, pool.submit(read, path)) for path in paths]
-        for path, job in track(jobs, f"Checking {what}"):
-            try:
-                yield path, job.result()
-            except EdgecrackError as error:
-                findings.problem(str(error), UNREADABLE)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-# A label at the network's input size.
-
-
-def label_for(label: Mask, preprocessing: Preprocessing) -> Mask:
-    """The label of the image that `preprocessing` gives the network."""
-    size = preprocessing.input_size(size_of(label))
-    if preprocessing.resize == SQUARE_CUBIC:
-        grey = np.where(label, np.uint8(255), np.uint8(0))
-        return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC) > 127)
-    return label_at_size(label, size)
-
-
-def label_at_size(label: Mask, size: Size) -> Mask:
-    """Shrunk by area, over the pixels that its image's shrinking reads, and cut for a hairline.
-
-    A line one pixel wide covers `scale` of a shrunk pixel, or half that in each of two.
-    """
-    height, width = label.shape
-    factor = box_factor(Size(width, height), size)
-    boxes = label[: height - height % factor, : width - width % factor].astype(np.float32)
-    scale = min(1.0, size.width / width, size.height / height)
-    # One side at a time: OpenCV averages areas only if neither side grows.
-    for step in (Size(size.width, len(boxes)), size):
-        boxes = np.asarray(cv2.resize(boxes, step, interpolation=cv2.INTER_AREA), np.float32)
-    return boxes >= 0.499 * scale

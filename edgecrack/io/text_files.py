@@ -1,4 +1,7 @@
-"""Label and settings files that are text, read within their limits."""
+"""Reading text, JSON and XML files, with limits on their size and on how deeply they nest.
+
+Each caller passes the size limit for its kind of file. docs/data.md lists the limits.
+"""
 
 import json
 from collections.abc import Callable, Iterable
@@ -9,12 +12,13 @@ from xml.parsers import expat
 
 from edgecrack_runtime.errors import EdgecrackError
 
-# How large and how deeply nested a label or settings file may be. docs/data.md states them.
+MAX_DEPTH = 64
 
 
 class Limit(NamedTuple):
     megabytes: float
     kind: str
+    """The kind of file, as the error message calls it: `a YOLO label file`."""
 
     @property
     def bytes(self) -> int:
@@ -27,50 +31,7 @@ class Limit(NamedTuple):
         )
 
 
-COCO = LABEL_STUDIO = Limit(2000, "a COCO or Label Studio file")
-MATLAB = Limit(1000, "a MATLAB file")
-LABELME = Limit(500, "a LabelMe file")
-CVAT = Limit(500, "a CVAT file")
-SPLIT_FILE = Limit(100, "a split file")
-IMAGE_LIST = Limit(100, "a list of images")
-YOLO = Limit(20, "a YOLO label file")
-DESCRIPTION = Limit(1, "data.yaml, a file of class names or a licence")
 RECIPE = Limit(0.1, "a recipe")
-
-MAX_DEPTH = 64
-MAX_YAML_VALUES = 100_000
-MAX_POINTS = 200_000
-"""Of one polygon or line."""
-
-
-def check_size(path: Path, limit: Limit) -> None:
-    if path.is_char_device():
-        raise EdgecrackError(f"{path} is a device, not a file.")
-    if (size := path.stat().st_size) > limit.bytes:
-        raise limit.refusal(f"{path} is {size / 10**6:,.1f} MB")
-
-
-def too_deep(path: Path) -> EdgecrackError:
-    return EdgecrackError(
-        f"{path} nests its values deeper than the limit of {MAX_DEPTH} levels. "
-        "Check that it is the right file."
-    )
-
-
-def _containers_in(value: Any) -> Iterable[Any]:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return (each for each in inner if isinstance(each, dict | list))
-
-
-def check_nesting(
-    content: Any, path: Path, inside: Callable[[Any], Iterable[Any]] = _containers_in
-) -> None:
-    """Python's parsers give up at a depth of their own, which differs between versions."""
-    level = [content]
-    for _ in range(MAX_DEPTH):
-        level = [each for value in level for each in inside(value)]
-    if level:
-        raise too_deep(path)
 
 
 def read_text(path: Path, limit: Limit) -> str:
@@ -88,7 +49,7 @@ def read_text(path: Path, limit: Limit) -> str:
 
 
 def read_lines(path: Path, limit: Limit) -> list[str]:
-    """A name a line, without blank lines, comments, or the quotes of Windows' "Copy as path"."""
+    """Skips blank lines and comments, and strips the quotes that Windows' "Copy as path" adds."""
     lines = (line.strip().strip('"') for line in read_text(path, limit).split("\n"))
     return [line for line in lines if line and not line.startswith("# ")]
 
@@ -142,33 +103,31 @@ def read_xml(path: Path, limit: Limit) -> Element:
     return tree.close()
 
 
-def read_yaml(path: Path) -> Any:
-    import yaml
+def check_size(path: Path, limit: Limit) -> None:
+    if path.is_char_device():
+        raise EdgecrackError(f"{path} is a device, not a file.")
+    if (size := path.stat().st_size) > limit.bytes:
+        raise limit.refusal(f"{path} is {size / 10**6:,.1f} MB")
 
-    text, values = read_text(path, DESCRIPTION), 0
 
-    def nodes_in(node: yaml.Node) -> list[yaml.Node]:
-        nonlocal values
-        if not isinstance(node, yaml.CollectionNode):
-            return []
-        inner = [n for v in node.value for n in (v if isinstance(v, tuple) else [v])]
-        if (values := values + len(inner)) > MAX_YAML_VALUES:
-            raise EdgecrackError(
-                f"{path} holds more than the limit of {MAX_YAML_VALUES:,} values, with each "
-                "alias written out. Keep only the paths and the class names."
-            )
-        return [each for each in inner if isinstance(each, yaml.CollectionNode)]
+def too_deep(path: Path) -> EdgecrackError:
+    return EdgecrackError(
+        f"{path} nests its values deeper than the limit of {MAX_DEPTH} levels. "
+        "Check that it is the right file."
+    )
 
-    try:
-        # Before any value is built: nine lines of aliases can stand for a billion.
-        check_nesting(yaml.compose(text, yaml.SafeLoader), path, nodes_in)
-        return yaml.safe_load(text)
-    except RecursionError:
-        raise too_deep(path) from None
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise EdgecrackError(
-            f"{path}{f', line {mark.line + 1},' if mark else ''} is not valid YAML: "
-            f"{getattr(error, 'problem', error)}. "
-            "Indent with spaces, and put Windows paths in single quotes or none."
-        ) from error
+
+def _child_containers(value: Any) -> Iterable[Any]:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return (each for each in inner if isinstance(each, dict | list))
+
+
+def check_nesting(
+    content: Any, path: Path, children: Callable[[Any], Iterable[Any]] = _child_containers
+) -> None:
+    """Applies `MAX_DEPTH`, because the depth at which Python's parsers fail differs by version."""
+    level = [content]
+    for _ in range(MAX_DEPTH):
+        level = [each for value in level for each in children(value)]
+    if level:
+        raise too_deep(path)

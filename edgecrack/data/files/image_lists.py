@@ -1,117 +1,111 @@
-"""Text files that list the images of a part, perhaps by paths on another computer."""
+"""Text files that list the images of a split, such as YOLO's and Pascal VOC's `train.txt`."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from edgecrack.data.crack_values import plain_name
-from edgecrack.data.files.image_index import ImageIndex, best_of, shared_end, steps_of
-from edgecrack.data.files.pairs import FilePair, list_files, subfolders, twins_in
-from edgecrack.data.findings import Findings, listing
-from edgecrack.data.samples import UNREADABLE
-from edgecrack.io.text_files import IMAGE_LIST, read_lines
-from edgecrack_runtime.errors import EdgecrackError
+from edgecrack.data.crack_values import normalise_name
+from edgecrack.data.files.image_index import ImageIndex, best_matches
+from edgecrack.data.files.pairs import FilePair
+from edgecrack.data.files.paths import (
+    SPLITS,
+    common_tail_length,
+    is_folder,
+    is_in_images_folder,
+    join_ignoring_case,
+    list_files,
+    path_parts,
+    path_tails,
+    preferred_versions,
+)
+from edgecrack.data.findings import Findings
+from edgecrack.io.text_files import Limit, read_lines
 from edgecrack_runtime.sources.images import list_images
 
-_ORDER = ("train", "val", "test", None)
-_MAX_STEPS = 32
+IMAGE_LIST_LIMIT = Limit(100, "a list of images")
 
 
 class ImageList(NamedTuple):
     name: str
-    part: str | None
+    split: str | None
     """None for a list such as `trainval.txt`."""
     images: dict[str, Path | None]
-    """By the line that names it. None, if it is not in the dataset."""
+    """The image that each line means, or None if it is not in the dataset."""
 
 
-def read_list(path: Path, findings: Findings) -> list[str]:
-    try:
-        return read_lines(path, IMAGE_LIST)
-    except EdgecrackError as error:
-        findings.problem(str(error), UNREADABLE)
-        return []
+def read_image_list(path: Path, findings: Findings) -> list[str]:
+    with findings.catch():
+        return read_lines(path, IMAGE_LIST_LIMIT)
+    return []
 
 
-def parts_of(lists: Sequence[ImageList], findings: Findings) -> dict[Path, str | None]:
-    """An image in two parts stays in the earlier one, so that none is scored after training."""
-    parts: dict[Path, str | None] = {}
-    for name, part, images in sorted(lists, key=lambda each: _ORDER.index(each.part)):
-        missing = [f"{line!r:.200}" for line, image in images.items() if image is None]
-        findings.warn(f"{name} lists images that are not in the folder ({len(missing)})", missing)
-        taken = [i for i in images.values() if i and parts.setdefault(i, part) != part and part]
-        findings.warn(
-            f"{name} lists for {part} images that are used for an earlier part only ({len(taken)})",
-            map(findings.name, taken),
+def listed_splits(lists: Sequence[ImageList], findings: Findings) -> dict[Path, str | None]:
+    """The split of each listed image.
+
+    An image in two lists stays in the earlier of train, val and test, so that a model is never
+    scored on an image that it was trained on.
+    """
+    splits: dict[Path, str | None] = {}
+    for name, split, images in sorted(lists, key=lambda each: (*SPLITS, None).index(each.split)):
+        missing = (f"{line!r:.200}" for line, image in images.items() if image is None)
+        findings.warn_of(f"{name} lists images that are not in the folder", missing, count=True)
+        taken = [i for i in images.values() if i and splits.setdefault(i, split) != split and split]
+        findings.warn_of(
+            f"{name} lists images for {split} that are already in another split, where they stay",
+            taken,
+            count=True,
         )
-    return parts
+    return splits
 
 
-def as_listed(pairs: Sequence[FilePair], parts: Mapping[Path, str | None]) -> list[FilePair]:
+def apply_lists(pairs: Sequence[FilePair], splits: Mapping[Path, str | None]) -> list[FilePair]:
+    """Gives each listed image its split, and marks the others as unlisted."""
     return [
-        replace(p, part=parts.get(p.image, p.part), unlisted=p.image not in parts) for p in pairs
+        replace(pair, split=splits.get(pair.image, pair.split), unlisted=pair.image not in splits)
+        for pair in pairs
     ]
 
 
-def tails(steps: Sequence[str]) -> Iterator[Sequence[str]]:
-    """Each end of a path, from the longest to the empty one, without a Windows drive."""
-    steps = [step for step in steps[-_MAX_STEPS:] if not step.endswith(":")]
-    return (steps[start:] for start in range(len(steps) + 1))
-
-
-def is_folder(path: Path) -> bool:
-    """`Path.is_dir` raises for a name that is too long, as a stray line of text may be."""
-    return os.path.isdir(path)  # noqa: PTH112
-
-
-def descend(folder: Path, steps: Sequence[str]) -> Path:
-    """As on Windows and macOS, where neither capitals nor the form of an accent matter."""
-    for at, step in enumerate(steps):
-        if not is_folder(folder / step):
-            inner = subfolders(folder).values()
-            alike = (each for each in inner if plain_name(each.name) == plain_name(step))
-            if (found := next(alike, None)) is None:
-                return folder.joinpath(*steps[at:])
-            step = found.name
-        folder /= step
-    return folder
-
-
-class PathFinder:
-    """Takes the longest end of a path that lies in the dataset. Nothing outside is found."""
+class PathResolver:
+    """Resolves a written path by the longest end of it that exists inside the dataset."""
 
     def __init__(self, findings: Findings) -> None:
         self._findings, self._root = findings, findings.root
-        self._folders, self._images_in = cache(self._fitting_folders), cache(_by_name)
+        self._folders, self._images_in = cache(self._matching_folders), cache(_images_by_name)
 
-    def file(self, written: str) -> Path | None:
-        *steps, name = steps_of(written)
-        folders = self._folders(tuple(steps), self._root)
+    def find_list(self, written: str) -> Path | None:
+        *parts, name = path_parts(written)
+        folders = self._folders(tuple(parts), self._root)
         files = (path for folder in folders for path in list_files(folder, ".txt"))
-        return next((path for path in files if plain_name(path.name) == plain_name(name)), None)
+        return next((p for p in files if normalise_name(p.name) == normalise_name(name)), None)
 
-    def listed_in(self, path: Path) -> dict[str, Path | None]:
-        if not (lines := read_list(path, self._findings)):
-            self._findings.warn(f"{self._findings.name(path)} lists no image")
-        return self.images(lines, path.parent)
+    def read_list(self, path: Path, split: str) -> ImageList:
+        name = self._findings.name(path)
+        if not (lines := read_image_list(path, self._findings)):
+            self._findings.warn(f"{name} lists no image")
+        return ImageList(name, split, self.find_images(lines, path.parent))
 
-    def images(self, lines: Sequence[str], home: Path) -> dict[str, Path | None]:
-        """By name alone only if no path fits: a deleted image's namesake is another picture."""
+    def find_images(self, lines: Sequence[str], home: Path) -> dict[str, Path | None]:
+        """The image of each line, whose path may start at `home` or at the dataset's root.
+
+        Names alone are matched only if no path fits. Otherwise an image that was deleted would be
+        replaced by another one of the same name.
+        """
         found = {line: self._by_path(line, home) for line in lines}
         return found if any(found.values()) else {line: self._by_name(line) for line in lines}
 
-    def _fitting_folders(self, steps: tuple[str, ...], home: Path) -> list[Path]:
-        folders = (descend(start, tail) for tail in tails(steps) for start in (home, self._root))
+    def _matching_folders(self, parts: tuple[str, ...], home: Path) -> list[Path]:
+        starts = home, self._root
+        folders = (join_ignoring_case(at, tail) for tail in path_tails(parts) for at in starts)
         return list(dict.fromkeys(filter(is_folder, folders)))
 
     def _by_path(self, line: str, home: Path) -> Path | None:
-        *steps, name = steps_of(line) or [""]
-        for folder in self._folders(tuple(steps), home):
+        *parts, name = path_parts(line) or [""]
+        for folder in self._folders(tuple(parts), home):
             images = self._images_in(folder)
-            if image := images.get(name) or images.get(plain_name(name)):
+            if image := images.get(name) or images.get(normalise_name(name)):
                 return image
         return None
 
@@ -120,20 +114,20 @@ class PathFinder:
         return ImageIndex(self._root)
 
     def _by_name(self, line: str) -> Path | None:
-        def rank(image: Path) -> tuple[object, ...]:
-            steps = map(plain_name, image.relative_to(self._root).parts)
-            return shared_end(image, line)[0], "images" in steps
+        def rank(image: Path) -> tuple[int, bool]:
+            agreeing = common_tail_length(image, path_parts(line))
+            return agreeing, is_in_images_folder(image, self._root)
 
-        found = best_of(self._index.named(line), rank)
+        found = best_matches(self._index.find(line), rank)
         if len(found) > 1:
             self._findings.problem(
-                f"The listed image {line!r:.200} fits {listing(map(self._findings.name, found))}.",
+                f"The listed image {line!r:.200} fits {self._findings.names(found)}.",
                 "List each image by its path in the dataset.",
             )
         return found[0] if found else None
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
+def _images_by_name(folder: Path) -> dict[str, Path]:
     images = list_images(folder)
-    twins = twins_in(images)
-    return {spell(i.name): twins.get(i, i) for spell in (plain_name, str) for i in images}
+    preferred = preferred_versions(images)
+    return {spell(i.name): preferred.get(i, i) for spell in (normalise_name, str) for i in images}

@@ -1,4 +1,8 @@
-"""`image/` beside `groundTruth/`, whose labels are MATLAB files, as CrackForest has them."""
+"""CrackForest: `image/` beside `groundTruth/`, with a MATLAB file for each image.
+
+The MATLAB reader is our own, because SciPy is not in the base install, and would unpack and
+allocate whatever size a file claims.
+"""
 
 import struct
 import zlib
@@ -9,18 +13,19 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.data.crack_values import CrackValues, numbers_in
-from edgecrack.data.files.description import Description
-from edgecrack.data.files.pairs import FilePair, FolderPair, list_files, pair_files, subfolders
+from edgecrack.data.crack_values import CrackValues, numeric_values
+from edgecrack.data.files.pairs import FilePair, FolderPair, pair_files
+from edgecrack.data.files.paths import list_files, subfolders
 from edgecrack.data.findings import Findings
-from edgecrack.data.labels.alignment import Alignment, turn_upright
-from edgecrack.data.samples import Labelled, Photo, read_each
-from edgecrack.io.text_files import MATLAB, check_size
+from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
+from edgecrack.data.samples import ImageInfo, Label, read_each
+from edgecrack.io.text_files import Limit, check_size
 from edgecrack_runtime.arrays import Mask, Size, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
 
-# One matrix from a MATLAB file of version 5 to 7. SciPy is not in the base install, and would
-# unpack and allocate whatever a file claims.
+CRACK_VALUES = frozenset({2, 4})
+"""1 is pavement, and 3 is pavement that cracks enclose."""
+MATLAB_LIMIT = Limit(1000, "a MATLAB file")
 
 _HEADER_BYTES = 128
 _VERSION_5 = b"\x00\x01IM"
@@ -40,10 +45,70 @@ _DTYPES = {
 }
 
 
-def read_field(path: Path, variable: str, field: str) -> NDArray[np.generic]:
-    """The two-dimensional matrix `variable.field`."""
+@dataclass(frozen=True)
+class MatLabel:
+    path: Path
+    crack_values: frozenset[int]
+    orientation: int
+    has_cracks: bool
+
+    def read(self, size: Size) -> Mask:
+        mask = np.isin(_read_segmentation(self.path), list(self.crack_values))
+        return apply_orientation(mask, self.orientation)
+
+
+def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
+    present = subfolders(root)
+    images, labels = present.get("image"), present.get("groundtruth")
+    if not images or not labels or not _list_mat_files(labels):
+        return []
+    pairs = pair_files([FolderPair(None, images, labels)], _list_mat_files, findings)
+    unlabelled = [pair.image for pair in pairs if not pair.labels]
+    findings.warn_of(
+        f"images without a .mat label are left out ({len(unlabelled)} of {len(pairs)})", unlabelled
+    )
+    return [pair for pair in pairs if pair.labels]
+
+
+def read_labels(
+    pairs: Sequence[FilePair],
+    images: Mapping[Path, ImageInfo],
+    *,
+    crack_values: CrackValues | None,
+    findings: Findings,
+) -> dict[Path, Label]:
+    given = numeric_values(crack_values, findings)
+    cracks = given or CRACK_VALUES
+
+    def measure(path: Path) -> tuple[Size, set[int]]:
+        regions = _read_segmentation(path)
+        return Size(*regions.shape[::-1]), set(np.unique(regions).tolist())
+
+    image_by_file = {pair.labels[0]: pair.image for pair in pairs}
+    labels: dict[Path, Label] = {}
+    present, alignment = set[int](), AlignmentCheck(findings, "label")
+    for path, (size, values) in read_each(list(image_by_file), measure, "labels", findings):
+        if info := images.get(image := image_by_file[path]):
+            orientation = alignment.orientation(image, info, label=findings.name(path), size=size)
+            labels[image] = MatLabel(path, cracks, orientation, has_cracks=bool(values & cracks))
+        present |= values
+    alignment.warn()
+    findings.warn_of_absent(given or frozenset(), present)
+    return labels
+
+
+def _list_mat_files(folder: Path) -> list[Path]:
+    return list_files(folder, ".mat")
+
+
+def _read_segmentation(path: Path) -> NDArray[np.generic]:
+    return read_mat_field(path, "groundTruth", "Segmentation")
+
+
+def read_mat_field(path: Path, variable: str, field: str) -> NDArray[np.generic]:
+    """The two-dimensional matrix `variable.field` from a MATLAB file of version 5 to 7."""
     try:
-        check_size(path, MATLAB)
+        check_size(path, MATLAB_LIMIT)
         content = memoryview(path.read_bytes())
     except OSError as error:
         raise EdgecrackError(f"{path} cannot be read: {error.strerror}.") from error
@@ -51,16 +116,15 @@ def read_field(path: Path, variable: str, field: str) -> NDArray[np.generic]:
         raise EdgecrackError(f"{path} is not a MATLAB file of version 5 to 7. Save it with -v7.")
     try:
         for matrix in _variables(content[_HEADER_BYTES:], path):
-            if (found := _field(matrix, variable, field)) and (
-                values := _numbers(found, path)
-            ) is not None:
+            found = _struct_field(matrix, variable, field)
+            if found and (values := _numeric_array(found, path)) is not None:
                 return values
     except (struct.error, zlib.error, ValueError, LookupError, StopIteration) as error:
         raise EdgecrackError(f"{path} is a damaged MATLAB file.") from error
     raise EdgecrackError(f"{path} holds no matrix of numbers named {variable}.{field}.")
 
 
-def _elements(content: memoryview) -> Iterator[tuple[int, memoryview]]:
+def _data_elements(content: memoryview) -> Iterator[tuple[int, memoryview]]:
     at = 0
     while at < len(content):
         kind, length = struct.unpack_from("<II", content, at)
@@ -73,12 +137,13 @@ def _elements(content: memoryview) -> Iterator[tuple[int, memoryview]]:
 
 
 def _variables(content: memoryview, path: Path) -> Iterator[memoryview]:
-    room = MATLAB.bytes
-    for kind, payload in _elements(content):
+    bytes_left = MATLAB_LIMIT.bytes
+    for kind, payload in _data_elements(content):
         if kind == _COMPRESSED:
             _, length = struct.unpack("<II", zlib.decompressobj().decompress(payload, 8))
-            if (room := room - length) < 0:
-                raise MATLAB.refusal(f"{path} unpacks to {(MATLAB.bytes - room) / 10**6:,.1f} MB")
+            if (bytes_left := bytes_left - length) < 0:
+                megabytes = (MATLAB_LIMIT.bytes - bytes_left) / 10**6
+                raise MATLAB_LIMIT.refusal(f"{path} unpacks to {megabytes:,.1f} MB")
             unpacked = zlib.decompressobj().decompress(payload, 8 + length)
             yield memoryview(unpacked)[8:]
         elif kind == _MATRIX:
@@ -87,8 +152,8 @@ def _variables(content: memoryview, path: Path) -> Iterator[memoryview]:
             raise ValueError(kind)
 
 
-def _field(matrix: memoryview, variable: str, field: str) -> memoryview | None:
-    parts = (payload for _, payload in _elements(matrix))
+def _struct_field(matrix: memoryview, variable: str, field: str) -> memoryview | None:
+    parts = (payload for _, payload in _data_elements(matrix))
     flags, shape, name = next(parts), next(parts), next(parts)
     if flags[0] != _STRUCT_CLASS or name != variable.encode() or shape != struct.pack("<ii", 1, 1):
         return None
@@ -99,8 +164,8 @@ def _field(matrix: memoryview, variable: str, field: str) -> memoryview | None:
     return None
 
 
-def _numbers(matrix: memoryview, path: Path) -> NDArray[np.generic] | None:
-    parts = _elements(matrix)
+def _numeric_array(matrix: memoryview, path: Path) -> NDArray[np.generic] | None:
+    parts = _data_elements(matrix)
     (_, flags), (_, shape), _ = next(parts), next(parts), next(parts)
     if flags[0] not in _NUMBER_CLASSES or len(shape) != 8:
         return None
@@ -108,67 +173,3 @@ def _numbers(matrix: memoryview, path: Path) -> NDArray[np.generic] | None:
     check_pixels((width, height), path)
     kind, payload = next(parts)
     return np.frombuffer(payload, "<" + _DTYPES[kind]).reshape(width, height).T
-
-
-LOOKS_FOR = "image/ and groundTruth/ with .mat files"
-
-CRACK_VALUES = frozenset({2, 4})
-"""1 is pavement, and 3 is pavement that cracks enclose."""
-
-
-@dataclass(frozen=True)
-class MatFile:
-    path: Path
-    crack_values: frozenset[int]
-    orientation: int
-
-    def read(self, size: Size) -> Mask:
-        mask = np.isin(_segmentation(self.path), list(self.crack_values))
-        return turn_upright(mask, self.orientation)
-
-
-def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
-    present = subfolders(root)
-    images, labels = present.get("image"), present.get("groundtruth")
-    if not images or not labels or not _list_mats(labels):
-        return []
-    pairs = pair_files([FolderPair(None, images, labels)], _list_mats, findings)
-    unlabelled = [findings.name(pair.image) for pair in pairs if not pair.labels]
-    findings.warn(
-        f"images without a .mat label are left out ({len(unlabelled)} of {len(pairs)})", unlabelled
-    )
-    return [pair for pair in pairs if pair.labels]
-
-
-def read_labels(
-    pairs: Sequence[FilePair],
-    photos: Mapping[Path, Photo],
-    description: Description,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Labelled]:
-    given = numbers_in(crack_values, findings)
-    values = given or CRACK_VALUES
-
-    def survey(path: Path) -> tuple[Size, set[int]]:
-        regions = _segmentation(path)
-        return Size(*regions.shape[::-1]), set(np.unique(regions).tolist())
-
-    image_of = {pair.labels[0]: pair.image for pair in pairs}
-    labelled, present, alignment = {}, set[int](), Alignment(findings, "label")
-    for path, (size, held) in read_each(list(image_of), survey, "labels", findings):
-        if photo := photos.get(image := image_of[path]):
-            orientation = alignment.orientation(findings.name(path), size, image, photo)
-            labelled[image] = Labelled(MatFile(path, values, orientation), bool(held & values))
-        present |= held
-    alignment.warn()
-    findings.warn_of_absent(given or frozenset(), present)
-    return labelled
-
-
-def _list_mats(folder: Path) -> list[Path]:
-    return list_files(folder, ".mat")
-
-
-def _segmentation(path: Path) -> NDArray[np.generic]:
-    return read_field(path, "groundTruth", "Segmentation")

@@ -5,66 +5,55 @@ from collections import defaultdict
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from edgecrack.data.crack_values import plain_name
-from edgecrack.data.files.description import Description
-from edgecrack.data.files.label_files import LabelFile, find_label_files, pair_up
-from edgecrack.data.files.pairs import FilePair, part_named_in
+from edgecrack.data.crack_values import normalise_name
+from edgecrack.data.files.image_index import AnnotationFile, find_annotation_files, pair_annotations
+from edgecrack.data.files.pairs import FilePair
+from edgecrack.data.files.paths import read_head, split_in_path
 from edgecrack.data.findings import Findings
-from edgecrack.data.formats.rle import read_row_runs
-from edgecrack.data.labels.drawings import read_drawings
-from edgecrack.data.samples import UNREADABLE
+from edgecrack.data.labels.rle import parse_cvat_rle
 from edgecrack.data.shapes import (
     DRAW_AGAIN,
     DRAWN_BOX,
-    LINE_WIDTH_PX,
-    LINES,
+    LINE_WARNING,
     NO_LABEL,
-    Drawing,
-    Fault,
-    Outline,
-    Region,
+    Annotation,
+    InvalidShape,
+    Polygon,
+    Polyline,
+    Regions,
     Shape,
     ShapeError,
-    Stroke,
-    dots,
+    discs,
     ellipse,
-    read_numbers,
-    read_points,
-    read_regions,
-    read_size,
+    parse_numbers,
+    parse_points,
+    parse_size,
+    try_regions,
 )
-from edgecrack.io.text_files import CVAT, read_xml
-from edgecrack_runtime.errors import EdgecrackError
+from edgecrack.io.text_files import Limit, read_xml
 
-LOOKS_FOR = "images with CVAT's annotations.xml"
-
+CVAT_LIMIT = Limit(500, "a CVAT file")
 BACKGROUND = "background"
-"""CVAT's own masks have a hole where a shape of this label lies on top."""
+"""A shape with this label erases those below it, as it does in the masks that CVAT exports."""
 
-_HEAD_BYTES = 16_384
 _EXPORT_AGAIN = 'Export the labels again as "CVAT for images", with "Save images" on.'
 
-read_labels = read_drawings
 
-
-def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
-    files: list[LabelFile] = []
-    for path in filter(_is_cvat, find_label_files(root, ".xml")):
-        try:
-            files += _subsets(read_xml(path, CVAT), path, findings)
-        except EdgecrackError as error:
-            findings.problem(str(error), UNREADABLE)
-    return pair_up(files, "CVAT", findings)
+def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
+    files: list[AnnotationFile] = []
+    for path in filter(_is_cvat, find_annotation_files(root, ".xml")):
+        with findings.catch():
+            files += _parse_subsets(read_xml(path, CVAT_LIMIT), path, findings)
+    return pair_annotations(files, "CVAT", findings)
 
 
 def _is_cvat(path: Path) -> bool:
-    """Pascal VOC has an `<annotation>` an image. A damaged file is known by its name."""
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-    return path.name.lower() == "annotations.xml" or bool(re.search(rb"<annotations[\s>]", head))
+    """Pascal VOC's files have `<annotation>` instead. A damaged file is recognised by its name."""
+    has_root_element = re.search(rb"<annotations[\s>]", read_head(path))
+    return path.name.lower() == "annotations.xml" or bool(has_root_element)
 
 
-def _subsets(content: Element, path: Path, findings: Findings) -> list[LabelFile]:
+def _parse_subsets(content: Element, path: Path, findings: Findings) -> list[AnnotationFile]:
     name = findings.name(path)
     if content.find("track") is not None:
         findings.problem(f'{name} holds tracks, as "CVAT for video" writes them.', _EXPORT_AGAIN)
@@ -74,40 +63,44 @@ def _subsets(content: Element, path: Path, findings: Findings) -> list[LabelFile
     labels = content.iterfind("meta/*/labels/label/name")
     classes = tuple((None, label.text.strip()) for label in labels if label.text)
     # A project names the subset of each image; a task or a job has one for all.
-    whole = content.findtext("meta/task/subset") or content.findtext("meta/job/subset") or ""
-    own_part = part_named_in(path.relative_to(findings.root))
-    parts: dict[str | None, dict[str, Drawing]] = defaultdict(dict)
+    task_subset = content.findtext("meta/task/subset") or content.findtext("meta/job/subset") or ""
+    file_split = split_in_path(path, findings.root)
+    by_split: dict[str | None, dict[str, Annotation]] = defaultdict(dict)
     for number, image in enumerate(content.iterfind("image"), 1):
         subset = image.get("subset")
-        drawings = parts[part_named_in(Path(subset or whole)) or own_part]
+        annotations = by_split[split_in_path(Path(subset or task_subset)) or file_split]
         # A project's images lie in a folder for each subset.
         written = "/".join(filter(None, [subset, image.get("name")]))
         if not image.get("name"):
             findings.problem(f"{name}, image {number}, has no name.", _EXPORT_AGAIN)
-        elif written in drawings:
-            what = f"{name} lists {written!r} twice."
-            findings.problem(what, "Give each of the project's tasks a subset of its own.")
+        elif written in annotations:
+            found = f"{name} lists {written!r} twice."
+            findings.problem(found, "Give each of the project's tasks a subset of its own.")
         else:
-            drawings[written] = _drawing(image, f"{written!r} in {name}", classes, findings)
-    return [LabelFile(path, part, [*drawings.items()]) for part, drawings in parts.items()]
+            where = f"{written!r} in {name}"
+            annotations[written] = _parse_image(image, where, classes=classes, findings=findings)
+    return [
+        AnnotationFile(path, split, [*annotations.items()])
+        for split, annotations in by_split.items()
+    ]
 
 
-def _drawing(
-    image: Element, where: str, classes: tuple[tuple[None, str], ...], findings: Findings
-) -> Drawing:
-    place, size = f"The label of {where}", None
-    try:
-        size = read_size(image.get("width"), image.get("height"), place)
-    except EdgecrackError as error:
-        findings.problem(str(error), DRAW_AGAIN)
+def _parse_image(
+    image: Element, where: str, *, classes: tuple[tuple[None, str], ...], findings: Findings
+) -> Annotation:
+    location, size = f"The label of {where}", None
+    with findings.catch(DRAW_AGAIN):
+        size = parse_size(image.get("width"), image.get("height"), location)
     layers = [
-        (_z_order(element), _shape(element, f"Shape {number} of {where}"))
+        (_z_order(element), _parse_shape(element, f"Shape {number} of {where}"))
         for number, element in enumerate(image, 1)
         if element.tag != "tag"
     ]
     layers.sort(key=lambda layer: (layer[0], not layer[1].erases))
     tags = tuple(tag.get("label", "") for tag in image.iterfind("tag"))
-    return Drawing(place, size, tuple(shape for _, shape in layers), classes, tags=tags)
+    return Annotation(
+        location, size, tuple(shape for _, shape in layers), classes=classes, tags=tags
+    )
 
 
 def _z_order(element: Element) -> int:
@@ -115,32 +108,32 @@ def _z_order(element: Element) -> int:
     return int(written) if re.fullmatch("-?[0-9]{1,9}", written) else 0
 
 
-def _shape(element: Element, place: str) -> Shape:
-    label, regions = element.get("label") or NO_LABEL, read_regions(lambda: _regions(element))
-    erases = plain_name(label) == BACKGROUND and not isinstance(regions, Fault)
-    caveat = LINES if element.tag in ("polyline", "points") else None
-    return Shape(place, None, label, regions, erases, caveat)
+def _parse_shape(element: Element, location: str) -> Shape:
+    label, regions = element.get("label") or NO_LABEL, try_regions(_parse_regions, element)
+    erases = normalise_name(label) == BACKGROUND and not isinstance(regions, InvalidShape)
+    warning = LINE_WARNING if element.tag in ("polyline", "points") else None
+    return Shape(location, None, label, regions=regions, erases=erases, warning=warning)
 
 
-def _regions(element: Element) -> tuple[Region, ...] | Fault:
+def _parse_regions(element: Element) -> Regions:
     values = element.attrib
     pairs = [pair.split(",") for pair in values.get("points", "").split(";") if pair.strip()]
     match element.tag:
         case "polygon":
-            return (Outline(read_points(pairs).tobytes()),)
+            return (Polygon(parse_points(pairs).tobytes()),)
         case "polyline":
-            return (Stroke(read_points(pairs).tobytes(), LINE_WIDTH_PX / 2),)
+            return (Polyline(parse_points(pairs).tobytes()),)
         case "points":
-            return dots(read_points(pairs))
+            return discs(parse_points(pairs))
         case "ellipse":
-            numbers = read_numbers(values, "cx", "cy", "rx", "ry", "rotation")
+            numbers = parse_numbers(values, "cx", "cy", "rx", "ry", "rotation")
             return (ellipse(numbers[:2], numbers[2:4], numbers[4]),)
         case "mask":
             left, top, width, height = map(
-                int, read_numbers(values, "left", "top", "width", "height")
+                int, parse_numbers(values, "left", "top", "width", "height")
             )
-            if size := read_size(width, height, "has a mask that"):
-                return read_row_runs(values.get("rle", ""), left, top, size)
+            if size := parse_size(width, height, "has a mask that"):
+                return parse_cvat_rle(values.get("rle", ""), left=left, top=top, size=size)
             raise ShapeError("has a mask without a size")
         case "box":
             return DRAWN_BOX

@@ -9,85 +9,84 @@ from typing import Any
 
 import numpy as np
 
-from edgecrack.data.crack_values import plain_name
-from edgecrack.data.files.description import Description
-from edgecrack.data.files.image_index import (
-    ImageIndex,
-    best_of,
-    folders_below,
-    shared_end,
-    shared_start,
+from edgecrack.data.crack_values import normalise_name
+from edgecrack.data.files.image_index import ImageIndex, best_matches, describe_mismatch
+from edgecrack.data.files.pairs import FilePair
+from edgecrack.data.files.paths import (
+    base_name,
+    common_prefix_length,
+    common_tail_length,
+    is_secondary,
+    list_files,
+    path_parts,
+    read_head,
+    split_in_path,
+    walk_folders,
 )
-from edgecrack.data.files.pairs import FilePair, is_secondary, list_files, part_named_in
-from edgecrack.data.findings import Findings, listing
-from edgecrack.data.labels.drawings import read_drawings
-from edgecrack.data.samples import embedded_picture, read_each
+from edgecrack.data.findings import Findings
+from edgecrack.data.samples import LABELME_LIMIT, base64_image, read_each
 from edgecrack.data.shapes import (
-    LINE_WIDTH_PX,
-    LINES,
-    Drawing,
-    Outline,
-    Patch,
+    LINE_WARNING,
+    Annotation,
+    MaskPatch,
+    Polygon,
+    Polyline,
     Region,
     Shape,
     ShapeError,
-    Stroke,
-    read_points,
-    read_regions,
-    read_size,
+    is_list_of_objects,
+    parse_points,
+    parse_size,
+    try_regions,
 )
-from edgecrack.io.text_files import LABELME, read_json
+from edgecrack.io.text_files import read_json
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images, open_image
 
-LOOKS_FOR = "images with a LabelMe file each, such as a.jpg and a.json"
-
 BACKGROUND = "_background_"
+"""A shape with this label erases those before it."""
 
-_OWN_KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
-_HEAD_BYTES = 16_384
-_CAVEATS = {
-    "line": LINES,
-    "linestrip": LINES,
-    "point": LINES,
+_LABELME_KEYS = re.compile(rb'"(shapes|imagePath|imageData)"\s*:')
+_WARNINGS = {
+    **dict.fromkeys(("line", "linestrip", "point"), LINE_WARNING),
     "rectangle": "rectangles are filled, so all the road in them counts as crack",
 }
 
-read_labels = read_drawings
-
 
 @dataclass(frozen=True)
-class _File:
+class _LabelMeFile:
     image_path: str
     embeds_image: bool
-    drawing: Drawing
+    annotation: Annotation
 
 
-def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
-    candidates = [path for folder in folders_below(root, 2) for path in list_files(folder, ".json")]
-    own = {path for path in candidates if _starts_like_labelme(path)}
-    if not own:
+def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
+    candidates = [path for folder in walk_folders(root, 2) for path in list_files(folder, ".json")]
+    recognised = {path for path in candidates if _LABELME_KEYS.search(read_head(path))}
+    if not recognised:
         return []
     index = ImageIndex(root)
-    # One that is empty or not UTF-8 is known by its image or its neighbours.
-    label_folders = {path.parent for path in own if not list_images(path.parent)}
+    # A file that is empty or not UTF-8 is recognised by its image or by the files beside it.
+    label_folders = {path.parent for path in recognised if not list_images(path.parent)}
     paths = [
-        p for p in candidates if p in own or index.with_stem(p.stem) or p.parent in label_folders
+        p
+        for p in candidates
+        if p in recognised or index.with_stem(p.stem) or p.parent in label_folders
     ]
-    labelled = {_place(path) for path in paths}
+    labelled = {_folder_and_stem(path) for path in paths}
     pairs: dict[Path, FilePair] = {}
-    for path, file in read_each(paths, lambda p: _read(p, findings.name(p)), "labels", findings):
+    for path, file in read_each(
+        paths, lambda p: _read_file(p, findings.name(p)), "labels", findings
+    ):
         if file is None:
             continue
-        found = _images_of(path, file.image_path, index, labelled, root)
+        found = _find_image(path, file.image_path, index=index, labelled=labelled, root=root)
         if file.embeds_image and (len(found) != 1 or is_secondary(found[0])):
             found = [path]
         if len(found) != 1:
-            fits = listing(map(findings.name, found))
             findings.problem(
-                f"{findings.name(path)} names {file.image_path!r}, which "
-                f"{f'fits {fits}' if found else 'is not in the folder'}.",
+                describe_mismatch(path, file.image_path, found, findings),
                 "Put each image beside its LabelMe file, with the same stem.",
             )
         elif (image := found[0]) in pairs:
@@ -97,89 +96,86 @@ def find_pairs(root: Path, description: Description, findings: Findings) -> list
                 "Keep one LabelMe file for each image.",
             )
         else:
-            part = part_named_in(path.parent.relative_to(root))
-            part = part or part_named_in(image.parent.relative_to(root))
-            pairs[image] = FilePair(part, image, (path,), file.drawing)
-    index.warn_of_others(pairs, "images without a LabelMe file", findings)
+            split = split_in_path(path.parent, root) or split_in_path(image.parent, root)
+            pairs[image] = FilePair(split, image, (path,), annotation=file.annotation)
+    index.warn_of_unused(pairs, "images without a LabelMe file", findings)
     return [pairs[image] for image in sorted(pairs)]
 
 
-def _starts_like_labelme(path: Path) -> bool:
-    """Without parsing what may be a COCO file of a gigabyte."""
-    with path.open("rb") as file:
-        return bool(_OWN_KEYS.search(file.read(_HEAD_BYTES)))
+def _folder_and_stem(path: Path) -> tuple[Path, str]:
+    return path.parent, normalise_name(path.stem)
 
 
-def _place(path: Path) -> tuple[Path, str]:
-    return path.parent, plain_name(path.stem)
-
-
-def _images_of(
-    path: Path, written: str, index: ImageIndex, labelled: set[tuple[Path, str]], root: Path
+def _find_image(
+    path: Path, written: str, *, index: ImageIndex, labelled: set[tuple[Path, str]], root: Path
 ) -> list[Path]:
-    """The image beside the file comes first: renaming the two leaves `imagePath` behind."""
-    namesakes = index.with_stem(path.stem)
+    """An image beside the file comes first, because renaming the two leaves `imagePath` stale."""
+    same_stem = index.with_stem(path.stem)
     meant = Path(os.path.normpath(path.parent / written.replace("\\", "/")))
-    part = part_named_in(path.parent.relative_to(root))
+    split = split_in_path(path.parent, root)
 
-    def is_free(image: Path) -> bool:
-        in_part = part is None or part_named_in(image.parent.relative_to(root)) in (part, None)
-        return image == meant or (in_part and _place(image) not in labelled)
+    def is_unclaimed(image: Path) -> bool:
+        in_split = split is None or split_in_path(image.parent, root) in (split, None)
+        return image == meant or (in_split and _folder_and_stem(image) not in labelled)
 
     def rank(image: Path) -> tuple[object, ...]:
-        nearness = shared_start(image.parts, path.parts)
-        return not is_secondary(image), image == meant, shared_end(image, written), nearness
+        by_path = common_tail_length(image, path_parts(written)), base_name(written) == image.name
+        nearness = common_prefix_length(image.parts, path.parts)
+        return not is_secondary(image), image == meant, by_path, nearness
 
-    return best_of(
-        [image for image in namesakes if image.parent == path.parent]
-        or list(filter(is_free, index.named(written)))
-        or list(filter(is_free, namesakes)),
+    return best_matches(
+        [image for image in same_stem if image.parent == path.parent]
+        or list(filter(is_unclaimed, index.find(written)))
+        or list(filter(is_unclaimed, same_stem)),
         rank,
     )
 
 
-def _read(path: Path, name: str) -> _File | None:
-    content = read_json(path, LABELME)
+def _read_file(path: Path, name: str) -> _LabelMeFile | None:
+    content = read_json(path, LABELME_LIMIT)
     if not isinstance(content, dict) or not content.keys() & {"shapes", "imagePath"}:
         return None
     entries = content.get("shapes")
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+    if not is_list_of_objects(entries):
         raise EdgecrackError(f"In {name}, `shapes` is not a list of objects.")
-    size = read_size(content.get("imageWidth"), content.get("imageHeight"), name)
-    shapes = tuple(_shape(e, f"{name}, shape {number},") for number, e in enumerate(entries, 1))
+    size = parse_size(content.get("imageWidth"), content.get("imageHeight"), name)
+    shapes = tuple(
+        _parse_shape(e, f"{name}, shape {number},") for number, e in enumerate(entries, 1)
+    )
     image_path = str(content.get("imagePath") or path.stem)
-    return _File(image_path, bool(content.get("imageData")), Drawing(name, size, shapes))
+    return _LabelMeFile(image_path, bool(content.get("imageData")), Annotation(name, size, shapes))
 
 
-def _shape(entry: dict[str, Any], place: str) -> Shape:
+def _parse_shape(entry: dict[str, Any], location: str) -> Shape:
     kind, label = str(entry.get("shape_type") or "polygon"), str(entry.get("label", ""))
-    regions = read_regions(lambda: (_region(kind, entry),))
-    return Shape(place, None, label, regions, label == BACKGROUND, _CAVEATS.get(kind))
+    regions = try_regions(lambda: (_parse_region(kind, entry),))
+    erases, warning = label == BACKGROUND, _WARNINGS.get(kind)
+    return Shape(location, None, label, regions=regions, erases=erases, warning=warning)
 
 
-def _region(kind: str, entry: dict[str, Any]) -> Region:
-    points = read_points(entry.get("points"))
+def _parse_region(kind: str, entry: dict[str, Any]) -> Region:
+    points = parse_points(entry.get("points"))
     (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
     match kind, len(points):
         case "polygon" | "oriented_rectangle" | "rotation", _:
-            return Outline(points.tobytes())
+            return Polygon(points.tobytes())
         case "rectangle", 2 | 4:
             corners = [(left, top), (right, top), (right, bottom), (left, bottom)]
-            return Outline(np.array(corners).tobytes())
+            return Polygon(np.array(corners).tobytes())
         case "circle", 2:
-            return Stroke(points[0].tobytes(), min(1e9, math.dist(*points)))
+            return Polyline(points[0].tobytes(), min(1e9, math.dist(*points)))
         case "line" | "linestrip" | "point", _:
-            return Stroke(points.tobytes(), LINE_WIDTH_PX / 2)
+            return Polyline(points.tobytes())
         case "mask", _:
-            return _patch(int(left), int(top), entry.get("mask"))
+            return _parse_mask(int(left), int(top), entry.get("mask"))
     plural = "s" * (len(points) > 1)
     raise ShapeError(f"is a {kind!r:.30} of {len(points)} point{plural}, which marks no area")
 
 
-def _patch(left: int, top: int, encoded: Any) -> Patch:
+def _parse_mask(left: int, top: int, encoded: Any) -> MaskPatch:
     try:
-        with open_image(embedded_picture(encoded, "has a mask that")) as stored:
+        with open_image(base64_image(encoded, "has a mask that")) as stored:
             bits = np.packbits(np.asarray(stored.convert("L")) > 0)
-            return Patch(left, top, Size(*stored.size), bits.tobytes())
+            return MaskPatch(left, top, Size(*stored.size), bits.tobytes())
     except (TypeError, *UNREADABLE_IMAGE) as error:
         raise ShapeError("has a mask that cannot be read") from error

@@ -1,108 +1,86 @@
 """Pascal VOC's `JPEGImages/` and `SegmentationClass/`, which CVAT's "Segmentation mask" has too."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
-from edgecrack.data.crack_values import CrackValues, plain_name, sounds_like_crack
-from edgecrack.data.files.description import (
-    NAME_FILES,
-    Colour,
-    Description,
-    first_file,
-    read_labelmap,
-    read_names,
-)
-from edgecrack.data.files.image_index import ImageIndex, folders_below, steps_of
-from edgecrack.data.files.image_lists import (
-    ImageList,
-    as_listed,
-    descend,
-    parts_of,
-    read_list,
-    tails,
-)
-from edgecrack.data.files.pairs import (
+from edgecrack.data.crack_values import CrackValues, is_crack_name, normalise_name
+from edgecrack.data.files.image_index import MAX_FOLDER_DEPTH, ImageIndex
+from edgecrack.data.files.image_lists import ImageList, apply_lists, listed_splits, read_image_list
+from edgecrack.data.files.metadata import CLASS_NAME_FILES, METADATA_LIMIT, read_class_names
+from edgecrack.data.files.pairs import ORPHAN_LABELS, FilePair, FolderPair, pair_files
+from edgecrack.data.files.paths import (
     IMAGE_FOLDERS,
-    FilePair,
-    FolderPair,
+    find_file,
+    join_ignoring_case,
     list_files,
-    pair_files,
-    part_named_in,
+    path_parts,
+    path_tails,
+    split_in_path,
     subfolders,
+    walk_folders,
 )
-from edgecrack.data.findings import Findings
-from edgecrack.data.labels.drawings import Painting, read_drawings
-from edgecrack.data.labels.masks import read_masks, read_values
-from edgecrack.data.samples import UNREADABLE, Labelled, Photo, read_each
-from edgecrack.data.shapes import Drawing, Shape
+from edgecrack.data.findings import REPLACE_UNREADABLE, Findings
+from edgecrack.data.labels.annotations import ShapeLabel, read_annotations
+from edgecrack.data.labels.masks import open_mask, read_masks, read_values
+from edgecrack.data.samples import ImageInfo, Label, read_each
+from edgecrack.data.shapes import Annotation, Shape
+from edgecrack.io.text_files import read_lines
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images, open_image
+from edgecrack_runtime.sources.images import list_images
 
-LOOKS_FOR = "JPEGImages/ and SegmentationClass/, as Pascal VOC and CVAT's mask export have them"
+Colour: TypeAlias = tuple[int, int, int]
 
 MASK_FOLDERS = ("segmentationclass", "segmentationclasspng")
-"""Older versions of LabelMe's converter fill the first with NumPy files."""
+"""Older versions of LabelMe's converter fill the first with NumPy files instead of images."""
 LABELMAP = "labelmap.txt"
 VOID = 255
 MAX_UNNAMED_CLASS = 63
-"""A higher grey value that nothing names is a brightness, and no class number."""
+"""A higher grey value without a class name is a brightness, not a class number."""
 
-_UNPAINTED = -1
+_NO_CLASS = -1
 _BLACK = (0, 0, 0)
-
-
-def voc_colour(number: int) -> Colour:
-    """The bits of a class number go to red, green and blue in turn, from the highest down."""
-    red, green, blue = (
-        sum((number >> 3 * bit + channel & 1) << 7 - bit for bit in range(3))
-        for channel in range(3)
-    )
-    return red, green, blue
-
-
-_VOC_NUMBERS = {voc_colour(number): number for number in range(1, 256)} | {_BLACK: _UNPAINTED}
+_RGB = r"\s*([0-9]{1,3})[\s,;]+([0-9]{1,3})[\s,;]+([0-9]{1,3})\s*"
 
 
 @dataclass(frozen=True)
-class Legend:
-    """By class number. Colours are those of `labelmap.txt`."""
+class LabelMap:
+    """The name and the colour of each class, by class number."""
 
     names: tuple[str, ...] = ()
     colours: tuple[Colour | None, ...] = ()
 
     @property
     def background(self) -> set[int]:
-        named = {i for i, n in enumerate(self.names) if plain_name(n).strip("_") == "background"}
+        names = (normalise_name(name).strip("_") for name in self.names)
+        named = {i for i, name in enumerate(names) if name == "background"}
         black = {i for i, colour in enumerate(self.colours) if colour == _BLACK}
-        return named or {i for i in black if not sounds_like_crack(self.names[i])}
+        return named or {i for i in black if not is_crack_name(self.names[i])}
 
     def name(self, number: int) -> str:
         return self.names[number] if number < len(self.names) else str(number)
 
-    def read(self, path: Path) -> tuple[NDArray[np.int32], bool]:
-        """The class of each pixel, and whether colours gave it."""
-        try:
-            with open_image(path) as stored:
-                has_palette = stored.mode == "P"
-                picture = ImageOps.exif_transpose(stored).convert("RGBA")
-        except UNREADABLE_IMAGE as error:
-            raise EdgecrackError(f"{path} cannot be read as an image: {error}") from error
-        rgba = np.asarray(picture)
+    def read_classes(self, path: Path) -> tuple[NDArray[np.int32], bool]:
+        """The class number of each pixel of a mask, and whether the mask is colour-coded."""
+        with open_mask(path) as stored:
+            has_palette = stored.mode == "P"
+            rgba = np.asarray(ImageOps.exif_transpose(stored).convert("RGBA"))
         pixels = np.where(rgba[..., 3] > 0, rgba.view("<u4")[..., 0] & 0xFFFFFF, 0)
         codes = np.unique(pixels)
         used = [(code & 255, code >> 8 & 255, code >> 16) for code in codes.tolist()]
         coloured = any(len(set(colour)) > 1 for colour in used)
         own = {colour: number for number, colour in enumerate(self.colours) if colour}
-        table = {_BLACK: _UNPAINTED, voc_colour(VOID): VOID} | own if own else _VOC_NUMBERS
+        table = {_BLACK: _NO_CLASS, _voc_colour(VOID): VOID} | own if own else _voc_colour_map()
         unknown = [colour for colour in used if colour not in table]
-        # Colour comes before index, which an optimiser of PNG files does not keep.
+        # Colours are trusted before palette indices, which a PNG optimiser reorders.
         if not unknown and (coloured or own):
             numbers = np.array([table[colour] for colour in used], np.int32)
             return numbers[codes.searchsorted(pixels)], used != [_BLACK]
@@ -113,161 +91,202 @@ class Legend:
             )
         values = read_values(path, by_index=True).astype(np.int32)
         if not self.background:
-            values[(pixels if coloured and _BLACK in used else values) == 0] = _UNPAINTED
+            values[(pixels if coloured and _BLACK in used else values) == 0] = _NO_CLASS
         return values, coloured and has_palette
 
 
 @dataclass(frozen=True)
-class ClassArea:
+class ClassRegion:
+    """The pixels of one class in a mask file."""
+
     path: Path
-    legend: Legend
+    label_map: LabelMap
     number: int
 
-    def misfit(self, size: Size) -> None:
-        """Its size is that of the drawing."""
+    def fit_error(self, size: Size) -> None:
+        """Never: its size is the annotation's, which is checked against the image."""
 
-    def paint(self, mask: Mask) -> None:
-        mask |= self.legend.read(self.path)[0] == self.number
-
-
-def find_pairs(root: Path, description: Description, findings: Findings) -> list[FilePair]:
-    """Also in `VOCdevkit/VOC2012/`, and in several exports that lie side by side."""
-    return [pair for folder in folders_below(root, 2) for pair in _pairs_in(folder, findings)]
+    def draw(self, mask: Mask) -> None:
+        mask |= self.label_map.read_classes(self.path)[0] == self.number
 
 
-def _pairs_in(home: Path, findings: Findings) -> list[FilePair]:
+def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
+    """Also looks in `VOCdevkit/VOC2012/`, and in several exports that lie side by side."""
+    return [pair for home in walk_folders(root, 2) for pair in _find_pairs_in(home, findings)]
+
+
+def read_labels(
+    pairs: Sequence[FilePair],
+    images: Mapping[Path, ImageInfo],
+    *,
+    crack_values: CrackValues | None,
+    findings: Findings,
+) -> dict[Path, Label]:
+    by_mask = {pair.labels[0]: pair for pair in pairs if pair.labels}
+    read_label_map = cache(_read_label_map)
+    try:
+        label_maps = {path: read_label_map(_export_folder(path)) for path in by_mask}
+    except EdgecrackError as error:
+        findings.problem(str(error), REPLACE_UNREADABLE)
+        return {}
+
+    def measure(path: Path) -> tuple[Size, set[int], bool]:
+        numbers, coloured = label_maps[path].read_classes(path)
+        used = set(np.unique(numbers).tolist()) - label_maps[path].background - {_NO_CLASS}
+        return Size(*numbers.shape[::-1]), used, coloured
+
+    stats = dict(read_each(list(by_mask), measure, "masks", findings))
+    uncracked = {p.image: ShapeLabel() for p in pairs if not p.labels and p.image in images}
+    highest = max((n for _, used, _ in stats.values() for n in used if n != VOID), default=0)
+    highest_named = max((len(each.names) - 1 for each in label_maps.values()), default=0)
+    # Many datasets keep ordinary masks in these folders: just 0 and 255, or with soft edges.
+    if not any(coloured for *_, coloured in stats.values()) and (
+        not highest or highest > max(highest_named, MAX_UNNAMED_CLASS)
+    ):
+        readable = [by_mask[path] for path in stats]
+        return uncracked | read_masks(
+            readable, images, crack_values=crack_values, findings=findings
+        )
+
+    annotated, void = [], set() if VOID in (crack_values or ()) else {VOID}
+    for path, (size, used, _) in stats.items():
+        label_map, name = label_maps[path], findings.name(path)
+        shapes = tuple(
+            Shape(name, n, label_map.name(n), regions=(ClassRegion(path, label_map, n),))
+            for n in used - void
+        )
+        classes = tuple(c for c in enumerate(label_map.names) if c[0] not in label_map.background)
+        annotation = Annotation(name, size, shapes, classes=classes)
+        annotated.append(replace(by_mask[path], annotation=annotation))
+    findings.warn_of(
+        f"void pixels ({VOID}) count as uncracked road, unless --crack-values names them",
+        (path for path, (_, used, _) in stats.items() if used & void),
+    )
+    return uncracked | read_annotations(
+        annotated, images, crack_values=crack_values, findings=findings
+    )
+
+
+def _find_pairs_in(home: Path, findings: Findings) -> list[FilePair]:
     present = subfolders(home)
-    candidates = (present[name] for name in MASK_FOLDERS if name in present)
-    if (masks := next((f for f in candidates if any(ImageIndex(f))), None)) is None:
+
+    def first_with_images(names: Iterable[str]) -> Path | None:
+        folders = (present[name] for name in names if name in present)
+        return next((folder for folder in folders if any(ImageIndex(folder))), None)
+
+    if (masks := first_with_images(MASK_FOLDERS)) is None:
         return []
-    candidates = (present[name] for name in ("jpegimages", *IMAGE_FOLDERS) if name in present)
-    if (images := next((f for f in candidates if any(ImageIndex(f))), None)) is None:
+    if (images := first_with_images(["jpegimages", *IMAGE_FOLDERS])) is None:
         findings.problem(
             f"{findings.name(masks)} has no images beside it.",
             'Put the photographs in JPEGImages/, or export from CVAT with "Save images" on.',
         )
         return []
     folders = [
-        FolderPair(
-            part_named_in(folder.relative_to(findings.root)),
-            folder,
-            masks / folder.relative_to(images),
-        )
-        for folder in folders_below(images, ImageIndex.LEVELS)
+        FolderPair(split_in_path(folder, findings.root), folder, masks / folder.relative_to(images))
+        for folder in walk_folders(images, MAX_FOLDER_DEPTH)
     ]
     pairs = pair_files(folders, list_images, findings)
     read = {folder.labels for folder in folders}
-    findings.warn(
-        "labels without an image are left out",
-        (findings.name(mask) for mask in ImageIndex(masks) if mask.parent not in read),
-    )
-    return _follow_lists(pairs, home, images, findings)
+    findings.warn_of(ORPHAN_LABELS, (mask for mask in ImageIndex(masks) if mask.parent not in read))
+    return _apply_image_sets(pairs, home=home, images=images, findings=findings)
 
 
-def _follow_lists(
-    pairs: list[FilePair], home: Path, images: Path, findings: Findings
+def _apply_image_sets(
+    pairs: list[FilePair], *, home: Path, images: Path, findings: Findings
 ) -> list[FilePair]:
-    sets = descend(home, ["ImageSets", "Segmentation"])
+    """Follows the lists in `ImageSets/Segmentation/`, which give the splits."""
     by_id = {
-        plain_name(name.as_posix()): pair.image
+        normalise_name(name.as_posix()): pair.image
         for pair in pairs
         for name in (pair.image.relative_to(images), pair.image.relative_to(images).with_suffix(""))
     }
 
     def find(line: str) -> Path | None:
         # Some lists give the image's path, and then the mask's.
-        ends = (tail for name in (line, *line.split()[:1]) for tail in tails(steps_of(name)))
-        return next(filter(None, (by_id.get(plain_name("/".join(end))) for end in ends)), None)
+        tails = (t for name in (line, *line.split()[:1]) for t in path_tails(path_parts(name)))
+        return next(filter(None, (by_id.get(normalise_name("/".join(t))) for t in tails)), None)
 
-    lists = {
-        path: {line: find(line) for line in read_list(path, findings)}
-        for path in (list_files(sets, ".txt") if sets.is_dir() else [])
-    }
-    masked = {pair.image for pair in pairs if pair.labels}
-    # CVAT lists an image in which nothing is drawn, and writes no mask. VOC's test list has none.
-    blank = {
-        image
-        for found in lists.values()
-        if first_file(home, [LABELMAP]) and not masked.isdisjoint(found.values())
-        for image in found.values()
-    }
-    unlabelled = [findings.name(p.image) for p in pairs if not p.labels and p.image not in blank]
-    findings.warn(f"images without a mask are left out ({len(unlabelled)})", unlabelled)
-    pairs = [pair for pair in pairs if pair.labels or pair.image in blank]
-    bare = [findings.name(pair.image) for pair in pairs if not pair.labels]
-    findings.warn(f"listed images without a mask count as free of cracks ({len(bare)})", bare)
-
-    named = [
-        ImageList(findings.name(path), part_named_in(Path(path.name)), found)
-        for path, found in lists.items()
-    ]
-    if not (listed := parts_of(named, findings)):
-        return pairs
-    parts = {p.image: listed[p.image] or p.part for p in pairs if p.image in listed}
-    return as_listed(pairs, parts)
-
-
-def _legend(home: Path) -> Legend:
-    legend = Legend()
-    if path := first_file(home, [LABELMAP]):
-        classes = read_labelmap(path)
-        legend = Legend(tuple(name for name, _ in classes), tuple(c for _, c in classes))
-    elif path := first_file(home, NAME_FILES):
-        legend = Legend(tuple(read_names(path)))
-    # Class 0 is the background, so a list that starts with cracks has left it out.
-    if legend.names and not legend.background and sounds_like_crack(legend.names[0]):
-        return Legend(
-            ("background", *legend.names), (_BLACK, *legend.colours) * any(legend.colours)
+    image_sets = join_ignoring_case(home, ["ImageSets", "Segmentation"])
+    lists = [
+        ImageList(
+            findings.name(path),
+            split_in_path(path, path.parent),
+            {line: find(line) for line in read_image_list(path, findings)},
         )
-    return legend
+        for path in (list_files(image_sets, ".txt") if image_sets.is_dir() else [])
+    ]
+    # CVAT lists an image in which nothing is drawn, but writes no mask for it. That differs from
+    # VOC's test list, in which no image has a mask.
+    masked = {pair.image for pair in pairs if pair.labels}
+    uncracked = {
+        image
+        for each in lists
+        if find_file(home, [LABELMAP]) and not masked.isdisjoint(each.images.values())
+        for image in each.images.values()
+    }
+    unlabelled = (p.image for p in pairs if not p.labels and p.image not in uncracked)
+    findings.warn_of("images without a mask are left out", unlabelled, count=True)
+    pairs = [pair for pair in pairs if pair.labels or pair.image in uncracked]
+    blank = (pair.image for pair in pairs if not pair.labels)
+    findings.warn_of("listed images without a mask count as free of cracks", blank, count=True)
+
+    if not (listed := listed_splits(lists, findings)):
+        return pairs
+    splits = {p.image: listed[p.image] or p.split for p in pairs if p.image in listed}
+    return apply_lists(pairs, splits)
 
 
-def _home_of(mask: Path) -> Path:
+def _export_folder(mask: Path) -> Path:
     return next(folder for folder in mask.parents if folder.name.lower() in MASK_FOLDERS).parent
 
 
-def read_labels(
-    pairs: Sequence[FilePair],
-    photos: Mapping[Path, Photo],
-    description: Description,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Labelled]:
-    masked, legend_in = {pair.labels[0]: pair for pair in pairs if pair.labels}, cache(_legend)
-    try:
-        legends = {path: legend_in(_home_of(path)) for path in masked}
-    except EdgecrackError as error:
-        findings.problem(str(error), UNREADABLE)
-        return {}
+def _read_label_map(home: Path) -> LabelMap:
+    found = LabelMap()
+    if path := find_file(home, [LABELMAP]):
+        found = _parse_labelmap(path)
+    elif path := find_file(home, CLASS_NAME_FILES):
+        found = LabelMap(tuple(read_class_names(path)))
+    # Class 0 is the background, so a list that starts with cracks has left it out.
+    if found.names and not found.background and is_crack_name(found.names[0]):
+        return LabelMap(("background", *found.names), (_BLACK, *found.colours) * any(found.colours))
+    return found
 
-    def survey(path: Path) -> tuple[Size, set[int], bool]:
-        numbers, coloured = legends[path].read(path)
-        drawn = set(np.unique(numbers).tolist()) - legends[path].background - {_UNPAINTED}
-        return Size(*numbers.shape[::-1]), drawn, coloured
 
-    surveys = dict(read_each(list(masked), survey, "masks", findings))
-    bare = (pair.image for pair in pairs if not pair.labels and pair.image in photos)
-    blank = {image: Labelled(Painting((), 1), False) for image in bare}
-    highest = max((n for _, drawn, _ in surveys.values() for n in drawn if n != VOID), default=0)
-    named = max((len(legend.names) - 1 for legend in legends.values()), default=0)
-    # Many sets keep masks of 0 and 255, or with soft edges, in these folders.
-    if not any(coloured for *_, coloured in surveys.values()) and (
-        not highest or highest > max(named, MAX_UNNAMED_CLASS)
-    ):
-        plain = [masked[path] for path in surveys]
-        return blank | read_masks(plain, photos, description, crack_values, findings)
+def _parse_labelmap(path: Path) -> LabelMap:
+    """Lines of `name:red,green,blue:parts:actions`, starting with class 0."""
+    names, colours = [], []
+    name_by_colour: dict[Colour, str] = {}
+    for line in read_lines(path, METADATA_LIMIT):
+        if line.startswith("#"):
+            continue
+        match = re.search(rf":{_RGB}(?::|#|$)", line)
+        colour = (int(match[1]), int(match[2]), int(match[3])) if match else None
+        name, _, rest = line.partition(":")
+        if max(colour) > 255 if colour else rest.partition(":")[0].strip():
+            raise EdgecrackError(
+                f"{path} has the line {line!r:.80}. Write a class as `crack:255,0,0::`."
+            )
+        name = (line[: match.start()] if match else name).strip()
+        if colour and (first := name_by_colour.setdefault(colour, name)) != name:
+            raise EdgecrackError(
+                f"{path} gives {first!r:.60} and {name!r:.60} the same colour, so the masks "
+                "cannot tell them apart. Give each its own, and export the masks again."
+            )
+        names.append(name)
+        colours.append(colour)
+    return LabelMap(tuple(names), tuple(colours))
 
-    drawings, void = [], set() if VOID in (crack_values or ()) else {VOID}
-    for path, (size, drawn, _) in surveys.items():
-        legend, name = legends[path], findings.name(path)
-        shapes = (
-            Shape(name, n, legend.name(n), (ClassArea(path, legend, n),)) for n in drawn - void
-        )
-        classes = (each for each in enumerate(legend.names) if each[0] not in legend.background)
-        drawing = Drawing(name, size, tuple(shapes), tuple(classes))
-        drawings.append(replace(masked[path], drawing=drawing))
-    findings.warn(
-        f"void pixels ({VOID}) count as uncracked road, unless --crack-values names them",
-        (findings.name(path) for path, (_, drawn, _) in surveys.items() if drawn & void),
+
+@cache
+def _voc_colour_map() -> dict[Colour, int]:
+    return {_voc_colour(number): number for number in range(1, 256)} | {_BLACK: _NO_CLASS}
+
+
+def _voc_colour(number: int) -> Colour:
+    """The bits of a class number go to red, green and blue in turn, from their highest bit down."""
+    red, green, blue = (
+        sum((number >> 3 * bit + channel & 1) << 7 - bit for bit in range(3))
+        for channel in range(3)
     )
-    return blank | read_drawings(drawings, photos, description, crack_values, findings)
+    return red, green, blue

@@ -1,115 +1,221 @@
-"""Which images train, which validate and which test."""
+"""Assigning images to train, val and test: by a split file, by their folders, or by a seed."""
 
 import hashlib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import PurePosixPath
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeAlias
 
-from edgecrack.data.findings import Findings
+from edgecrack.data.files.paths import SPLIT_ALIASES, SPLITS
+from edgecrack.data.findings import Findings, listing
+from edgecrack.io.text_files import Limit, read_json
+from edgecrack_runtime.errors import EdgecrackError
 
 DEFAULT_SEED = 0
-HELD_OUT = 0.1
+HELD_OUT_FRACTION = 0.1
 MIN_PHOTOGRAPHS_FOR_TEST = 10
+SPLIT_FILE_LIMIT = Limit(100, "a split file")
+
 _ROBOFLOW_COPY = re.compile(r"\.rf\.[0-9a-z]+$", re.IGNORECASE)
+_SPLIT_FILE_FORM = 'Write it as {"train": ["a.jpg", "b.jpg"], "val": ["c.jpg"], "test": ["d.jpg"]}.'
 
 
 @dataclass(frozen=True)
-class Entry:
+class SplitItem:
+    """What splitting needs to know about one image."""
+
     name: str
-    part: str | None
+    split: str | None
+    """The split that its folder, a list or the split file gives it, if any."""
     digest: str
-    has_cracks: bool
+    """A hash of the pixels, or the name if the image has not been read."""
+    fingerprint: bytes = b""
+    has_cracks: bool = False
 
 
-def split(
-    entries: Sequence[Entry], origin: str, seed: int, findings: Findings
-) -> tuple[dict[str, list[Entry]], str]:
-    """The three parts, each by name, and how they came about. `origin` gave entries their part."""
-    parts = {
-        part: [entry for entry in entries if (entry.part or "train") == part]
-        for part in ("train", "val", "test")
-    }
-    _report_leaks(parts, findings)
-    if not parts["train"]:
+Splits: TypeAlias = dict[str, list[SplitItem]]
+
+
+def assign_splits(
+    items: Sequence[SplitItem], origin: str, *, seed: int, findings: Findings
+) -> tuple[Splits, str]:
+    """The three splits, sorted by name, and the dataset's `split_origin`.
+
+    `origin` says what gave the items their `split`: `folders` or `split file`.
+    """
+    splits = {split: [i for i in items if (i.split or "train") == split] for split in SPLITS}
+    _report_duplicates(splits, findings)
+    if not splits["train"]:
         findings.too_few_to_train(
-            f"No image is in the training part, going by the {origin}.",
+            f"There is no training image, according to the {origin}.",
             'Add a train folder, or list images under "train" in a --split-file.',
         )
-    elif not parts["val"]:
-        unsplit = not parts["test"] and origin == "folders"
-        with_test = unsplit and all(entry.part is None for entry in entries)
-        parts.update(_hold_out(parts["train"], seed, with_test, findings))
+    elif not splits["val"]:
+        with_test = origin == "folders" and all(item.split is None for item in items)
+        splits |= _hold_out(splits["train"], seed, with_test=with_test, findings=findings)
         origin = "seeded" if with_test else f"{origin}, seeded validation"
-    return {part: sorted(some, key=lambda e: e.name) for part, some in parts.items()}, origin
+    return {split: sorted(splits[split], key=lambda item: item.name) for split in SPLITS}, origin
 
 
 def _hold_out(
-    entries: Sequence[Entry], seed: int, with_test: bool, findings: Findings
-) -> dict[str, list[Entry]]:
+    items: Sequence[SplitItem], seed: int, *, with_test: bool, findings: Findings
+) -> Splits:
     # A hash, unlike a shuffle, gives the same order in every version of Python and NumPy.
     groups = sorted(
-        _photographs(entries),
+        _group_copies(items),
         key=lambda group: hashlib.sha256(
             f"{seed}/{group[0].name}".encode(errors="replace")
         ).digest(),
     )
     if len(groups) < 2:
         findings.too_few_to_train(
-            f"{entries[0].name} is the only photograph to train on"
-            f"{', apart from copies of it' * (len(entries) > 1)}.",
+            f"{items[0].name} is the only photograph to train on"
+            f"{', apart from copies of it' * (len(items) > 1)}.",
             "Add more: training needs at least 2 images, one of them for validation.",
         )
         return {}
-    # Training needs a crack first; the next one goes to validation.
-    for place in len(groups) - 1, 0:
-        cracked = [g for g in groups[: None if place else -1] if any(e.has_cracks for e in g)]
+    # The last group always trains and the first validates. Each gets a crack, training first.
+    for index in len(groups) - 1, 0:
+        cracked = [g for g in groups[: None if index else -1] if any(i.has_cracks for i in g)]
         if cracked:
-            chosen = cracked[-1 if place else 0]
+            chosen = cracked[-1 if index else 0]
             groups.remove(chosen)
-            groups.insert(place, chosen)
-    count = max(1, round(HELD_OUT * len(groups)))
+            groups.insert(index, chosen)
+    count = max(1, round(HELD_OUT_FRACTION * len(groups)))
     end = 2 * count if with_test and len(groups) >= MIN_PHOTOGRAPHS_FOR_TEST else count
-    chosen_groups = {"train": groups[end:], "val": groups[:count], "test": groups[count:end]}
+    by_split = {"train": groups[end:], "val": groups[:count], "test": groups[count:end]}
     return {
-        part: [entry for group in some for entry in group]
-        for part, some in chosen_groups.items()
+        split: [item for group in some for item in group]
+        for split, some in by_split.items()
         if some
     }
 
 
-def _photographs(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """Groups Roboflow's augmented copies of a photograph, and images with the same pixels."""
+def _group_copies(items: Sequence[SplitItem]) -> list[list[SplitItem]]:
+    """Groups identical images and Roboflow's augmented copies of one photograph, by union-find."""
     parent: dict[str, str] = {}
 
-    def leader(key: str) -> str:
+    def find(key: str) -> str:
         while parent.setdefault(key, key) != key:
             key = parent[key]
         return key
 
-    for entry in entries:
-        path = PurePosixPath(entry.name)
+    for item in items:
+        path = PurePosixPath(item.name)
         source = str(path.parent / _ROBOFLOW_COPY.sub("", path.stem))
-        parent[leader(entry.digest)] = leader(source)
+        parent[find(item.digest)] = find(source)
     groups = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: entry.name):
-        groups[leader(entry.digest)].append(entry)
+    for item in sorted(items, key=lambda item: item.name):
+        groups[find(item.digest)].append(item)
     return list(groups.values())
 
 
-def _report_leaks(parts: dict[str, list[Entry]], findings: Findings) -> None:
+def _report_duplicates(splits: Splits, findings: Findings) -> None:
     first: dict[str, tuple[str, str]] = {}
     leaks = []
-    for part, entries in parts.items():
-        for entry in entries:
-            other_part, other = first.setdefault(entry.digest, (part, entry.name))
-            if other_part != part:
-                leaks.append(f"{other} ({other_part}) and {entry.name} ({part})")
+    for split, items in splits.items():
+        for item in items:
+            other_split, other = first.setdefault(item.digest, (split, item.name))
+            if other_split != split:
+                leaks.append(f"{other} ({other_split}) and {item.name} ({split})")
     for leak in leaks:
         findings.training_problem(
             f"{leak} are the same image.",
-            "Keep each image in one part, or its scores will flatter the model.",
+            "Keep each image in one split only, because a copy in another inflates the scores.",
         )
     if findings.purpose == "eval":
-        findings.warn("some images are in two parts, which flatters a model trained here", leaks)
+        findings.warn_of(
+            "some images are in two splits, which inflates the scores of a model trained here",
+            leaks,
+        )
+
+
+def apply_split_file(path: Path, items: Sequence[SplitItem], findings: Findings) -> list[SplitItem]:
+    """The items that the JSON file lists, each in the split that the file gives it."""
+    try:
+        listed = _read_split_file(path, findings)
+    except EdgecrackError as error:
+        findings.problem(str(error), _SPLIT_FILE_FORM)
+        return list(items)
+    index = _NameIndex(items)
+    chosen: dict[str, SplitItem] = {}
+    for split, name in listed:
+        matches = index.find(name)
+        matches = [item for item in matches if item.split == "train"] or matches
+        if len(matches) != 1:
+            fits = listing(item.name for item in matches) or "no image"
+            findings.problem(
+                f"{path} lists {name!r}, which fits {fits}.",
+                f"Name each image by its path in the dataset, such as {items[0].name}, "
+                "or by a file name or stem that no other image has.",
+            )
+            continue
+        first = chosen.setdefault(matches[0].name, replace(matches[0], split=split))
+        if first.split != split:
+            findings.problem(
+                f"{path} lists {first.name} under both {first.split} and {split}.",
+                "List each image once. If two images have the same name, give their paths.",
+            )
+    findings.warn_of(
+        f"images that {path.name} does not list are left out",
+        (item.name for item in items if item.name not in chosen),
+    )
+    return list(chosen.values())
+
+
+def _read_split_file(path: Path, findings: Findings) -> list[tuple[str, str]]:
+    """Pairs of a split and an image name. Numbers count as names, and a key may be repeated."""
+
+    def number_keys(pairs: list[tuple[str, Any]]) -> dict[tuple[int, str], Any]:
+        return {(number, key): value for number, (key, value) in enumerate(pairs)}
+
+    content = read_json(
+        path, SPLIT_FILE_LIMIT, object_pairs_hook=number_keys, parse_int=str, parse_float=str
+    )
+    listed = []
+    for (_, key), names in content.items() if isinstance(content, dict) else ():
+        if (split := SPLIT_ALIASES.get(key.strip().lower())) is None:
+            if isinstance(names, list):
+                findings.warn(f"{path.name} has a list {key!r}, which is not train, val or test")
+        elif isinstance(names, list) and all(isinstance(name, str) for name in names):
+            listed += [(split, name) for name in names]
+        elif names is not None:
+            raise EdgecrackError(f"In {path}, {key!r} is not a list of names.")
+    if findings.purpose == "train" and not any(split == "train" for split, _ in listed):
+        raise EdgecrackError(f'{path} lists no image under "train".')
+    if not listed:
+        raise EdgecrackError(f"{path} lists no image.")
+    return listed
+
+
+class _NameIndex:
+    """Finds the items that a split file may mean by a path, a file name or a stem."""
+
+    def __init__(self, items: Sequence[SplitItem]) -> None:
+        self.exact = {item.name: item for item in items}
+        self.paths: dict[str, list[SplitItem]] = defaultdict(list)
+        self.names: dict[str, list[SplitItem]] = defaultdict(list)
+        self.stems: dict[str, list[SplitItem]] = defaultdict(list)
+        for item in items:
+            path = _normalise_path(item.name)
+            self.paths[str(path)].append(item)
+            self.paths[str(path.with_suffix(""))].append(item)
+            self.names[path.name].append(item)
+            self.stems[path.stem].append(item)
+
+    def find(self, name: str) -> list[SplitItem]:
+        if name in self.exact:
+            return [self.exact[name]]
+        path = _normalise_path(name)
+        # The start of the path may be a folder on another computer.
+        for start in range(len(path.parts)):
+            if found := self.paths.get("/".join(path.parts[start:])):
+                return found
+        return self.names.get(str(path)) or self.stems.get(str(path), [])
+
+
+def _normalise_path(name: str) -> PurePosixPath:
+    return PurePosixPath(unicodedata.normalize("NFKC", name).strip().casefold().replace("\\", "/"))

@@ -30,7 +30,7 @@ def test_it_counts_and_takes_the_mean_share_over_images(cli, build):
     )
     assert printed == json.loads(Path("results/001/summary.json").read_bytes())
     assert printed | {"out": "mine"} == asdict(edgecrack.check_data(build.root, out="mine"))
-    assert "4 images in the img-lab layout" in cli("data", "check", build.root).stdout
+    assert "4 images in the img-lab format" in cli("data", "check", build.root).stdout
 
 
 def test_the_sheet_shows_a_hairline_where_it_was_drawn(build):
@@ -53,7 +53,7 @@ def test_every_problem_is_listed_as_train_would_and_nothing_is_written(cli, buil
     for number in range(12):
         build.image(f"train_img/{number}.png")
     done = cli("data", "check", build.root, code=1)
-    assert "img-lab layout" in done.stdout
+    assert "img-lab format" in done.stdout
     assert done.stderr.count("has no mask") == 12
     leak = "test_img/c.png (test) are the same image"
     assert leak in done.stderr and leak in cli.error("train", "--data", build.root)
@@ -82,7 +82,7 @@ def test_a_set_for_scoring_passes_with_a_warning(build):
     assert result.passed and "scored, but not trained on" in result.warnings[0]
 
 
-def test_a_turned_smaller_copy_in_another_part_is_told(build):
+def test_a_rotated_smaller_copy_in_another_split_is_reported(build):
     roads = [Image.fromarray(render_road(seed, Size(160, 128))[0]) for seed in range(3)]
     copy = roads[0].transpose(Image.Transpose.ROTATE_90).resize((96, 120))
     for name, road in zip(["train/a", "train/b", "val/c", "test/d"], [*roads, copy], strict=True):

@@ -13,7 +13,7 @@ from edgecrack_runtime.errors import EdgecrackError
 
 
 @pytest.mark.parametrize(
-    ("images", "masks", "layout"),
+    ("images", "masks", "dataset_format"),
     [
         ("{}/images", "{}/masks", "images-masks"),
         ("images/{}", "masks/{}", "images-masks"),
@@ -25,12 +25,16 @@ from edgecrack_runtime.errors import EdgecrackError
 @pytest.mark.parametrize(
     "names", ["train val test", "train valid test", "Training Validation Testing"]
 )
-def test_split_folders_are_kept(build, images, masks, layout, names):
+def test_split_folders_are_kept(build, images, masks, dataset_format, names):
     folders = dict(zip(("train", "val", "test"), names.split(), strict=True))
     for folder in folders.values():
         build.pairs(["1"], images.format(folder), masks.format(folder))
     dataset = open_dataset(build.root, seed=0)
-    assert (dataset.name, dataset.layout, dataset.split_origin) == ("roads", layout, "folders")
+    assert (dataset.name, dataset.layout, dataset.split_origin) == (
+        "roads",
+        dataset_format,
+        "folders",
+    )
     assert split_names(dataset) == {p: [f"{images.format(f)}/1.png"] for p, f in folders.items()}
 
 
@@ -47,7 +51,7 @@ def test_split_folders_are_kept(build, images, masks, layout, names):
         ("image-1.jpg", "target-1.png"),
     ],
 )
-def test_an_image_finds_its_mask_among_litter(build, image, mask):
+def test_an_image_finds_its_mask_among_stray_files(build, image, mask):
     build.pairs(["km.12", "x_2"], mask=build.crack[::-1])
     build.image(f"images/{image}")
     build.image(f"masks/{mask}", build.crack)
@@ -109,7 +113,7 @@ def test_files_that_are_left_out_are_named(build, caplog):
 
 
 @pytest.mark.parametrize("nesting", ["{part}/{kind}", "{kind}/{part}"])
-def test_a_folder_beside_the_parts_is_named(build, caplog, nesting):
+def test_a_folder_beside_the_splits_is_named(build, caplog, nesting):
     for part in "train", "test2":
         build.pairs("ab", *(nesting.format(part=part, kind=k) for k in ("images", "masks")))
     build.image(nesting.format(part="train", kind="lanes") + "/a.png")

@@ -10,8 +10,8 @@ from PIL import Image
 from scipy.io import loadmat, savemat
 
 from edgecrack.data.dataset import open_dataset
-from edgecrack.data.formats.crackforest import read_field
-from edgecrack.io import text_files
+from edgecrack.data.formats.crackforest import read_mat_field
+from edgecrack.data.shapes import MAX_POINTS
 from edgecrack_runtime.errors import EdgecrackError
 
 PIXELS = "over the limit of 160 million"
@@ -74,7 +74,7 @@ def test_xml_is_held_to_the_limits(build, labels):
     assert (build.masks()["a.jpg"] == build.crack).all()
     mask = '<mask label="crack" rle="0, 1" left="0" top="0" width="100000" height="100000"/>'
     assert PIXELS in refusal(build, labels.cvat({"a.jpg": mask}))
-    line = labels.cvat_shape("polyline", [(1, 1)] * (text_files.MAX_POINTS + 1))
+    line = labels.cvat_shape("polyline", [(1, 1)] * (MAX_POINTS + 1))
     assert "200,001 points, over the limit" in refusal(build, labels.cvat({"a.jpg": line}))
 
 
@@ -82,7 +82,7 @@ def test_label_studios_regions_are_held_to_the_limits(build, labels):
     build.image("a.jpg")
     for result, message in [
         (labels.result() | {"original_width": 10**9}, PIXELS),
-        (labels.result(points=[[1, 1]] * (text_files.MAX_POINTS + 1)), "200,001 points, over the"),
+        (labels.result(points=[[1, 1]] * (MAX_POINTS + 1)), "200,001 points, over the"),
         (labels.result("brushlabels", rle=[255] * 20), "does not fit its `original_width`"),
     ]:
         assert message in refusal(build, labels.json("p.json", [labels.task("a.jpg", [result])]))
@@ -151,7 +151,7 @@ def test_a_mask_that_claims_too_many_pixels_is_refused(build, labels, side):
 
 
 def test_a_polygon_has_a_limit_on_its_points(build, labels):
-    numbers = [1] * (2 * text_files.MAX_POINTS + 2)
+    numbers = [1] * (2 * MAX_POINTS + 2)
     build.image("images/a.jpg")
     labels.coco("coco.json", ["a.jpg"], [numbers])
     assert "200,001 points, over the limit of 200,000" in build.error()
@@ -163,11 +163,11 @@ def test_a_matlab_file_is_refused_for_what_it_would_unpack_to(build):
     build.image("image/a.jpg")
     matrix = np.ones((48, 64), np.uint8)
     savemat(file := build.path("groundTruth/a.mat"), {"groundTruth": {"Segmentation": matrix}})
-    sound = file.read_bytes()
-    file.write_bytes(sound.replace(struct.pack("<II", 48, 64), struct.pack("<II", 10**5, 10**5)))
+    valid = file.read_bytes()
+    file.write_bytes(valid.replace(struct.pack("<II", 48, 64), struct.pack("<II", 10**5, 10**5)))
     assert PIXELS in build.error()
     packed = zlib.compress(struct.pack("<II", 14, 2**31))
-    file.write_bytes(sound[:128] + struct.pack("<II", 15, len(packed)) + packed)
+    file.write_bytes(valid[:128] + struct.pack("<II", 15, len(packed)) + packed)
     assert "unpacks to 2,147.5 MB, over the limit of 1,000 MB" in build.error()
 
 
@@ -176,4 +176,4 @@ def test_real_matlab_files_are_read_as_scipy_reads_them(real_data):
     assert len(files) == 118
     for file in files:
         expected = loadmat(file)["groundTruth"]["Segmentation"].item()
-        assert np.array_equal(read_field(file, "groundTruth", "Segmentation"), expected)
+        assert np.array_equal(read_mat_field(file, "groundTruth", "Segmentation"), expected)

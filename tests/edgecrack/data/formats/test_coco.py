@@ -23,7 +23,9 @@ SQUARE = [[0, 0, 4, 0, 4, 4, 0, 4]]
     ],
 )
 @pytest.mark.parametrize("parts", [("train", "valid", "test"), ("Training", "Validation", "Test")])
-def test_each_part_finds_its_own_image_among_namesakes(build, labels, file, folder, written, parts):
+def test_each_split_finds_its_own_image_among_images_of_one_name(
+    build, labels, file, folder, written, parts
+):
     for part in parts:
         build.image(f"{folder.format(part)}/1.jpg")
         labels.coco(file.format(part), [f"{written.format(part)}1.jpg"])
@@ -59,7 +61,7 @@ def test_only_images_in_the_dataset_are_read_and_none_is_guessed(build, labels):
     assert "'2/b.jpg' and '1/b.jpg', and only b.jpg fits both" in error
 
 
-def test_a_listed_image_without_annotations_is_sound_and_an_unlisted_one_is_left_out(
+def test_a_listed_image_without_annotations_is_uncracked_and_an_unlisted_one_is_left_out(
     build, labels, caplog
 ):
     for stem in "abc":
@@ -70,7 +72,7 @@ def test_a_listed_image_without_annotations_is_sound_and_an_unlisted_one_is_left
     assert "left out (1): c.jpg" in caplog.text
 
 
-def test_the_whole_file_beside_its_parts_is_left_out_and_an_image_in_two_parts_is_not(
+def test_the_whole_file_beside_its_splits_is_left_out_and_an_image_in_two_splits_is_not(
     build, labels, caplog
 ):
     for stem in "ab":
@@ -95,7 +97,7 @@ def test_several_categories_need_crack_values_by_name_or_id(build, labels, caplo
     for value in 2, "längs CRACK":
         assert (build.masks(value)["a.jpg"] == build.crack).all()
     assert build.masks("pothole", 2, "carck")["a.jpg"].sum() == build.crack.sum() + 16
-    assert "no class is 'carck'" in caplog.text
+    assert "has 'carck', but there is no such class" in caplog.text
 
 
 def test_potholes_are_not_cracks_where_a_class_of_cracks_is_declared(build, labels):

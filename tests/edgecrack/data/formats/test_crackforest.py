@@ -28,7 +28,7 @@ def test_enclosed_pavement_is_not_crack_and_unlabelled_images_are_left_out(
     assert "left out (1 of 3): image/c.jpg" in caplog.text
 
 
-def test_crack_values_that_no_label_holds_are_told(build, caplog):
+def test_crack_values_that_no_label_holds_are_reported(build, caplog):
     forest(build, "ab")
     open_dataset(build.root, seed=0, crack_values=frozenset({255}), for_training=False)
     assert "no mask holds 255 of --crack-values; they hold 1, 2, 3 and 4" in caplog.text

@@ -61,7 +61,7 @@ def test_a_shape_that_cannot_be_a_crack_matters_only_in_that_class(build, labels
     assert f"Shape 2 of 'a.jpg' in annotations.xml {message}" in build.error("pothole")
 
 
-def test_tags_are_named_and_a_tagged_crack_never_passes_for_sound_road(build, labels, caplog):
+def test_tags_are_named_and_a_tagged_crack_never_passes_for_uncracked_road(build, labels, caplog):
     assert only_mask(build, labels, labels.cvat_shape(), '<tag label="cracked"/>').any()
     assert "tags mark no area, and are passed over: images/a.jpg" in caplog.text
     assert not only_mask(build, labels, '<tag label="no crack"/>').any()
@@ -69,7 +69,7 @@ def test_tags_are_named_and_a_tagged_crack_never_passes_for_sound_road(build, la
     assert "has the tag 'cracked', but no shape" in build.error()
 
 
-def test_a_projects_subsets_are_its_parts(build, labels):
+def test_a_projects_subsets_are_its_splits(build, labels):
     subsets = "Train", "default", "Validation", "Test"
     for subset in subsets:
         build.image(f"images/{subset}/frame_000000.PNG")

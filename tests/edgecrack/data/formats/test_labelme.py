@@ -73,7 +73,7 @@ def test_the_embedded_image_stands_in_for_an_absent_one(build, labels):
     assert f"The imageData in {build.root / 'b.json'} cannot be read" in build.error()
 
 
-def test_a_file_without_shapes_is_sound_road_and_an_image_without_a_file_is_left_out(
+def test_a_file_without_shapes_is_uncracked_road_and_an_image_without_a_file_is_left_out(
     build, labels, caplog
 ):
     for stem in "abc":

@@ -118,7 +118,7 @@ def test_a_labelmap_that_does_not_settle_the_colours_is_named(build, colours, me
 
 
 @pytest.mark.parametrize("line", ["{}", "{}.jpg \r", "/JPEGImages/{0}.jpg /Class/{0}.png"])
-def test_image_sets_give_the_parts(build, caplog, line):
+def test_image_sets_give_the_splits(build, caplog, line):
     write(build, build.crack, ["a", "b", "day/a", "c", "d", "unlisted"])
     build.image("JPEGImages/boxes.jpg")
     lists = {"train": ["a"], "val": ["day/a"], "trainval": ["a", "b", "day/a"], "Test": "cdz"}
@@ -127,11 +127,11 @@ def test_image_sets_give_the_parts(build, caplog, line):
     parts = [[name[11:-4] for name in part] for part in split_names(build.open()).values()]
     assert parts == [["a", "b"], ["day/a"], ["c", "d"]]
     assert "without a mask are left out (1): JPEGImages/boxes.jpg" in caplog.text
-    assert "no list names are left out (1): JPEGImages/unlisted.jpg" in caplog.text
+    assert "in no image list are left out (1): JPEGImages/unlisted.jpg" in caplog.text
     assert "Test.txt lists images that are not in the folder (1)" in caplog.text
 
 
-def test_cvat_writes_no_mask_for_uncracked_road_and_voc_none_for_its_test_part(build, caplog):
+def test_cvat_writes_no_mask_for_uncracked_road_and_voc_none_for_its_test_split(build, caplog):
     write(build, painted(build.crack, BLACK, RED), ["road 1"])
     for stem in "bc":
         build.image(f"JPEGImages/{stem}.jpg")
@@ -144,7 +144,7 @@ def test_cvat_writes_no_mask_for_uncracked_road_and_voc_none_for_its_test_part(b
     assert "count as free of cracks (1): JPEGImages/b.jpg" in caplog.text
 
 
-def test_an_export_without_its_images_is_told_so(build):
+def test_an_export_without_its_images_is_reported(build):
     build.image("SegmentationClass/a.png", build.crack)
     assert '"Save images"' in build.error()
     build.image("images/a.jpg")

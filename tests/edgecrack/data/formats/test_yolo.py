@@ -43,14 +43,14 @@ def test_an_empty_or_missing_label_file_is_a_crack_free_image(build, caplog):
     assert "count as free of cracks (1): images/d.jpg" in caplog.text
 
 
-def test_labels_in_another_format_do_not_pass_for_sound_road(build):
+def test_labels_in_another_format_do_not_pass_for_uncracked_road(build):
     build.image("images/a.jpg")
     build.text("labels/a.xml", "<annotation/>")
-    assert "no labelled images in a known layout" in build.error()
+    assert "no labelled images in a known format" in build.error()
 
 
 @pytest.mark.parametrize(("name", "told"), [("pothole", True), ("Cracks", False)])
-def test_a_single_class_with_another_name_is_told(build, caplog, name, told):
+def test_a_single_class_with_another_name_is_reported(build, caplog, name, told):
     write(build, LEFT)
     build.text("data.yaml", f"names: [{name}]")
     assert crack_columns(build.open()) == list(range(16))
@@ -124,7 +124,7 @@ def test_a_path_fits_whatever_its_capitals_and_the_form_of_its_accents(build, wr
 
 
 @pytest.mark.parametrize("yaml", ["val: images\ntrain: images", "train: images\nval: D:/v/images"])
-def test_training_images_are_never_the_validation_part(build, yaml):
+def test_training_images_are_never_the_validation_split(build, yaml):
     write(build, LEFT)
     build.text("data.yaml", yaml)
     dataset = open_dataset(build.root, seed=0)
@@ -208,7 +208,7 @@ def stems_by_part(build):
         None,
     ],
 )
-def test_list_files_give_the_parts(build, caplog, yaml, line):
+def test_list_files_give_the_splits(build, caplog, yaml, line):
     write(build, LEFT, stems="abcdef")
     folder = "lists/" if yaml and "path" in yaml else ""
     for part, stems in ("train", "ad"), ("val", "be"), ("test", "c"):
@@ -217,7 +217,7 @@ def test_list_files_give_the_parts(build, caplog, yaml, line):
         build.text("data.yaml", yaml.format(folder))
     assert stems_by_part(build) == ["ad", "be", "c"]
     assert caplog.messages == [
-        f"{build.root}: images that no list names are left out (1): images/f.jpg."
+        f"{build.root}: images that are in no image list are left out (1): images/f.jpg."
     ]
 
 
@@ -230,21 +230,21 @@ def test_data_yaml_may_list_folders_list_files_and_images(build):
     assert stems_by_part(build) == ["adc", "be", "f"]
 
 
-def test_a_list_keeps_namesakes_apart_and_names_what_it_cannot_use(build, caplog):
+def test_a_list_keeps_images_of_one_name_apart_and_names_what_it_cannot_use(build, caplog):
     write(build, LEFT, "one/images", "one/labels", "abc")
     write(build, LEFT, "two/images", "two/labels", "a")
     build.text("train.txt", "one/images/a.jpg\none/images/b.jpg")
     build.text("val.txt", f"two/images/a.jpg\ntwo/images/c.jpg\none/images/b.jpg\n{'x' * 999}/y")
     assert split_names(build.open())["val"] == ["two/images/a.jpg"]
     assert "val.txt lists images that are not in the folder (2): 'two/images/c.jpg'" in caplog.text
-    assert "used for an earlier part only (1): one/images/b.jpg" in caplog.text
+    assert "already in another split, where they stay (1): one/images/b.jpg" in caplog.text
     build.text("val.txt", "a.jpg")
     assert "'a.jpg' fits one/images/a.jpg and two/images/a.jpg" in build.error()
     build.text("val.txt", "a.jpg".encode("utf-16"))
     assert "val.txt is not UTF-8" in build.error()
 
 
-def test_darknets_layout_as_cvat_exports_it(build):
+def test_darknets_folders_as_cvat_exports_it(build):
     for part, stems in ("train", "ab"), ("valid", "c"):
         write(build, f"{LEFT}\n{RIGHT}", *[f"obj_{part}_data"] * 2, stems)
         build.text(f"{part}.txt", "".join(f"data/obj_{part}_data/{s}.jpg\n" for s in stems))
@@ -256,7 +256,7 @@ def test_darknets_layout_as_cvat_exports_it(build):
     assert "obj_train_data/a.txt, line 1, is a box" in build.error()
 
 
-def test_another_layouts_train_txt_does_not_make_it_yolo(build, labels):
+def test_another_formats_train_txt_does_not_make_it_yolo(build, labels):
     build.image("photos/a.jpg")
     labels.coco("coco.json", ["a.jpg"])
     for text in b"photos/a.jpg", b"\xff":
@@ -273,7 +273,7 @@ def test_label_studios_hashed_labels_fit_the_original_photographs(build, label):
     assert crack_columns(build.open()) == list(range(16))
 
 
-def test_a_photograph_that_label_studio_skipped_is_not_sound_road(build, caplog):
+def test_a_photograph_that_label_studio_skipped_is_not_uncracked_road(build, caplog):
     for stem in "abc":
         build.image(f"images/{stem}.jpg")
     build.text("labels/0a1b2c3d-a.txt", LEFT)
@@ -284,6 +284,6 @@ def test_a_photograph_that_label_studio_skipped_is_not_sound_road(build, caplog)
     assert "its JSON export tells them apart: images/b.jpg" in caplog.text
 
 
-def test_an_export_without_its_images_is_told_so(build):
+def test_an_export_without_its_images_is_reported(build):
     build.text("labels/a.txt", LEFT)
     assert "exported without their images" in build.error()

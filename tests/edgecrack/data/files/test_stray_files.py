@@ -8,22 +8,22 @@ from edgecrack.data.dataset import open_dataset, split_names
 
 POLYGON = "0 0 0 0.25 0 0.25 1 0 1"
 BOX = "0 0.5 0.5 0.2 0.2"
-LAYOUTS = ["images-masks", "yolo", "side-by-side", "labelme", "coco", "voc"]
+FORMATS = ["images-masks", "yolo", "side-by-side", "labelme", "coco", "voc"]
 
 
-def write(layout, labels, suffix="jpg"):
+def write(dataset_format, labels, suffix="jpg"):
     """The images a, b and c with their labels. Returns the start of the images' names."""
-    build, folder = labels.build, "" if layout == "side-by-side" else "images/"
+    build, folder = labels.build, "" if dataset_format == "side-by-side" else "images/"
     masks = {"images-masks": "masks/", "side-by-side": "", "voc": "SegmentationClass/"}
     for stem in "abc":
         build.image(f"{folder}{stem}.{suffix}")
-        if layout in masks:
-            build.image(f"{masks[layout]}{stem}_mask.png", build.crack)
-        elif layout == "yolo":
+        if dataset_format in masks:
+            build.image(f"{masks[dataset_format]}{stem}_mask.png", build.crack)
+        elif dataset_format == "yolo":
             build.text(f"labels/{stem}.txt", POLYGON)
-        elif layout == "labelme":
+        elif dataset_format == "labelme":
             labels.labelme(f"images/{stem}.json", imagePath=f"{stem}.avif")
-    if layout == "coco":
+    if dataset_format == "coco":
         labels.coco("coco.json", "abc")
     return folder
 
@@ -33,10 +33,12 @@ def opened_with(build, parts):
     return split_names(open_dataset(build.root, seed=0, split_file=file))
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dataset_format", FORMATS)
 @pytest.mark.parametrize("extra", ["a.avif", "preview.gif", "other.avif"])
-def test_twins_and_previews_are_left_out_by_name(build, labels, caplog, layout, extra):
-    folder = write(layout, labels)
+def test_secondary_copies_and_previews_are_left_out_by_name(
+    build, labels, caplog, dataset_format, extra
+):
+    folder = write(dataset_format, labels)
     before = split_names(build.open())
     build.image(folder + extra)
     assert split_names(build.open()) == before
@@ -44,10 +46,10 @@ def test_twins_and_previews_are_left_out_by_name(build, labels, caplog, layout, 
     assert opened_with(build, before) == before
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dataset_format", FORMATS)
 @pytest.mark.parametrize("suffix", ["avif", "gif"])
-def test_a_set_wholly_in_a_secondary_format_is_read(build, labels, layout, suffix):
-    folder = write(layout, labels, suffix)
+def test_a_set_wholly_in_a_secondary_format_is_read(build, labels, dataset_format, suffix):
+    folder = write(dataset_format, labels, suffix)
     assert sorted(build.masks()) == [f"{folder}{stem}.{suffix}" for stem in "abc"]
 
 
@@ -66,13 +68,13 @@ def test_a_png_mask_comes_before_a_gif(build, labels, caplog, name):
 
 
 @pytest.mark.parametrize("gif", ["labels/preview.gif", "masks/a.gif", "val/images/demo.gif"])
-def test_a_gif_does_not_change_the_layout(build, labels, gif):
+def test_a_gif_does_not_change_the_format(build, labels, gif):
     write("yolo", labels)
     build.image(gif, build.crack)
     assert (build.open().layout, len(build.masks())) == ("yolo", 3)
 
 
-def test_a_list_that_names_a_twin_means_the_image_that_is_read(build, labels):
+def test_a_list_that_names_a_secondary_copy_means_the_image_that_is_read(build, labels):
     write("yolo", labels)
     build.image("images/c.avif")
     build.text("train.txt", "images/a.jpg\nimages/b.jpg")
@@ -93,16 +95,16 @@ def test_a_split_file_overrules_lists_and_brings_in_only_what_it_names(build, la
     assert opened_with(build, parts) == parts
 
 
-@pytest.mark.parametrize("layout", ["side-by-side", "labelme", "coco"])
+@pytest.mark.parametrize("dataset_format", ["side-by-side", "labelme", "coco"])
 @pytest.mark.parametrize("yaml", ["", "train: images\nnames: [crack]"])
-def test_text_files_beside_the_images_yield_to_other_labels(build, labels, layout, yaml):
-    folder = write(layout, labels)
+def test_text_files_beside_the_images_yield_to_other_labels(build, labels, dataset_format, yaml):
+    folder = write(dataset_format, labels)
     for stem in "abc":
         build.text(f"{folder}{stem}.txt", BOX)
     build.text("train.txt", f"{folder}a.jpg\n{folder}b.jpg")
     build.text("val.txt", f"{folder}c.jpg")
     build.text("data.yaml", yaml)
-    assert (build.open().layout, len(build.masks())) == (layout, 3)
+    assert (build.open().layout, len(build.masks())) == (dataset_format, 3)
 
 
 @pytest.mark.parametrize("dated", ["20240101-", "20240101__"])

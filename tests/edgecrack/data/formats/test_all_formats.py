@@ -1,4 +1,4 @@
-"""What holds in every layout."""
+"""What holds in every dataset format."""
 
 import copy
 import json
@@ -89,7 +89,7 @@ def only_mask(build):
     return mask
 
 
-def test_every_layout_is_among_the_forms():
+def test_every_format_is_among_the_forms():
     assert {form.partition(",")[0] for form in FORMS} == set(FORMATS)
 
 
@@ -121,7 +121,7 @@ def test_any_mask_comes_back_from_its_run_lengths(build, labels, compressed):
         assert (only_mask(build) == mask).all()
 
 
-def test_crack500s_crops_keep_their_parts_and_its_whole_photographs_are_left_out(build, caplog):
+def test_crack500s_crops_keep_their_splits_and_its_whole_photographs_are_left_out(build, caplog):
     for part in "train", "val", "test":
         for image, mask in ("crop/1.jpg", "crop/1.png"), ("data/1.jpg", "data/1_mask.png"):
             build.image(part + image)
@@ -161,14 +161,14 @@ def test_settings_as_windows_saves_them_are_the_same(build, labels):
 
 @pytest.mark.parametrize("form", ["yolo", "coco", "labelme", "cvat", "label-studio"])
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_labels_that_are_not_utf8_are_told_so(build, labels, form, encoding):
+def test_labels_that_are_not_utf8_are_reported(build, labels, form, encoding):
     file = write(form, labels)
     file.write_bytes(file.read_text(encoding="utf-8").encode(encoding, "replace"))
     assert f"{file.name} is not UTF-8 text" in build.error()
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_a_recipe_that_is_not_utf8_is_told_so(build, encoding):
+def test_a_recipe_that_is_not_utf8_is_reported(build, encoding):
     text = "epochs = 3" + " # é" * (encoding == "cp1252")
     with pytest.raises(EdgecrackError, match="is not UTF-8 text"):
         read_recipe(build.text("mine.toml", text.encode(encoding)))
@@ -236,9 +236,9 @@ def places_in(value):
 def test_a_wrong_value_anywhere_in_a_label_file_never_crashes(build, labels, form):
     wrong = [None, True, -1, 0.5, 1e308, 10**400, "", "x\0\ud800", "7", [], [[]], [1], {}, {"a": 1}]
     file, rng = write(form, labels), random.Random(0)
-    sound, outcomes = json.loads(file.read_bytes()), set()
+    valid, outcomes = json.loads(file.read_bytes()), set()
     for _ in range(80):
-        holder, key = rng.choice(list(places_in(content := copy.deepcopy(sound))))
+        holder, key = rng.choice(list(places_in(content := copy.deepcopy(valid))))
         holder[key] = rng.choice(wrong)
         file.write_text(json.dumps(content))
         outcomes.add(read_or_refused(build))
@@ -260,9 +260,9 @@ def test_a_wrong_value_anywhere_in_a_label_file_never_crashes(build, labels, for
 )
 def test_damaged_bytes_never_crash(build, labels, form):
     file, rng = write(form, labels), random.Random(0)
-    sound, outcomes = file.read_bytes(), set()
+    valid, outcomes = file.read_bytes(), set()
     for _ in range(80):
-        content = bytearray(sound[: rng.randrange(len(sound))] if rng.random() < 0.2 else sound)
+        content = bytearray(valid[: rng.randrange(len(valid))] if rng.random() < 0.2 else valid)
         if content:
             content[rng.randrange(min(400, len(content)))] = rng.choice(b"\0\1\7\x0e\xff019e-. ")
         file.write_bytes(content)
