@@ -1,77 +1,59 @@
-"""All that decides a training run. The defaults are edgecrack's own recipe."""
+"""The settings of a training run, and recipes: TOML files of them, built in or a user's."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal, get_args
 
 from edgecrack.data.splits.assignment import DEFAULT_SEED
+from edgecrack.io.settings_files import Range, check_keys, field_rules, read_toml, validate
+from edgecrack.io.text_files import RECIPE
 from edgecrack_runtime.arrays import MAX_INPUT_SIDE
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import BOX_BILINEAR, SQUARE_CUBIC
+from edgecrack_runtime.preprocess import SQUARE_CUBIC
 
-PAPERS_LOSSES = ("bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou")
-OWN_LOSS = "dice+bce+coarse-cldice"
-CHOICES = {
-    "loss": (*PAPERS_LOSSES, OWN_LOSS),
-    "encoder_weights": ("imagenet", "none"),
-    "resize": (BOX_BILINEAR, SQUARE_CUBIC),
-    "augmentation": ("crops", "flip-turn-gamma", "none"),
-    "optimizer": ("adamw", "muon"),
-    "schedule": ("poly-warm-up", "poly-by-epoch", "constant"),
-    "choose_by": ("f1", "miou"),
-}
-_RANGES = {
-    "epochs": (1, 1_000_000),
-    "size": (32, MAX_INPUT_SIDE),
-    "crop": (64, MAX_INPUT_SIDE),
-    "batch_size": (1, 65_536),
-    "seed": (0, 2**32 - 1),
-    "rendered_share": (0, 0.9),
-    "learning_rate": (1e-6, 1),
-    "weight_decay": (0, 1000),
-    "bce_weight": (0, 1000),
-    "overlap_weight": (0, 1000),
-    "cldice_weight": (0, 1000),
-    "cldice_iterations": (0, 1000),
-}
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+PapersLoss = Literal["bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou"]
+PAPERS_LOSSES = get_args(PapersLoss)
+OWN_LOSS: Final = "dice+bce+coarse-cldice"
+_Weight = Annotated[float, Range(0, 1000)]
 
 
 @dataclass(frozen=True)
 class TrainingSettings:
+    """The defaults are edgecrack's own recipe."""
+
     arch: str = "rift-e"
     network: dict[str, Any] = field(default_factory=dict)
-    """Changes to the architecture's own settings."""
-    encoder_weights: str = "imagenet"
+    """Overrides of the architecture's settings."""
+    encoder_weights: Literal["imagenet", "none"] = "imagenet"
     start_from_no_crack: bool = True
-    """Saves the epochs that it would take to learn that cracks are rare."""
-    epochs: int = 80
-    size: int = 512
-    resize: str = BOX_BILINEAR
-    augmentation: str = "crops"
-    crop: int = 256
-    batch_size: int = 4
-    """Over all processes."""
-    seed: int = DEFAULT_SEED
-    rendered_share: float = 0.25
+    """Start with a low output bias, which saves the epochs spent learning that cracks are rare."""
+    epochs: Annotated[int, Range(1, 1_000_000)] = 80
+    size: Annotated[int, Range(32, MAX_INPUT_SIDE)] = 512
+    resize: Literal["box-bilinear", "square-cubic"] = "box-bilinear"
+    augmentation: Literal["crops", "flip-turn-gamma", "none"] = "crops"
+    crop: Annotated[int, Range(64, MAX_INPUT_SIDE)] = 256
+    batch_size: Annotated[int, Range(1, 65_536)] = 4
+    """The global batch size, summed over all processes."""
+    seed: Annotated[int, Range(0, 2**32 - 1)] = DEFAULT_SEED
+    rendered_share: Annotated[float, Range(0, 0.9)] = 0.25
     """Rendered roads show the paint, verges and shadows that close-ups of cracks never do."""
-    optimizer: str = "adamw"
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.01
-    schedule: str = "poly-warm-up"
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    learning_rate: Annotated[float, Range(1e-6, 1)] = 2e-3
+    weight_decay: _Weight = 0.01
+    schedule: Literal["poly-warm-up", "poly-by-epoch", "constant"] = "poly-warm-up"
     mixed_precision: bool = True
-    loss: str = OWN_LOSS
-    bce_weight: float = 1.0
-    overlap_weight: float = 1.0
-    """Of Dice or IoU, beside BCE."""
-    cldice_weight: float = 1.2
-    cldice_iterations: int = 30
+    loss: Literal[PapersLoss, "dice+bce+coarse-cldice"] = OWN_LOSS
+    bce_weight: _Weight = 1.0
+    overlap_weight: _Weight = 1.0
+    """The weight of the Dice or IoU term in a loss that also has BCE."""
+    cldice_weight: _Weight = 1.2
+    cldice_iterations: Annotated[int, Range(0, 1000)] = 30
     loss_per_image: bool = False
-    """Pooled is the default: for one crack-free crop, Dice is near 0 whatever is drawn."""
-    choose_by: str = "f1"
+    """False pools the batch, since a crop without cracks has a Dice near 0 for any prediction."""
+    choose_by: Literal["f1", "miou"] = "f1"
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            _check(each.name, getattr(self, each.name), each.type)
+        validate(vars(self), _RULES, "the training settings")
         if self.crop % 32:
             raise EdgecrackError(
                 f"The crop must be a multiple of 32, and {self.crop} is not. "
@@ -84,17 +66,31 @@ class TrainingSettings:
             )
 
 
-def _check(name: str, value: Any, kind: Any) -> None:
-    if kind not in _KINDS:
-        if not isinstance(value, dict):
-            raise EdgecrackError(f"{name} must be a table of settings, not {value!r}.")
-    elif type(value) not in ((int, float) if kind is float else (kind,)):
-        raise EdgecrackError(f"{name} must be {_KINDS[kind]}, not {value!r}.")
-    elif name in CHOICES and value not in CHOICES[name]:
-        raise EdgecrackError(
-            f"The {name} {value!r} is not known. Choose from {', '.join(CHOICES[name])}."
-        )
-    elif kind in (int, float):
-        least, most = _RANGES[name]
-        if not least <= value <= most:
-            raise EdgecrackError(f"{name} must be from {least} to {most}, not {value}.")
+_RULES = field_rules(TrainingSettings)
+CHOICES = {name: get_args(_RULES[name].kind) for name in ("loss", "encoder_weights")}
+
+
+def read_recipe(recipe: str | Path) -> dict[str, Any]:
+    """The recipe's settings, on top of those of the built-in recipe that it names as `base`.
+
+    Only the keys are checked here, since an option of the command may still replace a value.
+    """
+    from edgecrack.models.settings import BASELINE_RULES, RIFT_RULES  # This loads torch.
+
+    built_in = {f.stem: f for f in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+    file, names = built_in.get(str(recipe), Path(recipe)), " or ".join(built_in)
+    if not file.is_file():
+        raise EdgecrackError(f"The recipe {recipe} does not exist. Name {names}, or a TOML file.")
+    settings = read_toml(file, RECIPE)
+    if not settings:
+        raise EdgecrackError(f"{file} holds no settings.")
+    base = settings.pop("base", None)
+    if base is not None and str(base) not in built_in:
+        raise EdgecrackError(f"In {file}, base must be {names}, not {base!r}.")
+    if misplaced := settings.keys() & {*RIFT_RULES, *BASELINE_RULES}:
+        raise EdgecrackError(f"In {file}, {min(misplaced)} belongs below a [network] line.")
+    check_keys(settings, _RULES, file)
+    network = settings.get("network")
+    if isinstance(network, dict) and (misplaced := network.keys() & {"base", *_RULES}):
+        raise EdgecrackError(f"In {file}, {min(misplaced)} belongs above the line [network].")
+    return (read_recipe(base) if base else {}) | settings

@@ -1,49 +1,37 @@
-"""`rig.toml`: where the camera is, and how it looks at the road."""
+"""`rig.toml`: where the camera is mounted, and how it looks at the road."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated, Literal
 
-from edgecrack.io.settings_files import Numbers, read_settings
+from edgecrack.io.settings_files import Range, read_settings
 from edgecrack_runtime.errors import EdgecrackError
 
-_FOUR_POINTS = ((4, 2),)
-_RULES: dict[str, Numbers | list[str]] = {
-    "height_m": Numbers(0.1, 50, 1.3),
-    "pitch_deg": Numbers(-30, 90, 15),
-    "hfov_deg": Numbers(5, 170, 90),
-    "image_points": Numbers(
-        -1e5, 1e5, [[300, 1000], [1620, 1000], [1250, 700], [670, 700]], _FOUR_POINTS
-    ),
-    "ground_points_m": Numbers(-100, 100, [[-1, 2], [1, 2], [1, 4], [-1, 4]], _FOUR_POINTS),
-    "facing": ["forward", "rear"],
-    "lane_width_m": Numbers(0.2, 20, 3.5),
-    "lane_centre_m": Numbers(-100, 100, 0.4),
-    "distortion": Numbers(-10, 10, [-0.2, 0.05, 0, 0, 0], ((1,), (2,), (4,), (5,))),
-    "bonnet": Numbers(0, 0.9, 0.1),
-    "far_m": Numbers(0, 100, 6),
-}
+_PIXELS = Range(-100_000, 100_000, [[300, 1000], [1620, 1000], [1250, 700], [670, 700]], [(4, 2)])
+_METRES = Range(-100, 100, [[-1, 2], [1, 2], [1, 4], [-1, 4]], shapes=[(4, 2)])
+_COEFFICIENTS = Range(-10, 10, [-0.2, 0.05, 0, 0, 0], shapes=[(1,), (2,), (4,), (5,)])
 _ANGLES, _POINTS = ("height_m", "pitch_deg", "hfov_deg"), ("image_points", "ground_points_m")
 
 
 @dataclass(frozen=True)
 class Rig:
-    """On the ground, the first coordinate is to the picture's right and the second away from it."""
+    """A ground point is (metres to the picture's right, metres away from the camera)."""
 
-    height_m: float | None = None
-    pitch_deg: float | None = None
-    hfov_deg: float | None = None
-    image_points: list[list[float]] | None = None
-    ground_points_m: list[list[float]] | None = None
-    facing: str = "forward"
-    lane_width_m: float = 3.75
-    lane_centre_m: float | None = None
-    distortion: list[float] | None = None
-    bonnet: float = 0
-    far_m: float | None = None
+    height_m: Annotated[float | None, Range(0.1, 50, example=1.3)] = None
+    pitch_deg: Annotated[float | None, Range(-30, 90, example=15)] = None
+    hfov_deg: Annotated[float | None, Range(5, 170, example=90)] = None
+    image_points: Annotated[list[list[float]] | None, _PIXELS] = None
+    ground_points_m: Annotated[list[list[float]] | None, _METRES] = None
+    facing: Literal["forward", "rear"] = "forward"
+    lane_width_m: Annotated[float, Range(0.2, 20)] = 3.75
+    lane_centre_m: Annotated[float | None, Range(-100, 100, example=0.4)] = None
+    distortion: Annotated[list[float] | None, _COEFFICIENTS] = None
+    bonnet: Annotated[float, Range(0, 0.9, example=0.1)] = 0
+    far_m: Annotated[float | None, Range(0, 100, example=6)] = None
 
 
 def read_rig(file: Path) -> Rig:
-    given = read_settings(file, _RULES)
+    given = read_settings(file, Rig)
     by_points = any(name in given for name in _POINTS)
     if by_points and ("height_m" in given or "pitch_deg" in given):
         raise EdgecrackError(

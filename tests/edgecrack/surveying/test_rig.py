@@ -80,7 +80,7 @@ def test_distortion_is_that_of_opencvs_calibration():
 
 
 @pytest.mark.parametrize("rig", [Rig(2, 90, 70), Rig(1.3, 15, 100), Rig(2, 40, 90, facing="rear")])
-def test_a_spot_on_the_road_lies_at_its_place_in_the_top_view(rig):
+def test_a_spot_on_the_road_lies_at_its_place_in_the_birds_eye_view(rig):
     camera = Camera(rig, HD)
     grid = window_of(camera).grid(320)
     row = 60 if camera.ahead > 0 else grid.rows - 60
@@ -116,12 +116,12 @@ POINTS = "image_points = [[300, 1000], [1620, 1000], [1250, 700], [670, 700]]\n"
         (THREE_KEYS.replace("1.3", "1,3"), "a point, not a comma"),
         (THREE_KEYS.replace("1.3", "130"), "from 0.1 to 50"),
         (THREE_KEYS.replace("1.3", "nan"), "from 0.1 to 50"),
-        (THREE_KEYS.replace("1.3", '"1.3"'), "as in: height_m = 1.3"),
-        (THREE_KEYS.replace("1.3", "true"), "takes a number"),
+        (THREE_KEYS.replace("1.3", '"1.3"'), 'not "1.3". 1.3 would work'),
+        (THREE_KEYS.replace("1.3", "true"), "must be a number"),
         (THREE_KEYS.replace("hfov_deg", "fov_deg"), "Try hfov_deg"),
         (f"[rig]\n{THREE_KEYS}", r"leave out the line \[rig\]"),
-        (f'{THREE_KEYS}facing = "back"', '"forward" or "rear"'),
-        (f"{THREE_KEYS}distortion = [[1], 2]", "takes numbers"),
+        (f'{THREE_KEYS}facing = "back"', "one of forward, rear"),
+        (f"{THREE_KEYS}distortion = [[1], 2]", "a list of one or two or four or five numbers"),
         (THREE_KEYS + POINTS, "Keep one"),
         (f"{THREE_KEYS}far_m = 0.5", "none of the lane"),
         ("height_m = 1.3\npitch_deg = -30\nhfov_deg = 40", "none of the lane"),

@@ -11,8 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from edgecrack.training.optimizer import learning_rate
-from edgecrack.training.recipe import read_recipe
-from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.settings import TrainingSettings, read_recipe
 
 TINY = """
 rendered_share = 0
@@ -74,7 +73,7 @@ def test_a_recipe_saved_by_a_windows_editor_is_the_same_recipe():
     ("text", "cause"),
     [
         ("epoch = 3", "Try epochs"),
-        ('epochs = "3"', "a whole number, not '3'"),
+        ('epochs = "3"', 'a whole number from 1 to 1000000, not "3"'),
         ("epochs = true", "a whole number"),
         ("learning_rate = nan", "from 1e-06 to 1"),
         ("weight_decay = 0,01", "line 1"),
@@ -95,7 +94,7 @@ def test_a_setting_below_the_network_table_is_sent_back_up(cli):
     assert "--arch unet" in cli.error("train", "--recipe", "rift", "--encoder", "resnet18")
 
 
-def test_options_without_effect_are_told_and_rift_claims_no_pretraining(cli, small_dataset):
+def test_options_without_effect_are_reported_and_rift_claims_no_pretraining(cli, small_dataset):
     options = ("--recipe", recipe('base = "rift"'), "--epochs", 1, "--data", small_dataset)
     told = cli("train", *options, "--cldice-weight", 0.9, "--crop", 128).stderr
     assert told.count("has no effect") == 2 and "the loss is dice+bce" in told
@@ -134,7 +133,7 @@ def test_two_processes_end_with_the_weights_of_one(cli, small_dataset, text):
 
 
 @pytest.mark.slow
-def test_a_mistake_under_torchrun_is_told_by_one_process(small_dataset):
+def test_a_mistake_under_torchrun_is_reported_by_one_process(small_dataset):
     arguments = ("--data", small_dataset, "--recipe", "rift", "--device", "cpu")
     told = torchrun(*arguments, stderr=subprocess.PIPE).communicate(timeout=300)[1]
     assert told.count("cannot be shared among 2") == 1 and "[rank1]" not in told
