@@ -1,4 +1,4 @@
-"""The card: all that must be known to use a model rightly. It travels with the weights."""
+"""The model card: how to build and run a model, and how it was trained and exported."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -31,15 +31,15 @@ class TrainingData:
 @dataclass(frozen=True)
 class ExportRecord:
     parity: Parity
-    """The worst among the engines that the gate tried."""
+    """The worst result among the engines that the parity gate tried."""
     gate_frames: str
     """Where the gate's frames came from."""
     f1_change: float | None = None
-    """Against the reference, where those frames had labels."""
+    """The F1 minus the reference's, if those frames had labels."""
     float_layers: tuple[str, ...] = ()
     """The convolutions that INT8 had to leave in floating point."""
     sha256: str | None = None
-    """Of the ONNX file. None in the copy of the card inside that file."""
+    """The ONNX file's checksum. None in the copy of the card inside that file."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Card:
     metrics: dict[str, Any] = field(default_factory=dict)
     exports: dict[str, ExportRecord] = field(default_factory=dict)
     licence: str | None = None
-    """Terms that the network itself brings, apart from those of its training data."""
+    """The network's own licence terms, apart from those of its training data."""
 
     def __post_init__(self) -> None:
         if not 0 < self.threshold < 1:
