@@ -108,10 +108,11 @@ def field_rules(schema: Any) -> dict[str, Rule]:
 
 def check_keys(keys: Collection[str], known: Collection[str], origin: str | Path) -> None:
     for key in keys:
+        if key not in known and isinstance(origin, Path):
+            hints = ", ".join(get_close_matches(key.lower(), known, 1) or known)
+            raise EdgecrackError(f"{origin} sets the unknown key {key!r}. Try {hints}.")
         if key not in known:
-            hints = get_close_matches(key.lower(), known, 1) or known
-            problem = "sets the unknown key" if isinstance(origin, Path) else "has no setting"
-            raise EdgecrackError(f"{origin} {problem} {key!r}. Try {', '.join(hints)}.")
+            raise EdgecrackError(f"{origin} has no setting {key!r}. It has {', '.join(known)}.")
 
 
 def validate(settings: Mapping[str, Any], rules: Mapping[str, Rule], origin: str | Path) -> None:
