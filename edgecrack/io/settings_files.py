@@ -70,6 +70,7 @@ class Rule:
     kind: Any
     limits: Range | None
     example: object
+    description: str | None
 
     def accepts(self, value: object) -> bool:
         import msgspec  # Not at the top, so that commands without settings do not load it.
@@ -87,7 +88,7 @@ class Rule:
             return self.limits.describe(self.kind)
         if get_origin(self.kind) is Literal:
             return f"one of {', '.join(get_args(self.kind))}"
-        return _TYPE_NAMES[get_origin(self.kind) or self.kind]
+        return self.description or _TYPE_NAMES[get_origin(self.kind) or self.kind]
 
 
 def field_rules(schema: Any) -> dict[str, Rule]:
@@ -102,7 +103,7 @@ def field_rules(schema: Any) -> dict[str, Rule]:
             example = limits.example or example
         elif kind is not str:
             example = None  # The message lists all choices, and the default may be the wrong one.
-        rules[each.name] = Rule(kind, limits, example)
+        rules[each.name] = Rule(kind, limits, example, each.metadata.get("description"))
     return rules
 
 

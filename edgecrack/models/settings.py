@@ -5,7 +5,7 @@ A default here is only the value that an error message suggests. Networks have t
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from edgecrack.io.settings_files import Range, Rule, field_rules, validate
@@ -42,7 +42,7 @@ class RiftESettings(_Stages):
 
 @dataclass(frozen=True)
 class BaselineSettings:
-    encoder: str = "resnet18"
+    encoder: str = field(default="resnet18", metadata={"description": "an encoder's name"})
 
 
 RIFT_RULES = field_rules(RiftSettings)
