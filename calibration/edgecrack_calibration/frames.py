@@ -64,7 +64,7 @@ def split_frames(pool: FramePool, predict: Predict) -> FrameSplit:
     calibrating = max(min(len(varied), 8), round(share * len(varied)))
     calibration, search = varied[:calibrating], varied[calibrating:]
     return FrameSplit(
-        calibration, search if len(search) >= 8 else varied, spread(held_out, GATE_FRAMES)
+        calibration, search if len(search) >= 8 else varied, evenly_spaced(held_out, GATE_FRAMES)
     )
 
 
@@ -78,7 +78,7 @@ def non_blank_frames(pool: FramePool) -> list[InputFrame]:
     return visible
 
 
-def spread(items: Sequence[T], most: int) -> list[T]:
+def evenly_spaced(items: Sequence[T], most: int) -> list[T]:
     """Up to `most` items, evenly spaced."""
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]

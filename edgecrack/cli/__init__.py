@@ -20,13 +20,13 @@ from edgecrack.cli.run import run_command
 from edgecrack.cli.survey import survey_command
 from edgecrack.cli.train import train_command
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.threads import REQUESTS_TO_STOP
+from edgecrack_runtime.threads import STOP_SIGNALS
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # They are as orderly as Ctrl-C, unless `nohup` has said to ignore one.
-        heeded = [each for each in REQUESTS_TO_STOP if signal.getsignal(each) != signal.SIG_IGN]
+        heeded = [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
         before = {each: signal.signal(each, signal.default_int_handler) for each in heeded}
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be UTF-8.

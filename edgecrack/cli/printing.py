@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from edgecrack.io.logs import LOGGERS
+from edgecrack.io.results import LOGGERS
 from edgecrack_runtime.progress import console
 
 PARITY_MISSED = 3

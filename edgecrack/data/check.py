@@ -11,16 +11,16 @@ import numpy as np
 from PIL import Image
 
 from edgecrack.data.dataset import Inspection, Sample, inspect_dataset
-from edgecrack.data.samples import label_at_size
+from edgecrack.data.samples import resize_label
 from edgecrack.data.splits.assignment import DEFAULT_SEED
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically, write_json
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sinks.images import draw_cracks
-from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.listing import list_images
 
 FORMAT_VERSION = 1
 SUMMARY, CONTACT_SHEET = RESULT_FILES = ("summary.json", "contact-sheet.png")
@@ -156,10 +156,10 @@ def _draw_contact_sheet(examples: Sequence[tuple[str, Sample]]) -> RgbImage:
 def _draw_tile(caption: str, sample: Sample) -> RgbImage:
     """The image, beside a copy of it with the label drawn in."""
     image, label = sample.read()
-    scale = min(np.divide(THUMBNAIL, size_of(image)))
-    size = Size(*(max(1, round(side * scale)) for side in size_of(image)))
+    scale = min(np.divide(THUMBNAIL, image_size(image)))
+    size = Size(*(max(1, round(side * scale)) for side in image_size(image)))
     small = np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.uint8)
-    pair = np.hstack([small, draw_cracks(small, label_at_size(label, size))])
+    pair = np.hstack([small, draw_cracks(small, resize_label(label, size))])
     width = 2 * (THUMBNAIL.width + MARGIN_PX)
     tile = np.full((CAPTION_PX + THUMBNAIL.height + MARGIN_PX, width, 3), 255, np.uint8)
     tile[CAPTION_PX : CAPTION_PX + size.height, MARGIN_PX : MARGIN_PX + 2 * size.width] = pair

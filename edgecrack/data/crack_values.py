@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import TypeAlias
 
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, format_list
 from edgecrack_runtime.errors import EdgecrackError
 
 CrackValues: TypeAlias = frozenset[int | str]
@@ -36,7 +36,9 @@ def numeric_values(crack_values: CrackValues | None, findings: Findings) -> froz
     """For labels without class names. A name is no error: it may be meant for another `--data`."""
     given = crack_values or frozenset()
     if names := sorted(repr(value) for value in given if isinstance(value, str)):
-        findings.warn(f"these labels hold numbers, so --crack-values {listing(names)} is ignored")
+        findings.warn(
+            f"these labels hold numbers, so --crack-values {format_list(names)} is ignored"
+        )
     return frozenset(value for value in given if not isinstance(value, str)) or None
 
 
@@ -58,7 +60,7 @@ def ask_for_crack_values(found: str, example: object, findings: Findings) -> Non
 
 
 def warn_of_unknown_classes(unknown: Iterable[int | str], known: str, findings: Findings) -> None:
-    if shown := listing(sorted(map(repr, unknown))):
+    if shown := format_list(sorted(map(repr, unknown))):
         findings.warn(
             f"--crack-values has {shown}, but there is no such class; "
             f"the labels have {known or 'none'}"

@@ -10,9 +10,9 @@ from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.files.metadata import read_metadata
 from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.files.paths import is_secondary
-from edgecrack.data.findings import Findings, Purpose, listing
+from edgecrack.data.findings import Findings, Purpose, format_list
 from edgecrack.data.formats import FORMATS, detect_format, not_a_dataset_error
-from edgecrack.data.samples import FileSample, ImageInfo, read_each, read_image_info
+from edgecrack.data.samples import FileSample, ImageInfo, read_files, read_image_info
 from edgecrack.data.splits.assignment import SplitItem, Splits, apply_split_file, assign_splits
 from edgecrack.data.splits.near_duplicates import warn_of_near_duplicates
 from edgecrack.synthetic import render_road
@@ -36,8 +36,7 @@ class Dataset:
     name: str
     root: Path | None
     """None for rendered roads."""
-    layout: str
-    """The name of the dataset format."""
+    format: str
     licence: str | None
     split_origin: str
     """`folders`, `split file` or `seeded`; the first two may end in `, seeded validation`."""
@@ -80,7 +79,7 @@ def open_dataset(
     return Dataset(
         name=found.findings.root.name,
         root=found.findings.root,
-        layout=found.format,
+        format=found.format,
         licence=found.licence,
         split_origin=found.split_origin,
         **{
@@ -129,7 +128,7 @@ def _inspect(
     name, pairs = detect_format(root, findings)
     pairs, items = _select_images(pairs, split_file, findings)
 
-    images = dict(read_each([pair.image for pair in pairs], read_image_info, "images", findings))
+    images = dict(read_files([pair.image for pair in pairs], read_image_info, "images", findings))
     labels = FORMATS[name].read_labels(pairs, images, crack_values=crack_values, findings=findings)
     for index, item in enumerate(items):
         if image := images.get(root / item.name):
@@ -186,7 +185,7 @@ def _select_images(
 def _check_for_cracks(splits: Splits, crack_values: CrackValues | None, findings: Findings) -> None:
     train, val = splits["train"], splits["val"]
     if not any(item.has_cracks for item in train):
-        values = listing(sorted(crack_values or (), key=lambda v: (isinstance(v, str), v)))
+        values = format_list(sorted(crack_values or (), key=lambda v: (isinstance(v, str), v)))
         findings.training_problem(
             f"The labels of the {len(train)} training images mark no crack"
             f"{f' with --crack-values {values}' if values else ''}.",
@@ -226,7 +225,7 @@ def rendered_dataset(seed: int, images: int = 200, size: Size = Size(512, 320)) 
     return Dataset(
         name="rendered roads",
         root=None,
-        layout="rendered",
+        format="rendered",
         licence="MIT",
         split_origin="seeded",
         train=samples[2 * held_out :],

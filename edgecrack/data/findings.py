@@ -27,7 +27,7 @@ class Findings:
         return path.relative_to(self.root).as_posix()
 
     def names(self, paths: Iterable[Path]) -> str:
-        return listing(map(self.name, paths))
+        return format_list(map(self.name, paths))
 
     def problem(self, found: str, remedy: str) -> None:
         """Problems are grouped by remedy, so that a frequent kind does not hide a rare one."""
@@ -59,14 +59,14 @@ class Findings:
     def warn_of(self, message: str, files: Iterable[Path | str], *, count: bool = False) -> None:
         """Names the first few files, after their number if `count`. Without files, does nothing."""
         names = [self.name(file) if isinstance(file, Path) else file for file in files]
-        if shown := listing(names):
+        if shown := format_list(names):
             self.warn(f"{message}{f' ({len(names)})' if count else ''}: {shown}")
 
-    def warn_of_absent(self, crack_values: frozenset[int], present: set[int]) -> None:
+    def warn_of_absent_values(self, crack_values: frozenset[int], present: set[int]) -> None:
         if present and (absent := crack_values - present):
             self.warn(
-                f"no mask holds {listing(sorted(absent))} of --crack-values; "
-                f"they hold {listing(sorted(present), limit=12)}"
+                f"no mask holds {format_list(sorted(absent))} of --crack-values; "
+                f"they hold {format_list(sorted(present), limit=12)}"
             )
 
     def extend(self, other: "Findings") -> None:
@@ -93,7 +93,7 @@ def format_problems(
     return "\n".join(lines).rstrip()
 
 
-def listing(items: Iterable[object], limit: int = 5) -> str:
+def format_list(items: Iterable[object], limit: int = 5) -> str:
     """`a, b and c`, or `a, b and 7 more`."""
     words = [str(item) for item in items]
     if len(words) > limit + 1:

@@ -15,8 +15,8 @@ from PIL import ExifTags, Image
 
 from edgecrack.data.findings import Findings
 from edgecrack.data.splits.near_duplicates import fingerprint
-from edgecrack.io.text_files import Limit, read_json
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack.io.text_files import SizeLimit, read_json
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, box_factor
 from edgecrack_runtime.progress import track
@@ -24,7 +24,7 @@ from edgecrack_runtime.sources.images import open_image, read_image
 
 T = TypeVar("T")
 
-LABELME_LIMIT = Limit(500, "a LabelMe file")
+LABELME_LIMIT = SizeLimit(500, "a LabelMe file")
 
 
 class Label(Protocol):
@@ -46,7 +46,7 @@ class FileSample:
 
     def read(self) -> tuple[RgbImage, Mask]:
         image = read_image(_image_source(self.image))
-        return image, self.label.read(size_of(image))
+        return image, self.label.read(image_size(image))
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,12 @@ def read_image_info(path: Path) -> ImageInfo:
     with open_image(source) as stored:
         orientation = exif_orientation(stored)
     digest = hashlib.sha256(pixels.data).hexdigest()
-    return ImageInfo(size_of(pixels), orientation, digest=digest, fingerprint=fingerprint(pixels))
+    return ImageInfo(
+        image_size(pixels), orientation, digest=digest, fingerprint=fingerprint(pixels)
+    )
 
 
-def read_each(
+def read_files(
     paths: Sequence[Path], read: Callable[[Path], T], what: str, findings: Findings
 ) -> Iterator[tuple[Path, T]]:
     """Reads files in threads, with a progress bar. A file that cannot be read becomes a problem."""
@@ -83,16 +85,16 @@ def read_each(
         pool.shutdown(cancel_futures=True)
 
 
-def label_for(label: Mask, preprocessing: Preprocessing) -> Mask:
+def preprocess_label(label: Mask, preprocessing: Preprocessing) -> Mask:
     """Resizes a label to match the image that `preprocessing` gives the network."""
-    size = preprocessing.input_size(size_of(label))
+    size = preprocessing.input_size(image_size(label))
     if preprocessing.resize == SQUARE_CUBIC:
         grey = np.where(label, np.uint8(255), np.uint8(0))
         return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_CUBIC) > 127)
-    return label_at_size(label, size)
+    return resize_label(label, size)
 
 
-def label_at_size(label: Mask, size: Size) -> Mask:
+def resize_label(label: Mask, size: Size) -> Mask:
     """Resizes a label by area, over the same pixels as its image, and keeps hairline cracks.
 
     A line one pixel wide covers `scale` of a resized pixel, or half that in each of two, so the

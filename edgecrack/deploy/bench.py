@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgecrack.engines import BACKENDS, available_configs, card_at
+from edgecrack.engines import BACKENDS, available_configs, card_at_size
 from edgecrack.engines.backends import tensorrt_unavailable_reason
 from edgecrack.engines.benchmark import profile_configs
 from edgecrack.engines.selection import announce
@@ -47,7 +47,7 @@ def bench(model: str | Path = "bundled", *, size: int | None = None) -> BenchRes
     from edgecrack.models import Network, count_macs, count_parameters
 
     stored = find_model(model)
-    card = card_at(stored, size)
+    card = card_at_size(stored, size)
     side = card.preprocessing.size
     announce("Measuring", stored, "in every engine and precision")
     if not stored.onnx_files:

@@ -41,7 +41,7 @@ from edgecrack_runtime.store import (
 )
 
 if TYPE_CHECKING:
-    from edgecrack.deploy.graphs import ExportFrames
+    from edgecrack.deploy.frames import ExportFrames
     from edgecrack_export.gate import Gate
     from edgecrack_export.graphs import Graphs
 
@@ -156,7 +156,7 @@ def _build_graphs(
     model: StoredModel, precisions: Sequence[str], *, kept: Sequence[str], footage: Path | None
 ) -> tuple["Graphs", "ExportFrames"]:
     """Reads the precisions in `kept` from the model's files, and builds the others."""
-    from edgecrack.deploy.graphs import load_frames
+    from edgecrack.deploy.frames import load_frames
     from edgecrack_export.graphs import convert_graphs, parse_onnx
 
     if (reference := open_reference(model)) is None:
@@ -281,7 +281,7 @@ def _select_auto(model: StoredModel, results: Sequence[EngineResult]) -> str | N
             config = EngineConfig(result.engine, result.precision)
             cache_result(model, config, Workload(), BenchmarkResult(result.ms_per_frame, passed))
     with suppress(EdgecrackError):  # Every file missed its budget, which `passed` reports.
-        return str(select_engine(model, "auto", "auto", Workload()).choice)
+        return str(select_engine(model, "auto", "auto", Workload()).config)
     return None
 
 

@@ -59,12 +59,14 @@ def available_configs(model: StoredModel, engine: str = "auto") -> list[EngineCo
     ]
 
 
-def card_at(model: StoredModel, size: int | None) -> Card:
-    return replace(model.card, preprocessing=model.card.preprocessing.at_size(size))
+def card_at_size(model: StoredModel, size: int | None) -> Card:
+    return replace(model.card, preprocessing=model.card.preprocessing.with_size(size))
 
 
 def open_engine(
     model: StoredModel, config: EngineConfig, *, size: int | None = None, streaming: bool = True
 ) -> Engine:
     """With `streaming`, several frames are in flight. Without it, one frame gets all cores."""
-    return BACKENDS[config.engine].open(model, card_at(model, size), config.precision, streaming)
+    return BACKENDS[config.engine].open(
+        model, card_at_size(model, size), config.precision, streaming
+    )

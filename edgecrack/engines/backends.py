@@ -39,9 +39,9 @@ class Backend(ABC):
 
     def is_available(self, precision: str) -> bool:
         """A quick test that loads no model. Opening the engine may still fail."""
-        return self.problem() is None
+        return self.unavailable_reason() is None
 
-    def problem(self) -> str | None:
+    def unavailable_reason(self) -> str | None:
         """Why the engine cannot work on this computer and how to fix that, or None."""
         try:
             self.describe()
@@ -158,7 +158,7 @@ def has_nvidia_driver() -> bool:
 
 def tensorrt_unavailable_reason() -> str | None:
     """Why TensorRT cannot work although there is an NVIDIA driver, or None."""
-    return TensorRtBackend().problem() if has_nvidia_driver() else None
+    return TensorRtBackend().unavailable_reason() if has_nvidia_driver() else None
 
 
 def _weakly_typed() -> bool:

@@ -22,17 +22,17 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from edgecrack.engines import BACKENDS, EngineConfig, card_at, model_file, open_engine
+from edgecrack.engines import BACKENDS, EngineConfig, card_at_size, model_file, open_engine
 from edgecrack.engines.backends import WEIGHTS
 from edgecrack.engines.reference import open_benchmark_reference, predict_reference
 from edgecrack.synthetic import render_road
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.engines import BuildError, Engine, NotFiniteError, predict_masks
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, sha256, write_json
 from edgecrack_runtime.jetson import offline_cores_warning
-from edgecrack_runtime.parity import BUDGETS, Parity, Reference
+from edgecrack_runtime.parity import BUDGETS, Parity, ReferenceMasks
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.store import StoredModel, open_model
 
@@ -81,7 +81,9 @@ class BenchmarkResult:
 
 def benchmark_frames(model: StoredModel, workload: Workload) -> list[RgbImage]:
     """Rendered roads of the workload's frame size, or of the network's input for a 16:9 camera."""
-    size = workload.frame_size or card_at(model, workload.size).preprocessing.input_size(FULL_HD)
+    size = workload.frame_size or card_at_size(model, workload.size).preprocessing.input_size(
+        FULL_HD
+    )
     return [render_road(seed, size)[0] for seed in range(BENCHMARK_FRAMES)]
 
 
@@ -91,13 +93,13 @@ def benchmark_config(
     workload: Workload,
     *,
     frames: Sequence[RgbImage],
-    reference: Reference | None = None,
+    reference: ReferenceMasks | None = None,
 ) -> BenchmarkResult:
     """Benchmarks in this process, without the cache. A failure is returned, not raised."""
     try:
         with open_engine(model, config, size=workload.size) as engine:
             if workload.frame_size or not _builds(config):
-                engine.prepare(size_of(frames[0]))
+                engine.prepare(image_size(frames[0]))
             masks = list(predict_masks(engine, frames))
             parity = reference.compare(masks, BUDGETS[config.precision]) if reference else None
             return BenchmarkResult(
@@ -121,7 +123,9 @@ def benchmark_configs(
     # A build draws a progress bar of its own.
     for engine in engines if any(map(_builds, missing)) else track(engines, "Timing the engines"):
         own = [config for config in missing if config.engine == engine]
-        for config, result in try_apart(model, own, workload.for_engine(engine)).items():
+        for config, result in measure_in_subprocess(
+            model, own, workload.for_engine(engine)
+        ).items():
             results[config] = result
             if not result.transient:
                 cache_result(model, config, workload, result)
@@ -137,7 +141,9 @@ def profile_configs(
     frames = [render_road(seed, Size(side, side))[0] for seed in range(PROFILE_FRAMES)]
 
     def profile(config: EngineConfig, round_s: float) -> BenchmarkResult:
-        return try_apart(model, [config], workload, frames=frames, profile_round_s=round_s)[config]
+        return measure_in_subprocess(
+            model, [config], workload, frames=frames, profile_round_s=round_s
+        )[config]
 
     results = {}
     for config in configs if any(map(_builds, configs)) else track(configs, "Measuring"):
@@ -150,7 +156,7 @@ def profile_configs(
 def _profile_config(
     model: StoredModel, config: EngineConfig, frames: Sequence[RgbImage], round_s: float
 ) -> BenchmarkResult:
-    size = size_of(frames[0])
+    size = image_size(frames[0])
     try:
         with open_engine(model, config, size=size.width) as engine:
             engine.prepare(size)
@@ -224,7 +230,7 @@ def _failure(config: EngineConfig, error: EdgecrackError) -> BenchmarkResult:
     return BenchmarkResult(None, passed=None, problem=str(error), transient=transient)
 
 
-def try_apart(
+def measure_in_subprocess(
     model: StoredModel,
     configs: Sequence[EngineConfig],
     workload: Workload,
@@ -258,7 +264,7 @@ def try_apart(
         problem = f"It crashed ({status.returncode}). {offline_cores_warning()}".strip()
         results[crashed] = BenchmarkResult(None, passed=None, problem=problem, transient=True)
         if rest:
-            results |= try_apart(
+            results |= measure_in_subprocess(
                 model, rest, workload, frames=frames, profile_round_s=profile_round_s
             )
     return results
@@ -325,7 +331,7 @@ def _cache_file(model: StoredModel, config: EngineConfig, workload: Workload) ->
     file = model_file(config)
     key = (
         sha256(model.read_weights() if file == WEIGHTS else model.read_onnx(file)),
-        card_at(model, workload.size).preprocessing.size,
+        card_at_size(model, workload.size).preprocessing.size,
         workload.for_engine(config.engine).frame_size,
         config,
         BACKENDS[config.engine].describe(),

@@ -28,9 +28,15 @@ from edgecrack_runtime.engines import (
     predict_masks,
 )
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Agreement, Budget, SkeletonizedMask
+from edgecrack_runtime.parity import (
+    BUDGETS,
+    MIN_CENTRELINE_PX,
+    Budget,
+    ParityAccumulator,
+    SkeletonizedMask,
+)
 from edgecrack_runtime.store import StoredModel
-from edgecrack_runtime.view import WHOLE, View
+from edgecrack_runtime.view import DEFAULT_VIEW, View
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +67,11 @@ class Footage:
     """None where frames may come in any size."""
     repeatable: bool = False
     """It can be read again from its start. Otherwise a fallback holds from that frame on."""
-    shortest_interval: int = 1
+    min_interval: int = 1
     """The fewest frames from one check to the next. A video's neighbouring frames look alike."""
-    clear_interval: int = 1
+    min_interval_with_margin: int = 1
     """The same, while the checks so far pass with half the budget to spare."""
-    longest_interval: int = 300
+    max_interval: int = 300
     """The interval doubles up to this. At 300, the checks take about 1% of the time."""
     streaming: bool = True
 
@@ -81,7 +87,7 @@ class Deployment:
         size: int | None,
         footage: Footage,
         *,
-        view: View = WHOLE,
+        view: View = DEFAULT_VIEW,
         start_with: EngineConfig | None = None,
     ) -> None:
         self._model, self._size, self._footage, self._view = model, size, footage, view
@@ -90,7 +96,7 @@ class Deployment:
         self._workload = Workload(size)
         if frame_size and not view.multiscale_for(frame_size):
             self._workload = Workload(size, view.submitted_size(frame_size))
-        self.decision: Selection = select_engine(
+        self.selection: Selection = select_engine(
             model, *(start_with or (engine, precision)), self._workload
         )
         self._resources = ExitStack()
@@ -101,13 +107,13 @@ class Deployment:
         """For footage that cannot be read again: how many frames came before the last fallback."""
 
     @property
-    def choice(self) -> EngineConfig:
-        return self.decision.choice
+    def config(self) -> EngineConfig:
+        return self.selection.config
 
     @property
     def can_fall_back(self) -> bool:
         return self._auto and bool(
-            more_precise_configs(self._model, self._engine_name, self.choice)
+            more_precise_configs(self._model, self._engine_name, self.config)
         )
 
     def __enter__(self) -> "Deployment":
@@ -121,7 +127,7 @@ class Deployment:
 
     def prepare(self, frame_size: Size) -> None:
         """Prepares for a frame size that was not known at the start, unless that needs a build."""
-        if not BACKENDS[self.choice.engine].builds_for_frame_size:
+        if not BACKENDS[self.config.engine].builds_for_frame_size:
             self._engine.prepare(self._view.submitted_size(frame_size))
 
     def gpu_memory_mb(self) -> float | None:
@@ -134,7 +140,7 @@ class Deployment:
     def collect(self) -> Prediction:
         while (prediction := self._checked_prediction()) is None:
             if self._footage.repeatable:
-                raise ParityMissedError(self.choice)
+                raise ParityMissedError(self.config)
             self._resources.close()
             self.fall_back(f"after {self._collected} frames" if self._collected else "")
             self.frames_before = self._collected
@@ -162,11 +168,11 @@ class Deployment:
 
     def fall_back(self, when: str = "from the start") -> None:
         """Call it outside a `with`. The next one opens the fastest of the higher precisions."""
-        missed = self.choice
-        self.decision = select_engine(
+        missed = self.config
+        self.selection = select_engine(
             self._model, self._engine_name, "auto", self._workload, after=missed
         )
-        log.warning(f"{describe_miss(missed)}, so {self.choice} takes over {when}".rstrip() + ".")
+        log.warning(f"{describe_miss(missed)}, so {self.config} takes over {when}".rstrip() + ".")
 
     def _open(self) -> None:
         self._recomputed.clear()
@@ -174,15 +180,15 @@ class Deployment:
         with ExitStack() as opened:
             streaming, frame_size = self._footage.streaming, self._footage.frame_size
             self._engine: Engine = opened.enter_context(
-                open_engine(self._model, self.choice, size=self._size, streaming=streaming)
+                open_engine(self._model, self.config, size=self._size, streaming=streaming)
             )
-            self._predictor, engines = self._view.through(self._engine), [self._engine]
+            self._predictor, engines = self._view.wrap(self._engine), [self._engine]
             if self.can_fall_back and (
-                reference := open_monitor_reference(self._model, self.choice, self._size)
+                reference := open_monitor_reference(self._model, self.config, self._size)
             ):
                 engines.append(opened.enter_context(reference))
-                budget = BUDGETS[self.choice.precision]
-                self._monitor = _ParityMonitor(self._view.through(reference), budget, self._footage)
+                budget = BUDGETS[self.config.precision]
+                self._monitor = _ParityMonitor(self._view.wrap(reference), budget, self._footage)
             if frame_size:
                 for engine in engines:
                     self._view.prepare(engine, frame_size)
@@ -208,7 +214,7 @@ class _ParityMonitor:
 
     def __init__(self, reference: Predictor, budget: Budget, footage: Footage) -> None:
         self._reference, self._budget, self._footage = reference, budget, footage
-        self._agreement, self._frames, self._checked_at = Agreement(), 0, 0
+        self._agreement, self._frames, self._checked_at = ParityAccumulator(), 0, 0
         self._has_seen_cracks = self._has_margin = False
         self._unchecked: tuple[RgbImage, Mask] | None = None
 
@@ -227,7 +233,7 @@ class _ParityMonitor:
             strict = self._agreement.parity(None, self._budget.halved())
             self._has_seen_cracks, self._has_margin = True, bool(strict.passed)
         if not self._footage.repeatable and self._agreement.centreline_px >= _BLOCK_CENTRELINE_PX:
-            self._agreement = Agreement()
+            self._agreement = ParityAccumulator()
         return True
 
     def check_last_frame(self) -> None:
@@ -245,10 +251,10 @@ class _ParityMonitor:
         self._unchecked = None
 
     def _is_due(self, mask: Mask) -> bool:
-        interval = min(self._checked_at, self._footage.longest_interval)
+        interval = min(self._checked_at, self._footage.max_interval)
         if not self._has_seen_cracks and np.count_nonzero(mask) >= MIN_CENTRELINE_PX:
             interval = 0  # The checks so far saw too few cracks, and this frame has some.
         elif self._has_margin:
-            interval = max(interval, self._footage.clear_interval)
+            interval = max(interval, self._footage.min_interval_with_margin)
         since = self._frames - self._checked_at
-        return not self._frames or since >= max(interval, self._footage.shortest_interval)
+        return not self._frames or since >= max(interval, self._footage.min_interval)

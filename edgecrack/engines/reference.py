@@ -6,11 +6,11 @@ to import, because `export` has checked that the two agree.
 
 from collections.abc import Sequence
 
-from edgecrack.engines import BACKENDS, EngineConfig, card_at, open_engine
+from edgecrack.engines import BACKENDS, EngineConfig, card_at_size, open_engine
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.engines import Engine, predict_masks
 from edgecrack_runtime.errors import has_extra
-from edgecrack_runtime.parity import Reference
+from edgecrack_runtime.parity import ReferenceMasks
 from edgecrack_runtime.store import StoredModel
 
 TORCH = "torch fp32"
@@ -24,7 +24,7 @@ def open_reference(model: StoredModel, size: int | None = None) -> tuple[str, En
         from edgecrack.engines.pytorch import TorchEngine
         from edgecrack.models.weights import load_network
 
-        return TORCH, TorchEngine(load_network(origin), card_at(model, size))
+        return TORCH, TorchEngine(load_network(origin), card_at_size(model, size))
     return _open_onnx_reference(model, size)
 
 
@@ -52,12 +52,12 @@ def open_monitor_reference(
 
 def predict_reference(
     frames: Sequence[RgbImage], opened: tuple[str, Engine] | None
-) -> Reference | None:
+) -> ReferenceMasks | None:
     """Runs an opened reference on the frames, and closes it."""
     if opened is None:
         return None
     with opened[1] as engine:
-        return Reference(opened[0], list(predict_masks(engine, frames)))
+        return ReferenceMasks(opened[0], list(predict_masks(engine, frames)))
 
 
 def read_fp32_onnx(model: StoredModel) -> bytes | None:
@@ -80,4 +80,4 @@ def _open_onnx_reference(model: StoredModel, size: int | None) -> tuple[str, Eng
 
     if (onnx := read_fp32_onnx(model)) is None:
         return None
-    return ONNX, OnnxRuntimeEngine(onnx, card_at(model, size), streaming=True)
+    return ONNX, OnnxRuntimeEngine(onnx, card_at_size(model, size), streaming=True)

@@ -22,7 +22,7 @@ MIN_SPEEDUP = 1.05
 
 @dataclass(frozen=True)
 class Selection:
-    choice: EngineConfig
+    config: EngineConfig
     missed_parity: bool = False
     """It is outside its parity budget, and runs only because the user named it."""
     warnings: tuple[str, ...] = ()
@@ -72,9 +72,9 @@ def announce(verb: str, model: StoredModel, how: str) -> None:
 
 
 def announce_run(model: StoredModel, selection: Selection) -> None:
-    announce("Running", model, f"on {selection.choice}")
+    announce("Running", model, f"on {selection.config}")
     if selection.missed_parity:
-        log.warning(f"{selection.choice} missed its parity budget, but runs as you asked.")
+        log.warning(f"{selection.config} missed its parity budget, but runs as you asked.")
     for reason in selection.warnings:
         log.warning(reason)
 

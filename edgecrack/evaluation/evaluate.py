@@ -10,7 +10,7 @@ from typing import Any
 
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Sample
-from edgecrack.engines import card_at, open_engine
+from edgecrack.engines import card_at_size, open_engine
 from edgecrack.engines.deployment import Deployment, Footage
 from edgecrack.engines.selection import announce_run
 from edgecrack.evaluation.predictions import EvalImage, open_pairs, predict, read_pairs
@@ -23,9 +23,9 @@ from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_atomically, write_json
 from edgecrack_runtime.progress import progress_bar
-from edgecrack_runtime.sinks.table import as_text
+from edgecrack_runtime.sinks.table import escape_formula
 from edgecrack_runtime.threads import Prefetcher
-from edgecrack_runtime.view import WHOLE, make_view
+from edgecrack_runtime.view import DEFAULT_VIEW, make_view
 
 log = logging.getLogger(__name__)
 
@@ -118,13 +118,13 @@ def evaluate(
     elif data is not None and predictions is None:
         stored = folders.find_model(model)
         size = None if size is None else whole_number("--size", size)
-        card = card_at(stored, size)
+        card = card_at_size(stored, size)
         threshold = rules.threshold_for(card)
-        view = make_view(stored.card, size) if rules.as_deployed else WHOLE
+        view = make_view(stored.card, size) if rules.as_deployed else DEFAULT_VIEW
         deployment = Deployment(
-            stored, engine, precision, size, Footage(streaming=False, longest_interval=1), view=view
+            stored, engine, precision, size, Footage(streaming=False, max_interval=1), view=view
         )
-        announce_run(stored, deployment.decision)
+        announce_run(stored, deployment.selection)
         selected = select_split(
             Path(data),
             stored,
@@ -135,7 +135,7 @@ def evaluate(
         log.info(f"Scoring {selected.description}.")
         if deployment.can_fall_back:
             _check_parity(deployment, selected.samples)
-        with open_engine(stored, deployment.choice, size=size, streaming=False) as running:
+        with open_engine(stored, deployment.config, size=size, streaming=False) as running:
             items = predict(selected.samples, running, card=card, protocol=rules, view=view)
             totals, files = _score_all(
                 items, rules, count=len(selected.samples), threshold=threshold
@@ -143,8 +143,8 @@ def evaluate(
         subject = {
             "data": str(data),
             "model": folders.model_label(stored),
-            "engine": deployment.choice.engine,
-            "engine_precision": deployment.choice.precision,
+            "engine": deployment.config.engine,
+            "engine_precision": deployment.config.precision,
             "size": card.preprocessing.size,
             "split": split,
             "split_origin": selected.origin,
@@ -202,7 +202,7 @@ def _score_all(
             scores = score_image(item.prediction, protocol)
             height, width = item.prediction.label.shape
             row = {
-                "name": as_text(item.name),
+                "name": escape_formula(item.name),
                 "protocol": protocol.name,
                 "width": width,
                 "height": height,

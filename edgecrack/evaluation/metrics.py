@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Floats, Mask, Size, size_of
-from edgecrack_runtime.metrics import Confusion, Counts, Match, Share, match_skeletons
-from edgecrack_runtime.preprocess import mask_at_size, to_logit
+from edgecrack_runtime.arrays import Floats, Mask, Size, image_size
+from edgecrack_runtime.metrics import Confusion, Counts, PrecisionRecall, Ratio, match_skeletons
+from edgecrack_runtime.preprocess import resize_mask, to_logit
 
 GreyLevels: TypeAlias = NDArray[np.uint8]
 """H×W: a prediction as a grey image, from 0 for road to 255 for crack."""
@@ -44,11 +44,11 @@ def bin_logits(logits: Floats) -> Bins:
 
 def resize_bins(bins: Bins, size: Size) -> Bins:
     """Resizes each threshold's mask as `run` does. Interpolating the bins would differ."""
-    if size == size_of(bins):
+    if size == image_size(bins):
         return bins
     resized = np.full(size[::-1], bins.min(), np.uint8)
     for index in range(bins.min(), bins.max()):
-        resized += mask_at_size(bins > index, size).view(np.uint8)
+        resized += resize_mask(bins > index, size).view(np.uint8)
     return resized
 
 
@@ -87,12 +87,12 @@ def soft_skeleton(mask: Mask) -> Mask:
     return _morphological_skeleton(mask, cv2.MORPH_RECT, erosions=SOFT_SKELETON_ITERATIONS)
 
 
-def skeleton_match(predicted: Mask, labelled: Mask) -> Match:
+def skeleton_match(predicted: Mask, labelled: Mask) -> PrecisionRecall:
     """Matches the pixels of two skeletons that lie within RADIUS_PX of each other."""
     return match_skeletons((predicted, labelled), (_dilate(predicted), _dilate(labelled)))
 
 
-def centreline_match(predicted: Mask, labelled: Mask) -> Match:
+def centreline_match(predicted: Mask, labelled: Mask) -> PrecisionRecall:
     """Matches the pixels of two centrelines that lie within CENTRELINE_TOLERANCE of each other."""
     tolerance_px = CENTRELINE_TOLERANCE * max(predicted.shape)
     near = _distance_to(predicted) <= tolerance_px, _distance_to(labelled) <= tolerance_px
@@ -106,7 +106,7 @@ def hausdorff_px(mask: Mask, label: Mask) -> float:
     return float(max(_distance_to(label)[mask].max(), _distance_to(mask)[label].max()))
 
 
-def preserved_segments(predicted: Mask, labelled: Mask) -> Share:
+def preserved_segments(predicted: Mask, labelled: Mask) -> Ratio:
     """The segments of the labelled skeleton that one predicted segment covers to their ends."""
     skeleton = labelled.astype(np.uint8)
     count, segments, boxes, _ = cv2.connectedComponentsWithStats(skeleton, connectivity=8)
@@ -129,7 +129,7 @@ def preserved_segments(predicted: Mask, labelled: Mask) -> Share:
         nearby = predicted[window] & _dilate(segments[window] == index)
         pieces = cv2.connectedComponents(nearby.astype(np.uint8), connectivity=8)[0] - 1
         preserved += pieces == 1
-    return Share(preserved, count - 1)
+    return Ratio(preserved, count - 1)
 
 
 def _morphological_skeleton(mask: Mask, neighbourhood: int, erosions: int) -> Mask:

@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from edgecrack.data.samples import label_at_size
+from edgecrack.data.samples import resize_label
 from edgecrack.evaluation.predictions import EvalImage
 from edgecrack.evaluation.scoring import ImageScores
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
 from edgecrack_runtime.metrics import Confusion
-from edgecrack_runtime.preprocess import shrink
+from edgecrack_runtime.preprocess import resize_box_bilinear
 
 COLOURS = {
     "true positive": (0, 200, 120),
@@ -79,7 +79,7 @@ def precision_recall_png(title: str, sweep: Confusion, point: Confusion, thresho
     axes.plot(point.recall, point.precision, "k*", markersize=12, label=marked, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="recall", ylabel="precision", title=title)
     axes.legend(loc="lower left")
-    return png_of(figure)
+    return figure_to_png(figure)
 
 
 def sheet_png(title: str, panels: Sequence[Panel]) -> bytes:
@@ -103,23 +103,23 @@ def sheet_png(title: str, panels: Sequence[Panel]) -> bytes:
     keys = [Patch(color=tuple(np.divide(rgb, 255)), label=name) for name, rgb in COLOURS.items()]
     figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
     figure.suptitle(title)
-    return png_of(figure)
+    return figure_to_png(figure)
 
 
-def png_of(figure: Figure) -> bytes:
+def figure_to_png(figure: Figure) -> bytes:
     content = io.BytesIO()
     figure.savefig(content, format="png", dpi=100)
     return content.getvalue()
 
 
 def _thumbnail(item: EvalImage, caption: str) -> Panel:
-    scored = size_of(item.prediction.label)
+    scored = image_size(item.prediction.label)
     scale = min(1.0, PANEL_SIDE_PX / max(scored))
     size = Size(*(max(1, round(side * scale)) for side in scored))
     return Panel(
         item.name,
         caption,
-        image=shrink(item.image, size).astype(np.uint8),
-        label=label_at_size(item.prediction.label, size),
-        mask=label_at_size(item.prediction.mask, size),
+        image=resize_box_bilinear(item.image, size).astype(np.uint8),
+        label=resize_label(item.prediction.label, size),
+        mask=resize_label(item.prediction.mask, size),
     )

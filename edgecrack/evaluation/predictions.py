@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from edgecrack.data.dataset import Sample
-from edgecrack.data.findings import Findings, listing
-from edgecrack.data.labels.masks import is_coloured, read_values
-from edgecrack.data.samples import read_each
+from edgecrack.data.findings import Findings, format_list
+from edgecrack.data.labels.masks import is_coloured, read_mask_values
+from edgecrack.data.samples import read_files
 from edgecrack.evaluation.protocols import Prediction, Protocol
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES
+from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES
 from edgecrack_runtime.view import View
 
 log = logging.getLogger(__name__)
@@ -50,7 +50,7 @@ def predict(
 ) -> Generator[EvalImage, None, None]:
     for sample in samples:
         image, label = sample.read()
-        if multiscale := view.multiscale_for(size_of(image)):
+        if multiscale := view.multiscale_for(image_size(image)):
             probabilities = multiscale.probabilities(engine, image)
             yield EvalImage(
                 sample.name, image, protocol.from_probabilities(probabilities, label, card)
@@ -77,8 +77,10 @@ def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[SavedP
     _check_pixels(pairs, crack_values, findings)
     findings.raise_problems()
     if crack_values:
-        present = (np.unique(read_values(pair.label, by_index=True)).tolist() for pair in pairs)
-        findings.warn_of_absent(crack_values, set().union(*present))
+        present = (
+            np.unique(read_mask_values(pair.label, by_index=True)).tolist() for pair in pairs
+        )
+        findings.warn_of_absent_values(crack_values, set().union(*present))
     for warning in findings.warnings:
         log.warning(warning)
     return pairs
@@ -88,8 +90,8 @@ def read_pairs(
     pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, protocol: Protocol
 ) -> Generator[EvalImage, None, None]:
     for pair in pairs:
-        levels = read_values(pair.prediction, by_index=False).astype(np.uint8)
-        values = read_values(pair.label, by_index=bool(crack_values))
+        levels = read_mask_values(pair.prediction, by_index=False).astype(np.uint8)
+        values = read_mask_values(pair.label, by_index=bool(crack_values))
         label = np.isin(values, list(crack_values)) if crack_values else values > LABEL_THRESHOLD
         yield EvalImage(pair.name, np.dstack([levels] * 3), protocol.from_levels(levels, label))
 
@@ -110,7 +112,9 @@ def _pair_up(folder: Path, findings: Findings) -> list[SavedPair]:
             if not files[role]:
                 findings.problem(f"{files[other][0].name} has no {name}{role}.", _PAIRING)
             elif len(files[role]) > 1:
-                findings.problem(f"{listing(p.name for p in files[role])} share a name.", _PAIRING)
+                findings.problem(
+                    f"{format_list(p.name for p in files[role])} share a name.", _PAIRING
+                )
         if all(files.values()):
             pairs.append(SavedPair(name, files[LABEL][0], files[PREDICTION][0]))
     return pairs
@@ -120,14 +124,14 @@ def _check_pixels(
     pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, findings: Findings
 ) -> None:
     def read_size_and_maximum(path: Path) -> tuple[Size, int]:
-        values = read_values(path, by_index=False)
-        return size_of(values), int(values.max())
+        values = read_mask_values(path, by_index=False)
+        return image_size(values), int(values.max())
 
     labels = dict(
-        read_each([pair.label for pair in pairs], read_size_and_maximum, "labels", findings)
+        read_files([pair.label for pair in pairs], read_size_and_maximum, "labels", findings)
     )
     predictions = dict(
-        read_each(
+        read_files(
             [pair.prediction for pair in pairs], read_size_and_maximum, "predictions", findings
         )
     )

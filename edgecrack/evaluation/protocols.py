@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack.data.samples import label_for
+from edgecrack.data.samples import preprocess_label
 from edgecrack.evaluation.metrics import (
     Bins,
     GreyLevels,
@@ -15,10 +15,10 @@ from edgecrack.evaluation.metrics import (
     rift_skeleton,
     soft_skeleton,
 )
-from edgecrack_runtime.arrays import Floats, Mask, size_of
+from edgecrack_runtime.arrays import Floats, Mask, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import enlarge, logits_to_mask, mask_at_size
+from edgecrack_runtime.preprocess import logits_to_mask, resize_bilinear, resize_mask
 from edgecrack_runtime.topology import centreline
 
 
@@ -59,23 +59,25 @@ class Protocol:
 
     def from_probabilities(self, probabilities: Floats, label: Mask, card: Card) -> Prediction:
         """For a large image that is segmented at several scales. Takes the finest scale's map."""
-        size, mask = size_of(label), probabilities > self.threshold_for(card)
+        size, mask = image_size(label), probabilities > self.threshold_for(card)
         with np.errstate(divide="ignore"):
             bins = bin_logits(np.log(probabilities) - np.log1p(-probabilities))
-        return Prediction(label, mask_at_size(mask, size), resize_bins(bins, size))
+        return Prediction(label, resize_mask(mask, size), resize_bins(bins, size))
 
     def from_logits(self, logits: Floats, label: Mask, card: Card) -> Prediction:
         """Takes the network's raw output, and the label at the photograph's size."""
-        size = size_of(label)
+        size = image_size(label)
         input_size = card.preprocessing.input_size(size)
-        enlarged = enlarge(logits, input_size)
+        enlarged = resize_bilinear(logits, input_size)
         if self.rift_scoring:
-            return self.from_levels(rift_levels(enlarged), label_for(label, card.preprocessing))
+            return self.from_levels(
+                rift_levels(enlarged), preprocess_label(label, card.preprocessing)
+            )
         mask = logits_to_mask(logits, input_size, self.threshold_for(card))
         bins = bin_logits(enlarged)
         if self.as_deployed:
-            return Prediction(label, mask_at_size(mask, size), resize_bins(bins, size))
-        return Prediction(label_for(label, card.preprocessing), mask, bins)
+            return Prediction(label, resize_mask(mask, size), resize_bins(bins, size))
+        return Prediction(preprocess_label(label, card.preprocessing), mask, bins)
 
 
 PROTOCOLS = {

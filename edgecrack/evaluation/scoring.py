@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from edgecrack.evaluation import metrics
 from edgecrack.evaluation.metrics import THRESHOLDS
 from edgecrack.evaluation.protocols import Prediction, Protocol
-from edgecrack_runtime.metrics import Confusion, Match, Scores, Share, match_skeletons
+from edgecrack_runtime.metrics import Confusion, PrecisionRecall, Ratio, Scores, match_skeletons
 from edgecrack_runtime.topology import centreline
 
 MEANS = ("miou", "ods", "ois", "dice", "iou", "cldice", "hausdorff", "skeleton_f1", "connectivity")
@@ -23,9 +23,9 @@ class ImageScores:
     """At each of THRESHOLDS."""
     cldice: float
     hausdorff_px: float
-    skeleton: Match
-    segments: Share
-    centreline: Match
+    skeleton: PrecisionRecall
+    segments: Ratio
+    centreline: PrecisionRecall
 
     @property
     def labelled_px(self) -> int:
@@ -110,8 +110,8 @@ class ScoreAccumulator:
         self.pixels = Confusion.zeros()
         self.sweep = Confusion.zeros(len(THRESHOLDS))
         self._means: defaultdict[str, _RunningMean] = defaultdict(_RunningMean)
-        self._skeleton = self._centreline = Match()
-        self._segments = self._false_positive_images = self._false_positive_px = Share()
+        self._skeleton = self._centreline = PrecisionRecall()
+        self._segments = self._false_positive_images = self._false_positive_px = Ratio()
 
     def add(self, scores: ImageScores) -> None:
         self.images += 1
@@ -121,9 +121,9 @@ class ScoreAccumulator:
         self._centreline += scores.centreline
         self._segments += scores.segments
         if not scores.labelled_px:
-            self._false_positive_images += Share(int(scores.predicted_px > 0), 1)
+            self._false_positive_images += Ratio(int(scores.predicted_px > 0), 1)
             pixels = scores.predicted_px + scores.pixels.true_negatives.item()
-            self._false_positive_px += Share(scores.predicted_px, pixels)
+            self._false_positive_px += Ratio(scores.predicted_px, pixels)
         if self._protocol.counts_in_means(scores.labelled_px):
             self.averaged_images += 1
             for_miou = scores.sweep if self._protocol.rift_scoring else scores.pixels

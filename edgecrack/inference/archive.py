@@ -27,8 +27,12 @@ from edgecrack.inference.results import INDEX_FILE, Roi, check_results_folder, o
 from edgecrack.inference.workers import DaskWorkers, LocalWorkers
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_path, whole_number
-from edgecrack.io.logs import collect_warnings
-from edgecrack.io.results import UNFINISHED_FILE, ResultWriter, claim_results_folder
+from edgecrack.io.results import (
+    UNFINISHED_FILE,
+    ResultWriter,
+    claim_results_folder,
+    collect_warnings,
+)
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
 
@@ -86,7 +90,7 @@ def run_archive(
         "engine": engine,
         "precision": precision,
         **asdict(options),
-        "size": stored.card.preprocessing.at_size(options.size).size,
+        "size": stored.card.preprocessing.with_size(options.size).size,
         "multiscale": options.size is None and not options.tile,
     }
     folder = as_path("--out", out) if out is not None else _newest_archive() if resume else None
@@ -137,7 +141,7 @@ def run_archive(
             "model": str(model_path),
             "engine": engine,
             "precision": precision,
-            "start_with": decision.choice,
+            "start_with": decision.config,
             "options": asdict(options),
         }
         tasks = [

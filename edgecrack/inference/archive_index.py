@@ -13,11 +13,8 @@ from edgecrack.io.results import SUMMARY_FILE, read_summary
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically, write_json
 from edgecrack_runtime.sinks.table import csv_bytes
+from edgecrack_runtime.sources.listing import VIDEO_SUFFIXES
 
-VIDEO_SUFFIXES = frozenset(
-    {".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"}
-    | {".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ts", ".webm", ".wmv"}
-)
 _SAMPLED_BYTES = 1 << 16
 
 

@@ -7,7 +7,7 @@ from edgecrack.inference.results import TABLE_FILE, Roi
 from edgecrack.io.arguments import optional_seconds, whole_number
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks import Sink
-from edgecrack_runtime.sinks.images import MaskSink, OverlayPictureSink
+from edgecrack_runtime.sinks.images import MaskSink, OverlayImageSink
 from edgecrack_runtime.sinks.table import TableSink
 from edgecrack_runtime.sources import Source
 from edgecrack_runtime.sources.addresses import is_url
@@ -34,7 +34,7 @@ class RunOptions:
 
     @property
     def region(self) -> Region:
-        return WHOLE_FRAME if self.roi is None else Region.of(self.roi)
+        return WHOLE_FRAME if self.roi is None else Region.parse(self.roi)
 
     def checked(self) -> "RunOptions":
         """With each value in range and of a type that JSON holds, and `roi` as its corners."""
@@ -93,5 +93,5 @@ def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
         segment_s = options.segment or usual_s
         sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
     elif options.overlay:
-        sinks.append(OverlayPictureSink(folder / "overlays"))
+        sinks.append(OverlayImageSink(folder / "overlays"))
     return [*sinks, TableSink(folder / TABLE_FILE)]

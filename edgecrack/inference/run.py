@@ -20,12 +20,17 @@ from edgecrack.inference.results import (
 )
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path
-from edgecrack.io.logs import collect_warnings
-from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder
+from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder, collect_warnings
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.parity import BUDGETS, MIN_CENTRELINE_PX, Agreement, Parity, SkeletonizedMask
+from edgecrack_runtime.parity import (
+    BUDGETS,
+    MIN_CENTRELINE_PX,
+    Parity,
+    ParityAccumulator,
+    SkeletonizedMask,
+)
 from edgecrack_runtime.pipeline import stream
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.sample import SampleSink
@@ -128,7 +133,7 @@ class _Run:
             shortest, clear = (
                 -(-n // options.every) for n in (_SHORTEST_INTERVAL, _CLEAR_INTERVAL)
             )
-            footage = replace(footage, shortest_interval=shortest, clear_interval=clear)
+            footage = replace(footage, min_interval=shortest, min_interval_with_margin=clear)
         self.deployment = Deployment(
             self._model,
             request.engine,
@@ -153,17 +158,17 @@ class _Run:
                         result,
                         sample,
                         self._model,
-                        deployment.choice,
+                        deployment.config,
                         size=options.size,
                         view=self._view,
                     )
             if self._ended_in_order(writer) and self._missed_parity(result.parity):
                 # Should the next attempt never begin, these must not pass for finished results.
-                writer.error = miss = ParityMissedError(deployment.choice)
+                writer.error = miss = ParityMissedError(deployment.config)
                 writer.write_summary(result)
                 raise miss
             if result.parity:
-                _warn_of_parity(result.parity, deployment.choice)
+                _warn_of_parity(result.parity, deployment.config)
             result = writer.write_summary(result)
         if not self._stopped_as_intended(writer):
             kept = f"The results for {result.frames} frames are kept in {result.out}."
@@ -181,7 +186,7 @@ class _Run:
                 streaming.enter_context(page)
             streaming.enter_context(self.deployment)
             if not self._announced:
-                announce_run(self._model, self.deployment.decision)
+                announce_run(self._model, self.deployment.selection)
             if self._request.preview is not None:
                 log.info(f"The preview is at {page.url}")
             streaming.enter_context(source)
@@ -227,8 +232,8 @@ class _Run:
             kept=kept,
             complete=False,
             model=folders.model_label(self._model),
-            engine=self.deployment.choice.engine,
-            precision=self.deployment.choice.precision,
+            engine=self.deployment.config.engine,
+            precision=self.deployment.config.precision,
             input_size=list(self._input_size(first)) if first else None,
             frames=statistics.frames,
             dropped_frames=source.dropped_frames,
@@ -248,7 +253,7 @@ class _Run:
     def _input_size(self, frame: Size) -> Size:
         if multiscale := self._view.multiscale_for(frame):
             return multiscale.finest_size(self._view.region.box(frame).size)
-        sizing = self._model.card.preprocessing.at_size(self._options.size)
+        sizing = self._model.card.preprocessing.with_size(self._options.size)
         return sizing.input_size(self._view.submitted_size(frame))
 
 
@@ -265,9 +270,12 @@ def _compare_with_reference(
     if (opened := open_reference(model, size)) is None:
         log.warning("Parity was not measured: that needs the weights or the FP32 file.")
         return replace(result, parity=Parity(None, None, None, None, None, 0, None))
-    agreement, means = Agreement(), {"deployed": TopologyMeans(), "reference": TopologyMeans()}
+    agreement, means = (
+        ParityAccumulator(),
+        {"deployed": TopologyMeans(), "reference": TopologyMeans()},
+    )
     with opened[1] as engine:
-        expected = predict_masks(view.through(engine), sample.images())
+        expected = predict_masks(view.wrap(engine), sample.images())
         for *masks, frame_size in zip(sample.masks(), expected, sample.frame_sizes, strict=True):
             agreement.add(*map(SkeletonizedMask, masks))
             for mean, mask in zip(means.values(), masks, strict=True):

@@ -11,9 +11,9 @@ import numpy as np
 from edgecrack.engines.deployment import Deployment, Footage
 from edgecrack.io.arguments import whole_number
 from edgecrack.io.folders import find_model
-from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.topology import Topology, measure
 from edgecrack_runtime.view import make_view
 
@@ -44,10 +44,10 @@ class Segmenter:
     ) -> None:
         stored = find_model(model)
         size = None if size is None else whole_number("--size", size)
-        view, footage = make_view(stored.card, size), Footage(streaming=False, longest_interval=32)
+        view, footage = make_view(stored.card, size), Footage(streaming=False, max_interval=32)
         self._deployment = Deployment(stored, engine, precision, size, footage, view=view)
-        if self._deployment.decision.missed_parity:
-            log.warning(f"{self._deployment.choice} missed its parity budget for this model.")
+        if self._deployment.selection.missed_parity:
+            log.warning(f"{self._deployment.config} missed its parity budget for this model.")
         self._resources = ExitStack()
         self._resources.enter_context(self._deployment)
         self._is_open = True
@@ -56,12 +56,12 @@ class Segmenter:
 
     @property
     def engine(self) -> str:
-        return self._deployment.choice.engine
+        return self._deployment.config.engine
 
     @property
     def precision(self) -> str:
         """Of the last result. Under `auto`, it becomes more exact if the images miss parity."""
-        return self._deployment.choice.precision
+        return self._deployment.config.precision
 
     def __call__(self, image: RgbImage) -> Segmentation:
         """Takes H×W×3 uint8 in RGB order. (OpenCV reads files as BGR.)"""
@@ -71,7 +71,7 @@ class Segmenter:
                 f"The image must be H×W×3 uint8 in RGB order, and this one is {image.dtype} of "
                 f'shape {image.shape}. numpy.asarray(PIL.Image.open(path).convert("RGB")) works.'
             )
-        size = size_of(image)
+        size = image_size(image)
         with self._lock:
             if self._closed:
                 raise EdgecrackError("This Segmenter is closed.")
@@ -82,14 +82,14 @@ class Segmenter:
                 self._is_open = self._prepared = False
                 self._resources.close()
                 raise
-        return Segmentation(mask_at_size(mask, size), measure(mask, size))
+        return Segmentation(resize_mask(mask, size), measure(mask, size))
 
     def _predict(self, image: RgbImage) -> Mask:
         if not self._is_open:
             self._resources.enter_context(self._deployment)
             self._is_open = True
         if not self._prepared:
-            self._deployment.prepare(size_of(image))
+            self._deployment.prepare(image_size(image))
             self._prepared = True
         self._deployment.submit(image)
         return self._deployment.collect().mask

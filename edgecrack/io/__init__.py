@@ -1,5 +1,5 @@
 """What every command does with its arguments and files.
 
-`arguments`, `text_files` and `settings_files` read and check the input. `folders` finds models and
-output folders. `results` and `model_folders` write them, under `locking`, so that nothing is lost.
+`arguments`, `text_files` and `settings_files` read and check the input. `folders` finds and locks
+folders. `results` and `model_folders` write them so that nothing is lost.
 """

@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack.io import folders
-from edgecrack.io.locking import locked
+from edgecrack.io.folders import locked
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import CARD_FILE, FILE_PRECISIONS, WEIGHTS_FILE, onnx_name

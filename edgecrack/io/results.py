@@ -9,12 +9,13 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from edgecrack.io import folders
-from edgecrack.io.locking import locked
+from edgecrack.io.folders import locked
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.threads import defer_interrupts
@@ -28,6 +29,11 @@ UNFINISHED_FILE = ".unfinished"
 _FAILED_WRITE = "Writing to"
 """How `cut_short_by` then begins, also in stored summaries."""
 _RESERVED_BYTES = 256 << 10
+
+
+LOGGERS = ("edgecrack", "edgecrack_export", "edgecrack_calibration", "edgecrack_runtime")
+_current: ContextVar["_Collector"] = ContextVar("collector")
+"""Keeps apart the warnings of runs that a program makes side by side."""
 
 
 @contextmanager
@@ -159,3 +165,38 @@ def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
             f"{min(paths)} is not among the earlier results, and the new ones could replace it. "
             "Move it, or choose another --out."
         )
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if _current.get(self) is not self:
+            return
+        self.messages.append(record.getMessage())
+        # Python prints a warning that no handler takes, and gathering it must not end that.
+        if logging.lastResort and not _is_handled(logging.getLogger(record.name)):
+            logging.lastResort.handle(record)
+
+
+def _is_handled(logger: logging.Logger) -> bool:
+    if any(not isinstance(handler, _Collector) for handler in logger.handlers):
+        return True
+    return bool(logger.propagate and logger.parent and _is_handled(logger.parent))
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """A list that grows until the context is left."""
+    collector, loggers = _Collector(), [logging.getLogger(name) for name in LOGGERS]
+    token = _current.set(collector)
+    for logger in loggers:
+        logger.addHandler(collector)
+    try:
+        yield collector.messages
+    finally:
+        for logger in loggers:
+            logger.removeHandler(collector)
+        _current.reset(token)

@@ -15,10 +15,13 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from edgecrack.io.text_files import MAX_DEPTH, Limit, check_nesting, read_text, too_deep
+import msgspec
+from msgspec import Meta
+
+from edgecrack.io.text_files import MAX_DEPTH, SizeLimit, check_nesting, nesting_error, read_text
 from edgecrack_runtime.errors import EdgecrackError
 
-SETTINGS = Limit(0.1, "a rig or its thresholds")
+SETTINGS = SizeLimit(0.1, "a rig or its thresholds")
 # The parser's memory grows with the square of a dotted key's length.
 _DEEP_KEY = re.compile(rf"^(?:[^.=#\n]*\.){{{MAX_DEPTH}}}", re.MULTILINE)
 _TYPE_NAMES = {bool: "true or false", str: "text", dict: "a table of settings"}
@@ -40,8 +43,6 @@ class Range:
 
     def constrain(self, number: Any) -> Iterator[Any]:
         """A msgspec type for each shape. `number` is int or float."""
-        from msgspec import Meta
-
         upper: dict[str, Any] = {"lt" if self.exclude_highest else "le": self.highest}
         number = Annotated[number, Meta(ge=self.lowest, **upper)]
         if self.odd:
@@ -73,8 +74,6 @@ class Rule:
     description: str | None
 
     def accepts(self, value: object) -> bool:
-        import msgspec  # Not at the top, so that commands without settings do not load it.
-
         if type(value).__module__ != "builtins" and not isinstance(value, str | dict):
             return False  # msgspec would take a Decimal, which cannot be stored as JSON.
         for kind in self.limits.constrain(self.kind) if self.limits else [self.kind]:
@@ -138,7 +137,7 @@ def read_settings(file: Path, schema: type) -> dict[str, Any]:
     return settings
 
 
-def read_toml(file: Path, limit: Limit) -> dict[str, Any]:
+def read_toml(file: Path, limit: SizeLimit) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         import tomllib
     else:
@@ -146,11 +145,11 @@ def read_toml(file: Path, limit: Limit) -> dict[str, Any]:
 
     text = read_text(file, limit)
     if _DEEP_KEY.search(text):
-        raise too_deep(file)
+        raise nesting_error(file)
     try:
         content = tomllib.loads(text)
     except RecursionError:
-        raise too_deep(file) from None
+        raise nesting_error(file) from None
     except ValueError as error:
         comma = re.search(r"= *-?\d+,\d", text) and " Write decimals with a point, not a comma."
         raise EdgecrackError(f"{file} is not valid TOML: {error}.{comma or ''}") from error

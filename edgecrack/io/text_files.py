@@ -15,7 +15,7 @@ from edgecrack_runtime.errors import EdgecrackError
 MAX_DEPTH = 64
 
 
-class Limit(NamedTuple):
+class SizeLimit(NamedTuple):
     megabytes: float
     kind: str
     """The kind of file, as the error message calls it: `a YOLO label file`."""
@@ -24,17 +24,14 @@ class Limit(NamedTuple):
     def bytes(self) -> int:
         return round(self.megabytes * 10**6)
 
-    def refusal(self, found: str) -> EdgecrackError:
+    def too_large_error(self, found: str) -> EdgecrackError:
         return EdgecrackError(
             f"{found}, over the limit of {self.megabytes:,g} MB for {self.kind}. "
             "Check that it is the right file, or divide it."
         )
 
 
-RECIPE = Limit(0.1, "a recipe")
-
-
-def read_text(path: Path, limit: Limit) -> str:
+def read_text(path: Path, limit: SizeLimit) -> str:
     not_utf8 = EdgecrackError(f"{path} is not UTF-8 text. Save it as UTF-8.")
     try:
         check_size(path, limit)
@@ -48,17 +45,17 @@ def read_text(path: Path, limit: Limit) -> str:
     return text
 
 
-def read_lines(path: Path, limit: Limit) -> list[str]:
+def read_lines(path: Path, limit: SizeLimit) -> list[str]:
     """Skips blank lines and comments, and strips the quotes that Windows' "Copy as path" adds."""
     lines = (line.strip().strip('"') for line in read_text(path, limit).split("\n"))
     return [line for line in lines if line and not line.startswith("# ")]
 
 
-def read_json(path: Path, limit: Limit, **hooks: Any) -> Any:
+def read_json(path: Path, limit: SizeLimit, **hooks: Any) -> Any:
     try:
         content = json.loads(read_text(path, limit), **hooks)
     except RecursionError:
-        raise too_deep(path) from None
+        raise nesting_error(path) from None
     except json.JSONDecodeError as error:
         raise EdgecrackError(
             f"{path}, line {error.lineno}, is not valid JSON: "
@@ -70,7 +67,7 @@ def read_json(path: Path, limit: Limit, **hooks: Any) -> Any:
     return content
 
 
-def read_xml(path: Path, limit: Limit) -> Element:
+def read_xml(path: Path, limit: SizeLimit) -> Element:
     """A DOCTYPE is refused before it is read, so no entity is ever expanded or fetched."""
     parser, tree, depth = expat.ParserCreate(), TreeBuilder(), 0
 
@@ -82,7 +79,7 @@ def read_xml(path: Path, limit: Limit) -> Element:
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal depth
         if (depth := depth + 1) > MAX_DEPTH:
-            raise too_deep(path)
+            raise nesting_error(path)
         tree.start(tag, attributes)
 
     def end(tag: str) -> None:
@@ -103,14 +100,14 @@ def read_xml(path: Path, limit: Limit) -> Element:
     return tree.close()
 
 
-def check_size(path: Path, limit: Limit) -> None:
+def check_size(path: Path, limit: SizeLimit) -> None:
     if path.is_char_device():
         raise EdgecrackError(f"{path} is a device, not a file.")
     if (size := path.stat().st_size) > limit.bytes:
-        raise limit.refusal(f"{path} is {size / 10**6:,.1f} MB")
+        raise limit.too_large_error(f"{path} is {size / 10**6:,.1f} MB")
 
 
-def too_deep(path: Path) -> EdgecrackError:
+def nesting_error(path: Path) -> EdgecrackError:
     return EdgecrackError(
         f"{path} nests its values deeper than the limit of {MAX_DEPTH} levels. "
         "Check that it is the right file."
@@ -130,4 +127,4 @@ def check_nesting(
     for _ in range(MAX_DEPTH):
         level = [each for value in level for each in children(value)]
     if level:
-        raise too_deep(path)
+        raise nesting_error(path)

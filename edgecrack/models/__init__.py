@@ -19,7 +19,6 @@ from edgecrack.io.settings_files import Rule
 from edgecrack.models.baselines import SEGFORMER, UNET, UNET_PLUS_PLUS, Baseline
 from edgecrack.models.rift import Rift
 from edgecrack.models.rift_e import RiftE
-from edgecrack.models.rift_variants import ABLATIONS as ABLATIONS
 from edgecrack.models.settings import check_settings
 from edgecrack_runtime.card import Architecture
 from edgecrack_runtime.errors import EdgecrackError
@@ -82,7 +81,7 @@ def preprocessing_for(arch: Architecture, size: int, resize: str) -> Preprocessi
     )
 
 
-def licence_of(arch: Architecture) -> str | None:
+def licence_notice(arch: Architecture) -> str | None:
     """A sentence for the card, where the network comes with terms that restrict its use."""
     baseline = _baseline(arch)
     return baseline.encoder(arch.settings["encoder"]).licence if baseline else None

@@ -10,12 +10,11 @@ from PIL import Image
 
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, whole_number
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.odometry.registration import FrameMatcher
 from edgecrack.surveying.plan import Videos, plan_survey
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.arrays import Doubles, RgbImage
 from edgecrack_runtime.errors import require_extra
 
 _GRID_COLOUR, _WINDOW_COLOUR = (255, 220, 0), (0, 230, 120)

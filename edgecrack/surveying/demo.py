@@ -8,7 +8,7 @@ import numpy as np
 
 from edgecrack.io.arguments import as_optional_path
 from edgecrack.io.results import claim_results_folder
-from edgecrack.surveying.report.folder import SurveyResult, check_survey_folder, own_files
+from edgecrack.surveying.report.results import SurveyResult, check_survey_folder, own_files
 from edgecrack.surveying.survey import survey
 from edgecrack.synthetic.filming import Mount, Pose, render_frame, write_video
 from edgecrack.synthetic.lane import Road

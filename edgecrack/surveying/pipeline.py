@@ -19,11 +19,11 @@ from edgecrack.surveying.odometry.registration import FrameMatcher
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.route import Route
 from edgecrack.surveying.report.section_writer import SectionWriter
-from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, image_size
 from edgecrack_runtime.engines import Predictor, predict_masks
-from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.progress import progress_bar
-from edgecrack_runtime.threads import Prefetcher, defer_interrupts, opencv_shared_among
+from edgecrack_runtime.threads import Prefetcher, defer_interrupts, limit_opencv_threads
 
 
 class SurveyPipeline:
@@ -57,7 +57,7 @@ class SurveyPipeline:
     def run(self, engine: Predictor) -> None:
         drive, process = self._plan.drive, psutil.Process()
         with (
-            opencv_shared_among(stages=4),
+            limit_opencv_threads(stages=4),
             progress_bar("Surveying", drive.expected_frames) as advance,
             Prefetcher(drive.frames(), "decode") as frames,
             Prefetcher(self._cut_strips(frames, advance), "register") as strips,
@@ -108,5 +108,5 @@ def _segment(
 
     for mask in predict_masks(engine, images()):
         strip = in_flight.popleft()
-        size = size_of(strip.image)
-        yield strip, mask if size_of(mask) == size else mask_at_size(mask, size)
+        size = image_size(strip.image)
+        yield strip, mask if image_size(mask) == size else resize_mask(mask, size)

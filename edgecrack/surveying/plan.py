@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgecrack.io import folders
-from edgecrack.surveying.cracks.thresholds import Thresholds, read_thresholds
-from edgecrack.surveying.geometry.birds_eye import RoadWindow, window_of
-from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.geometry.rig import read_rig
+from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
+from edgecrack.surveying.geometry.birds_eye import RoadWindow, find_road_window
+from edgecrack.surveying.geometry.camera import Camera, read_rig
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
 from edgecrack.surveying.odometry.drive import Drive
 from edgecrack_runtime.arrays import Size
@@ -56,11 +55,11 @@ def plan_survey(
 ) -> SurveyPlan:
     limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
     stored = folders.find_model(model)
-    sizing = stored.card.preprocessing.at_size(size)
+    sizing = stored.card.preprocessing.with_size(size)
     mounting = read_rig(Path(rig))
     drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
     camera = Camera(mounting, drive.frame_size)
-    window = window_of(camera)
+    window = find_road_window(camera)
 
     stride = _STRIDE if sizing.fixed_size else sizing.stride
     columns = sizing.size

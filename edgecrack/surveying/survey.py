@@ -11,8 +11,7 @@ from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError
 from edgecrack.engines.selection import announce_run
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, checked_number, whole_number
-from edgecrack.io.logs import collect_warnings
-from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder
+from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder, collect_warnings
 from edgecrack.surveying.gps import open_track
 from edgecrack.surveying.gps.fixes import parse_iso_time
 from edgecrack.surveying.gps.track import Track
@@ -20,7 +19,8 @@ from edgecrack.surveying.odometry.drive import Drive
 from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.pipeline import SurveyPipeline
 from edgecrack.surveying.plan import SurveyPlan, Videos, plan_survey
-from edgecrack.surveying.report.folder import (
+from edgecrack.surveying.report.page import write_report
+from edgecrack.surveying.report.results import (
     FORMAT_VERSION,
     REPORT_FILE,
     RESULT_FILES,
@@ -28,9 +28,8 @@ from edgecrack.surveying.report.folder import (
     check_survey_folder,
     own_files,
 )
-from edgecrack.surveying.report.page import write_report
 from edgecrack_runtime.errors import EdgecrackError, require_extra
-from edgecrack_runtime.view import WHOLE, View
+from edgecrack_runtime.view import DEFAULT_VIEW, View
 from edgecrack_runtime.view.multiscale import Multiscale
 
 log = logging.getLogger(__name__)
@@ -72,9 +71,13 @@ def survey(
         plan = plan_survey(video, rig=rig, thresholds=thresholds, model=model, size=size)
         track = _open_gps(gps, plan.drive, offset_s=clock_offset_s, start=start)
         footage = Footage(plan.strips.size, repeatable=True)
-        view = WHOLE if size else View(multiscale=Multiscale(plan.model.card, at_finest_size=True))
+        view = (
+            DEFAULT_VIEW
+            if size
+            else View(multiscale=Multiscale(plan.model.card, at_finest_size=True))
+        )
         deployment = Deployment(plan.model, engine, precision, size, footage, view=view)
-        announce_run(plan.model, deployment.decision)
+        announce_run(plan.model, deployment.selection)
         job = _Survey(
             plan=plan,
             deployment=deployment,
@@ -137,7 +140,7 @@ class _Survey:
         if isinstance(writer.error, ParityMissedError) or (
             isinstance(writer.error, EdgecrackError | None) and self.deployment.missed()
         ):
-            raise ParityMissedError(self.deployment.choice)
+            raise ParityMissedError(self.deployment.config)
         # After a bug or a failed write, the buffered road is not worth measuring.
         if isinstance(writer.error, EdgecrackError | KeyboardInterrupt | None):
             writer.files.callback(pipeline.finish)
@@ -154,8 +157,8 @@ class _Survey:
             complete=False,
             cut_short_by=None,
             model=folders.model_label(plan.model),
-            engine=self.deployment.choice.engine,
-            precision=self.deployment.choice.precision,
+            engine=self.deployment.config.engine,
+            precision=self.deployment.config.precision,
             rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
             thresholds=asdict(plan.thresholds),
             frame_size=list(plan.drive.frame_size),

@@ -14,20 +14,24 @@ from torch.nn.parallel import DistributedDataParallel
 from edgecrack.models import has_encoder
 from edgecrack.models.weights import copy_weights
 from edgecrack.training.batches import BatchLoader, ResizedSamples
-from edgecrack.training.devices import compute_type, deterministic
-from edgecrack.training.distributed import ProcessGroup, SyncBatchNorm
-from edgecrack.training.initialization import (
-    EpochMetrics,
-    TrainingState,
-    architecture_of,
-    initial_state,
-    restore_checkpoint,
-    save_checkpoint,
+from edgecrack.training.distributed import (
+    ProcessGroup,
+    SyncBatchNorm,
+    autocast_dtype,
+    deterministic,
 )
 from edgecrack.training.losses import Loss
 from edgecrack.training.optimizer import learning_rate
 from edgecrack.training.plan import Pretrained, TrainingPlan
 from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.state import (
+    EpochMetrics,
+    TrainingState,
+    initial_state,
+    resolve_architecture,
+    restore_checkpoint,
+    save_checkpoint,
+)
 from edgecrack.training.validation import best_scores, rift_miou, score_thresholds
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
@@ -96,7 +100,7 @@ def _wrap_in_ddp(network: nn.Module, settings: TrainingSettings, group: ProcessG
     if group.world_size == 1:
         return network
     # A classifier's encoder may end in layers that no feature passes through.
-    unused = has_encoder(architecture_of(settings))
+    unused = has_encoder(resolve_architecture(settings))
     return DistributedDataParallel(network, find_unused_parameters=unused)
 
 
@@ -110,7 +114,7 @@ def _train_epoch(
     group: ProcessGroup,
 ) -> float:
     optimizer, scaler, device, steps = state.optimizer, state.scaler, group.device, batches.steps
-    dtype = compute_type(device, settings.mixed_precision)
+    dtype = autocast_dtype(device, settings.mixed_precision)
     loss_fn = Loss(settings, group.all_reduce)
     torch.manual_seed(int(np.random.SeedSequence([settings.seed, epoch]).generate_state(1)[0]))
     total = torch.zeros((), device=device)

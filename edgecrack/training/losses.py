@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from edgecrack.training.settings import TrainingSettings
 
-UNKNOWN = -1
+IGNORE_INDEX = -1
 """The ignore index: no term counts a pixel that has this value in the target."""
 SMOOTHING = 1
 EPSILON = 1e-6
@@ -46,7 +46,7 @@ class Loss:
 
     def __call__(self, raw_logits: Tensor, target: Tensor, stride: int = 1) -> Tensor:
         logits = functional.interpolate(raw_logits, target.shape[2:], mode="bilinear")
-        known, target = (target != UNKNOWN).to(target.dtype), target.clamp(min=0)
+        known, target = (target != IGNORE_INDEX).to(target.dtype), target.clamp(min=0)
         inputs = LossInputs(
             logits=logits,
             probability=logits.sigmoid() * known,

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from timm.optim.muon import zeropower_via_newtonschulz
+from torch import nn
 
 from edgecrack.training.settings import TrainingSettings
 
@@ -19,9 +20,8 @@ WARM_UP_SHARE = 0.03
 class Muon(torch.optim.AdamW):
     """Muon (Jordan and others, 2024) for convolutions that mix channels, and AdamW for the rest.
 
-    The Muons of timm and PyTorch always orthogonalise in bfloat16. On a CPU without BF16
-    instructions, timm's step took 7 times as long as this one for RIFT-E, and 25 times for RIFT-B.
-    PyTorch's also refuses the 4-D weights of convolutions.
+    It calls timm's Newton-Schulz iteration in FP32. timm's own optimizer always uses bfloat16, and
+    on a CPU without BF16 instructions its step takes 7 to 25 times as long.
     """
 
     def __init__(self, network: nn.Module, weight_decay: float, **options: Any) -> None:
@@ -38,24 +38,15 @@ class Muon(torch.optim.AdamW):
             momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
             self.state[weight].setdefault("step", torch.zeros(()))  # AdamW looks for it on loading.
             momentum.lerp_(gradient, 1 - MOMENTUM)
-            direction = _newton_schulz(gradient.lerp(momentum, MOMENTUM).flatten(1))
+            update = gradient.lerp(momentum, MOMENTUM).flatten(1)
+            direction = zeropower_via_newtonschulz(
+                update, steps=5, coefficients=[NEWTON_SCHULZ_COEFFICIENTS], dtype=torch.float32
+            )
             aspect = max(1, direction.shape[0] / direction.shape[1])
             weight.mul_(1 - rate * group["weight_decay"])
             weight.sub_(direction.reshape(weight.shape) * (rate * aspect**0.5))
             weight.grad = None  # So that AdamW skips it.
         return super().step(closure)
-
-
-def _newton_schulz(matrix: Tensor) -> Tensor:
-    """Orthogonalises a matrix: five iterations bring its singular values near 1."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return _newton_schulz(matrix.T).T
-    first, third, fifth = NEWTON_SCHULZ_COEFFICIENTS
-    matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = first * matrix + (third * gram + fifth * gram @ gram) @ matrix
-    return matrix
 
 
 def learning_rate(settings: TrainingSettings, step: int, steps_per_epoch: int) -> float:

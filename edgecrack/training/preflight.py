@@ -18,12 +18,11 @@ from torch.overrides import TorchFunctionMode
 
 from edgecrack.data.dataset import Dataset
 from edgecrack.models import Network, architecture, has_encoder
-from edgecrack.training.devices import compute_type
-from edgecrack.training.distributed import ProcessGroup
-from edgecrack.training.initialization import architecture_of, preprocessing_of
+from edgecrack.training.distributed import ProcessGroup, autocast_dtype
 from edgecrack.training.losses import Loss
 from edgecrack.training.settings import TrainingSettings
-from edgecrack_runtime.arrays import size_of
+from edgecrack.training.state import resolve_architecture, resolve_preprocessing
+from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)
@@ -48,7 +47,7 @@ def resolve_settings(
         raise EdgecrackError(
             f"{settings.arch} has no encoder that --encoder could replace. Pass --arch unet too."
         )
-    arch, preprocessing = architecture_of(settings), preprocessing_of(settings)
+    arch, preprocessing = resolve_architecture(settings), resolve_preprocessing(settings)
     check_network(settings)
     if preprocessing.fixed_size and settings.augmentation == "crops":
         if given.get("crop", settings.size) != settings.size:
@@ -84,13 +83,13 @@ def check_batch_divides(settings: TrainingSettings, world_size: int) -> None:
 
 def check_network(settings: TrainingSettings) -> None:
     """A recipe can ask for a RIFT that is too large even to be built."""
-    arch = architecture_of(settings)
+    arch = resolve_architecture(settings)
     if has_encoder(arch):
         return
     if (blocks := sum(arch.settings.get("depths", ()))) > MAX_BLOCKS:
         raise EdgecrackError(f"depths may add up to {MAX_BLOCKS} at most, not {blocks}.")
     with torch.random.fork_rng(devices=[]), _MetaWeights():
-        network = Network(arch, preprocessing_of(settings))
+        network = Network(arch, resolve_preprocessing(settings))
     _check_fits(
         _weight_bytes(network), torch.device("cpu"), "Lower the network's widths or depths."
     )
@@ -100,15 +99,15 @@ def check_memory(
     settings: TrainingSettings, datasets: Sequence[Dataset], group: ProcessGroup
 ) -> None:
     """Counts the activations that a step saves for its backward pass, and validation's peak."""
-    preprocessing = preprocessing_of(settings)
+    preprocessing = resolve_preprocessing(settings)
     side = preprocessing.size if preprocessing.fixed_size else PROBE_SIDE_PX
     with torch.random.fork_rng(devices=[]):
-        network = Network(architecture_of(settings), preprocessing)
+        network = Network(resolve_architecture(settings), preprocessing)
         saved = _saved_activations(network, Loss(settings), side)
-    shapes = (preprocessing.input_size(size_of(each.train[0].read()[0])) for each in datasets)
+    shapes = (preprocessing.input_size(image_size(each.train[0].read()[0])) for each in datasets)
     pixels = max(width * height for width, height in shapes)
     trained = settings.crop**2 if settings.augmentation == "crops" else pixels
-    share = compute_type(group.device, settings.mixed_precision).itemsize / torch.float32.itemsize
+    share = autocast_dtype(group.device, settings.mixed_precision).itemsize / torch.float32.itemsize
     step = sum(saved) / side**2 * trained * share * settings.batch_size / group.world_size
     # A layer's input, its output and a shortcut.
     validation = (3 * max(saved) / side**2 + SCORING_BYTES_PER_PIXEL) * pixels

@@ -10,10 +10,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from edgecrack.evaluation.plots import Panel, png_of, sheet_png
+from edgecrack.evaluation.plots import Panel, figure_to_png, sheet_png
 from edgecrack.models import Network
 from edgecrack.training.batches import ResizedSamples
-from edgecrack.training.initialization import EpochMetrics, TrainingState
+from edgecrack.training.state import EpochMetrics, TrainingState
 from edgecrack.training.validation import predict
 from edgecrack_runtime.files import write_atomically
 from edgecrack_runtime.preprocess import to_logit
@@ -53,7 +53,7 @@ def _curves_png(history: Sequence[EpochMetrics], chosen: EpochMetrics) -> bytes:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(alpha=0.3)
         axes.legend()
-    return png_of(figure)
+    return figure_to_png(figure)
 
 
 def _predictions_png(network: Network, val: ResizedSamples, threshold: float) -> bytes:

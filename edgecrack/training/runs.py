@@ -10,7 +10,7 @@ from typing import Any
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Dataset
 from edgecrack.io import folders, model_folders
-from edgecrack.io.locking import FolderLockedError
+from edgecrack.io.folders import FolderLockedError
 from edgecrack.training.distributed import ProcessGroup
 from edgecrack.training.plan import (
     Pretrained,

@@ -6,14 +6,13 @@ from typing import Annotated, Any, Final, Literal, get_args
 
 from edgecrack.data.splits.assignment import DEFAULT_SEED
 from edgecrack.io.settings_files import Range, check_keys, field_rules, read_toml, validate
-from edgecrack.io.text_files import RECIPE
-from edgecrack_runtime.arrays import MAX_INPUT_SIDE
+from edgecrack.io.text_files import SizeLimit
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import SQUARE_CUBIC
+from edgecrack_runtime.preprocess import MAX_INPUT_SIDE, SQUARE_CUBIC
 
 PapersLoss = Literal["bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou"]
 PAPERS_LOSSES = get_args(PapersLoss)
-OWN_LOSS: Final = "dice+bce+coarse-cldice"
+DEFAULT_LOSS: Final = "dice+bce+coarse-cldice"
 _Weight = Annotated[float, Range(0, 1000)]
 
 
@@ -42,7 +41,7 @@ class TrainingSettings:
     weight_decay: _Weight = 0.01
     schedule: Literal["poly-warm-up", "poly-by-epoch", "constant"] = "poly-warm-up"
     mixed_precision: bool = True
-    loss: Literal[PapersLoss, "dice+bce+coarse-cldice"] = OWN_LOSS
+    loss: Literal[PapersLoss, "dice+bce+coarse-cldice"] = DEFAULT_LOSS
     bce_weight: _Weight = 1.0
     overlap_weight: _Weight = 1.0
     """The weight of the Dice or IoU term in a loss that also has BCE."""
@@ -66,6 +65,7 @@ class TrainingSettings:
             )
 
 
+RECIPE_LIMIT = SizeLimit(0.1, "a recipe")
 _RULES = field_rules(TrainingSettings)
 CHOICES = {name: get_args(_RULES[name].kind) for name in ("loss", "encoder_weights")}
 
@@ -81,7 +81,7 @@ def read_recipe(recipe: str | Path) -> dict[str, Any]:
     file, names = built_in.get(str(recipe), Path(recipe)), " or ".join(built_in)
     if not file.is_file():
         raise EdgecrackError(f"The recipe {recipe} does not exist. Name {names}, or a TOML file.")
-    settings = read_toml(file, RECIPE)
+    settings = read_toml(file, RECIPE_LIMIT)
     if not settings:
         raise EdgecrackError(f"{file} holds no settings.")
     base = settings.pop("base", None)

@@ -58,8 +58,7 @@ def train(
     with. Under `torchrun`, rank 0 returns the result and the other ranks raise SystemExit(0).
     """
     require_extra("train", "Training")
-    from edgecrack.training.devices import choose_device
-    from edgecrack.training.distributed import init_process_group
+    from edgecrack.training.distributed import choose_device, init_process_group
     from edgecrack.training.preflight import explain_out_of_memory
     from edgecrack.training.runs import TrainingRequest, finish_run, resume_run, start_run
     from edgecrack.training.trainer import (

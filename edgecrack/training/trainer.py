@@ -9,17 +9,16 @@ from pathlib import Path
 
 from edgecrack.data.dataset import Dataset, rendered_dataset
 from edgecrack.io.folders import CHECKPOINT_FILE
-from edgecrack.models import has_encoder, licence_of
+from edgecrack.models import has_encoder, licence_notice
 from edgecrack.models.weights import save_model
 from edgecrack.training.batches import BatchLoader, ResizedSamples
-from edgecrack.training.devices import compute_type
-from edgecrack.training.distributed import ProcessGroup
-from edgecrack.training.initialization import architecture_of, preprocessing_of
+from edgecrack.training.distributed import ProcessGroup, autocast_dtype
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import Loss
 from edgecrack.training.plan import read_plan, write_plan
 from edgecrack.training.report import write_report
 from edgecrack.training.runs import TrainingRun
+from edgecrack.training.state import resolve_architecture, resolve_preprocessing
 from edgecrack.training.validation import score_thresholds
 from edgecrack_runtime.card import Card, TrainingData
 
@@ -32,14 +31,14 @@ def train_model(run: TrainingRun, group: ProcessGroup) -> Card | None:
     """Rank 0 writes the model into the run's workspace and returns its card. Others return None."""
     folder, plan, datasets = run.workspace, run.plan, run.datasets
     settings, pretrained = plan.settings, plan.pretrained
-    arch, preprocessing = architecture_of(settings), preprocessing_of(settings)
+    arch, preprocessing = resolve_architecture(settings), resolve_preprocessing(settings)
     train, val, test = (
         ResizedSamples(
             [sample for each in datasets for sample in getattr(each, part)], preprocessing
         )
         for part in ("train", "val", "test")
     )
-    precision = str(compute_type(group.device, settings.mixed_precision)).removeprefix("torch.")
+    precision = str(autocast_dtype(group.device, settings.mixed_precision)).removeprefix("torch.")
     if group.is_main:
         _log_run(run, group, precision)
     roads = rendered_dataset(settings.seed, images=400)
@@ -55,7 +54,7 @@ def train_model(run: TrainingRun, group: ProcessGroup) -> Card | None:
         architecture=arch,
         preprocessing=preprocessing,
         threshold=best.threshold,
-        licence=licence_of(arch),
+        licence=licence_notice(arch),
         training_data=_credit_training_data(run, roads, best.epoch),
         training={
             **asdict(settings),
@@ -127,7 +126,7 @@ def _log_run(run: TrainingRun, group: ProcessGroup, precision: str) -> None:
     for each in datasets:
         log.info(
             f"{each.name}: {len(each.train)} training, {len(each.val)} validation and "
-            f"{len(each.test)} test images (layout: {each.layout}; split: {each.split_origin})."
+            f"{len(each.test)} test images (format: {each.format}; split: {each.split_origin})."
         )
     if plan.pretrained and sum(len(each.val) for each in datasets) < MIN_VALIDATION_IMAGES:
         log.warning(
@@ -137,7 +136,7 @@ def _log_run(run: TrainingRun, group: ProcessGroup, precision: str) -> None:
         )
     if settings.rendered_share:
         log.info(f"{settings.rendered_share:.0%} of the crops come from rendered roads.")
-    if licence := licence_of(architecture_of(settings)):
+    if licence := licence_notice(resolve_architecture(settings)):
         log.warning(licence)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from edgecrack_calibration.frames import InputFrame
 from edgecrack_runtime.engines import Engine, NotFiniteError, predict_masks
-from edgecrack_runtime.parity import Budget, Parity, Reference, pooled_f1
+from edgecrack_runtime.parity import Budget, Parity, ReferenceMasks, pooled_f1
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,9 @@ class Gate:
     ) -> None:
         self.images = [frame.image for frame in frames]
         self._labels = [frame.label for frame in frames if frame.label is not None]
-        self._reference = Reference(reference_name, list(predict_masks(reference, self.images)))
+        self._reference = ReferenceMasks(
+            reference_name, list(predict_masks(reference, self.images))
+        )
 
     def check(self, engine: Engine, budget: Budget) -> GateResult:
         try:

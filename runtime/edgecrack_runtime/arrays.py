@@ -18,9 +18,12 @@ Floats: TypeAlias = NDArray[np.float32]
 # Limits on input. A header of a few bytes can claim a size that no memory holds.
 MAX_PIXELS = 160_000_000
 """This admits a medium-format camera's 151 million, and is below the limit of Pillow."""
-MAX_INPUT_SIDE = 8192
-"""The longest side of the network's input. A square of this side already needs gigabytes."""
-MAX_CARD_BYTES = 10_000_000
+
+
+Doubles: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
+Polyline: TypeAlias = NDArray[np.complex128]
+"""Points on the road as x + iy, in metres. x runs to the right and y along the road."""
 
 
 class Size(NamedTuple):
@@ -30,7 +33,7 @@ class Size(NamedTuple):
     height: int
 
 
-def size_of(array: NDArray[np.generic]) -> Size:
+def image_size(array: NDArray[np.generic]) -> Size:
     return Size(array.shape[1], array.shape[0])
 
 
@@ -38,10 +41,10 @@ def check_pixels(size: tuple[int, int], what: object) -> None:
     """Raise EdgecrackError if an image is too large. `what` names it in the message."""
     width, height = size
     if width * height > MAX_PIXELS:
-        raise too_many_pixels(f"{what} is {width}×{height} pixels")
+        raise pixel_limit_error(f"{what} is {width}×{height} pixels")
 
 
-def too_many_pixels(finding: str) -> EdgecrackError:
+def pixel_limit_error(finding: str) -> EdgecrackError:
     return EdgecrackError(
         f"{finding}, over the limit of {MAX_PIXELS // 10**6} million. "
         "Split it into parts, or scale it down."

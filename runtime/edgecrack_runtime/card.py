@@ -5,12 +5,16 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from edgecrack_runtime.arrays import MAX_CARD_BYTES
+import msgspec
+
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.preprocess import Preprocessing
 
+MAX_CARD_BYTES = 10_000_000
 FORMAT_VERSION = 1
+_REQUIRED_KEYS = {"weights_sha256", "training_data", "training", "metrics", "exports"}
+"""A new card may leave these to their defaults, but a stored one that lacks them is damaged."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,9 @@ def parse_card(text: str | bytes, origin: Path) -> Card:
                 f"It has format version {version}, and this edgecrack reads up to "
                 f"{FORMAT_VERSION}. Upgrade edgecrack."
             )
-        return _card(fields)
+        if missing := _REQUIRED_KEYS - fields.keys():
+            raise KeyError(min(missing))
+        return msgspec.convert(fields, Card)
     except EdgecrackError as error:
         raise EdgecrackError(f"{origin} cannot be used. {error}") from error
     except UnicodeDecodeError as error:
@@ -94,24 +100,3 @@ def parse_card(text: str | bytes, origin: Path) -> Card:
         raise EdgecrackError(f"{origin} has a card nested past the limit of Python.") from error
     except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
         raise EdgecrackError(f"{origin} is damaged: its card is not valid ({error}).") from error
-
-
-def _card(fields: dict[str, Any]) -> Card:
-    return Card(
-        architecture=Architecture(**fields["architecture"]),
-        preprocessing=Preprocessing(**_with_tuples(fields["preprocessing"])),
-        threshold=fields["threshold"],
-        weights_sha256=fields["weights_sha256"],
-        training_data=tuple(TrainingData(**data) for data in fields["training_data"]),
-        training=fields["training"],
-        metrics=fields["metrics"],
-        exports={
-            precision: ExportRecord(**{**_with_tuples(each), "parity": Parity(**each["parity"])})
-            for precision, each in fields["exports"].items()
-        },
-        licence=fields.get("licence"),
-    )
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}

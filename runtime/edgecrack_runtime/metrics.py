@@ -92,28 +92,28 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Share:
+class Ratio:
     """A ratio that keeps its numerator and denominator."""
 
     part: int = 0
     whole: int = 0
 
-    def __add__(self, other: "Share") -> "Share":
-        return Share(self.part + other.part, self.whole + other.whole)
+    def __add__(self, other: "Ratio") -> "Ratio":
+        return Ratio(self.part + other.part, self.whole + other.whole)
 
     def __float__(self) -> float:
         return self.part / max(1, self.whole)
 
 
 @dataclass(frozen=True)
-class Match:
+class PrecisionRecall:
     """Precision and recall whose numerators differ, as they do when skeletons are compared."""
 
-    precision: Share = Share()
-    recall: Share = Share()
+    precision: Ratio = Ratio()
+    recall: Ratio = Ratio()
 
-    def __add__(self, other: "Match") -> "Match":
-        return Match(self.precision + other.precision, self.recall + other.recall)
+    def __add__(self, other: "PrecisionRecall") -> "PrecisionRecall":
+        return PrecisionRecall(self.precision + other.precision, self.recall + other.recall)
 
     @property
     def f1(self) -> float:
@@ -121,16 +121,16 @@ class Match:
         return 2 * precision * recall / (precision + recall) if precision + recall else 0.0
 
 
-def match_skeletons(skeletons: tuple[Mask, Mask], masks: tuple[Mask, Mask]) -> Match:
+def match_skeletons(skeletons: tuple[Mask, Mask], masks: tuple[Mask, Mask]) -> PrecisionRecall:
     """How much of each skeleton lies inside the other side's mask. Its F1 is clDice.
 
     Each pair holds the prediction first and the label second.
     """
-    return Match(_inside(skeletons[0], masks[1]), _inside(skeletons[1], masks[0]))
+    return PrecisionRecall(_inside(skeletons[0], masks[1]), _inside(skeletons[1], masks[0]))
 
 
-def _inside(skeleton: Mask, region: Mask) -> Share:
-    return Share(int(np.count_nonzero(skeleton & region)), int(np.count_nonzero(skeleton)))
+def _inside(skeleton: Mask, region: Mask) -> Ratio:
+    return Ratio(int(np.count_nonzero(skeleton & region)), int(np.count_nonzero(skeleton)))
 
 
 def _divide(part: Counts, whole: Counts) -> Scores:

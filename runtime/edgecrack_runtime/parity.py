@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgecrack_runtime.arrays import Mask
-from edgecrack_runtime.metrics import Confusion, Match, match_skeletons
+from edgecrack_runtime.metrics import Confusion, PrecisionRecall, match_skeletons
 from edgecrack_runtime.topology import centreline, measure
 
 MIN_CENTRELINE_PX = 500
@@ -65,12 +65,12 @@ class SkeletonizedMask:
         self.mask, self.centreline, self.topology = mask, centreline(mask), measure(mask)
 
 
-class Agreement:
+class ParityAccumulator:
     """Accumulates, frame by frame, the counts from which parity is computed."""
 
     def __init__(self) -> None:
         self.frames = 0
-        self._pixels, self._centrelines = Confusion.zeros(), Match()
+        self._pixels, self._centrelines = Confusion.zeros(), PrecisionRecall()
         self._length_px = self._reference_length_px = 0.0
         self._components = self._reference_components = 0
 
@@ -108,7 +108,7 @@ class Agreement:
         )
 
 
-class Reference:
+class ReferenceMasks:
     """The reference's masks, skeletonized once so that many engines can be compared with them."""
 
     def __init__(self, name: str, masks: Sequence[Mask]) -> None:
@@ -117,7 +117,7 @@ class Reference:
         self._skeletonized = [SkeletonizedMask(mask) for mask in masks]
 
     def compare(self, masks: Sequence[Mask], budget: Budget) -> Parity:
-        agreement = Agreement()
+        agreement = ParityAccumulator()
         for mask, reference in zip(masks, self._skeletonized, strict=True):
             agreement.add(SkeletonizedMask(mask), reference)
         return agreement.parity(self.name, budget)

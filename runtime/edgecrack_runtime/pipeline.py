@@ -6,15 +6,15 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from edgecrack_runtime.arrays import Mask, size_of
+from edgecrack_runtime.arrays import Mask, image_size
 from edgecrack_runtime.engines import Predictor
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
 from edgecrack_runtime.sinks import FrameResult, Sink
 from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.threads import Prefetcher, defer_interrupts, opencv_shared_among
-from edgecrack_runtime.view import WHOLE, View
+from edgecrack_runtime.threads import Prefetcher, defer_interrupts, limit_opencv_threads
+from edgecrack_runtime.view import DEFAULT_VIEW, View
 
 
 @dataclass
@@ -33,7 +33,7 @@ def stream(
     engine: Predictor,
     sinks: Sequence[Sink],
     statistics: Statistics,
-    view: View = WHOLE,
+    view: View = DEFAULT_VIEW,
 ) -> None:
     """Pass every frame of the source through the engine to the sinks.
 
@@ -42,7 +42,7 @@ def stream(
     """
     started_s = time.perf_counter()
     with (
-        opencv_shared_among(stages=4),
+        limit_opencv_threads(stages=4),
         progress_bar("Finding cracks", source.expected_frames) as advance,
         Prefetcher(_decode(source), "decode") as frames,
         Prefetcher(_infer(frames, engine), "infer") as masks,
@@ -59,7 +59,7 @@ def stream(
                 job.stages_ms["write"] = _ms_since(before_s)
                 statistics.add(
                     result.topology,
-                    size_of(result.frame.image),
+                    image_size(result.frame.image),
                     latency_ms=_ms_since(job.read_at_s),
                     stages_ms=job.stages_ms,
                 )
@@ -119,7 +119,7 @@ def _measure(
 ) -> Generator[tuple[_Job, FrameResult], None, None]:
     for job, mask in masks:
         before_s = time.perf_counter()
-        topology = view.measure(mask, size_of(job.frame.image))
+        topology = view.measure(mask, image_size(job.frame.image))
         job.stages_ms["topology"] = _ms_since(before_s)
         yield job, FrameResult(job.frame, mask, topology, view.region)
 

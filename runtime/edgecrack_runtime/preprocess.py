@@ -7,9 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import MAX_INPUT_SIDE, Floats, Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 
+MAX_INPUT_SIDE = 8192
+"""The longest side of the network's input. A square of this side already needs gigabytes."""
 BOX_BILINEAR = "box-bilinear"
 SQUARE_CUBIC = "square-cubic"
 
@@ -52,7 +54,7 @@ class Preprocessing:
                 f"{self._round(self.size)} would work."
             )
 
-    def at_size(self, size: int | None) -> "Preprocessing":
+    def with_size(self, size: int | None) -> "Preprocessing":
         return self if size is None else replace(self, size=size)
 
     def input_size(self, frame: Size) -> Size:
@@ -63,10 +65,10 @@ class Preprocessing:
 
     def apply(self, frame: RgbImage) -> Floats:
         """Resize a frame to the network's input size. The result is H×W×3, from 0 to 255."""
-        size = self.input_size(size_of(frame))
+        size = self.input_size(image_size(frame))
         if self.resize == SQUARE_CUBIC:
             return cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC).astype(np.float32)
-        return shrink(frame, size)
+        return resize_box_bilinear(frame, size)
 
     def to_batch(self, frame: RgbImage) -> Floats:
         """The `image` input of an ONNX file: 1×3×H×W."""
@@ -81,14 +83,14 @@ def box_factor(frame: Size, target: Size) -> int:
     return max(1, min(frame.width // target.width, frame.height // target.height))
 
 
-def shrink(image: NDArray[np.uint8], target: Size) -> Floats:
+def resize_box_bilinear(image: NDArray[np.uint8], target: Size) -> Floats:
     """Downscale with a box average by a whole factor, and then half-pixel bilinear interpolation.
 
     Bilinear interpolation alone skips hairline cracks, and TensorRT has no equivalent of OpenCV's
     fractional area filter. The bilinear step uses floating point so that it matches TensorRT too.
     """
-    boxed = box_average(image, box_factor(size_of(image), target))
-    return enlarge(boxed.astype(np.float32), target)
+    boxed = box_average(image, box_factor(image_size(image), target))
+    return resize_bilinear(boxed.astype(np.float32), target)
 
 
 def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
@@ -101,7 +103,7 @@ def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
     return np.asarray(boxed, np.uint8)
 
 
-def enlarge(values: Floats, target: Size) -> Floats:
+def resize_bilinear(values: Floats, target: Size) -> Floats:
     return np.asarray(cv2.resize(values, target, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
@@ -111,10 +113,10 @@ def to_logit(probability: float) -> float:
 
 def logits_to_mask(logits: Floats, input_size: Size, threshold: float) -> Mask:
     """Upsample and threshold. Upsampling probabilities instead would move thin cracks' edges."""
-    return enlarge(logits, input_size) > to_logit(threshold)
+    return resize_bilinear(logits, input_size) > to_logit(threshold)
 
 
-def mask_at_size(mask: Mask, size: Size) -> Mask:
+def resize_mask(mask: Mask, size: Size) -> Mask:
     """Resize a mask bilinearly, which avoids the jagged edges of nearest-neighbour resizing."""
     grey = np.asarray(cv2.resize(mask.view(np.uint8) * np.uint8(255), size), np.uint8)
     resized: Mask = np.greater(grey, 127, out=grey.view(np.bool_))

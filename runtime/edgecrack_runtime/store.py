@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from edgecrack_runtime.arrays import MAX_CARD_BYTES
-from edgecrack_runtime.card import Card, parse_card
+from edgecrack_runtime.card import MAX_CARD_BYTES, Card, parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically
 

@@ -14,7 +14,7 @@ import cv2
 
 T = TypeVar("T")
 
-REQUESTS_TO_STOP = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
+STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP")]
 """Sent by a service manager and by a terminal that closes. Windows has no SIGHUP."""
 
 
@@ -77,7 +77,7 @@ class Prefetcher(Generic[T]):
 
 
 @contextmanager
-def opencv_shared_among(stages: int) -> Iterator[None]:
+def limit_opencv_threads(stages: int) -> Iterator[None]:
     """Divide OpenCV's threads among the stages. Once these fill the cores, more only spin."""
     before = cv2.getNumThreads()
     cv2.setNumThreads(max(1, before // stages))
@@ -103,7 +103,7 @@ def defer_interrupts() -> Iterator[list[BaseException]]:
 
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, *REQUESTS_TO_STOP):
+            for number in (signal.SIGINT, *STOP_SIGNALS):
                 if callable(handler := signal.getsignal(number)):
                     signal.signal(number, partial(defer, handler))
                     restore.callback(signal.signal, number, handler)

@@ -11,14 +11,8 @@ import pytest
 import torch
 from segmentation_models_pytorch.encoders import encoders
 
-from edgecrack.models import (
-    ABLATIONS,
-    ARCHITECTURES,
-    Network,
-    architecture,
-    licence_of,
-    preprocessing_for,
-)
+from edgecrack.models import ARCHITECTURES, Network, architecture, licence_notice, preprocessing_for
+from edgecrack.models.rift_variants import ABLATIONS
 from edgecrack.models.weights import load_network, save_model
 from edgecrack_export.from_torch import to_onnx
 from edgecrack_runtime.card import Card
@@ -92,7 +86,10 @@ def stepped(name):
     images = [255 * torch.rand(shape) for shape in ((1, 3, 32, 32), (3, 3, 160, 96))]
     with torch.inference_mode():
         samples = [(image.numpy(), network(image).numpy()) for image in images]
-    card, folder = Card(chosen, preprocessing, 0.5, licence=licence_of(chosen)), Path(_FOLDER.name)
+    card, folder = (
+        Card(chosen, preprocessing, 0.5, licence=licence_notice(chosen)),
+        Path(_FOLDER.name),
+    )
     (folder / name).mkdir()
     save_model(folder / name, network, card)
     return Stepped(folder / name, card, without_gradient, samples)

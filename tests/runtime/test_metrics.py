@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgecrack_runtime.metrics import Confusion, Match, Share, match_skeletons
+from edgecrack_runtime.metrics import Confusion, PrecisionRecall, Ratio, match_skeletons
 
 
 def row(text):
@@ -26,4 +26,4 @@ def test_adding_pools_the_pixels_and_empty_masks_score_zero():
 
 def test_each_skeleton_is_held_against_the_other_sides_mask():
     found = match_skeletons((row("##...."), row(".####.")), (row("###..."), row(".#####")))
-    assert found == Match(precision=Share(1, 2), recall=Share(2, 4)) and found.f1 == 0.5
+    assert found == PrecisionRecall(precision=Ratio(1, 2), recall=Ratio(2, 4)) and found.f1 == 0.5

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgecrack_runtime.parity import BUDGETS, Reference, pooled_f1
+from edgecrack_runtime.parity import BUDGETS, ReferenceMasks, pooled_f1
 
 
 def bar(length=800, top=20, width=6):
@@ -12,7 +12,7 @@ def bar(length=800, top=20, width=6):
 
 def compare(mask, precision, reference=None):
     masks = [bar() if reference is None else reference]
-    return Reference("truth", masks).compare([mask], BUDGETS[precision])
+    return ReferenceMasks("truth", masks).compare([mask], BUDGETS[precision])
 
 
 @pytest.mark.parametrize("precision", BUDGETS)

@@ -17,9 +17,9 @@ from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.statistics import Statistics
-from edgecrack_runtime.threads import Prefetcher, opencv_shared_among
+from edgecrack_runtime.threads import Prefetcher, limit_opencv_threads
 from edgecrack_runtime.topology import measure
-from edgecrack_runtime.view import WHOLE, View
+from edgecrack_runtime.view import DEFAULT_VIEW, View
 
 
 def frame(index):
@@ -92,7 +92,7 @@ def test_later_frames_are_inferred_while_an_earlier_one_is_written():
     assert overlapped[0]
 
 
-@pytest.mark.parametrize("view", [WHOLE, View(tile_side=64)])
+@pytest.mark.parametrize("view", [DEFAULT_VIEW, View(tile_side=64)])
 def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(view):
     go_on, released = threading.Semaphore(0), []
 
@@ -111,7 +111,7 @@ def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(v
         go_on.release()
 
     with WhiteIsCrack() as engine, pytest.raises(OSError, match="disk full"):
-        stream(Live(4), view.through(engine), [Calls(write)], Statistics(), view)
+        stream(Live(4), view.wrap(engine), [Calls(write)], Statistics(), view)
     assert len(released) >= 3 and all(released)
 
 
@@ -183,7 +183,7 @@ def test_latency_percentiles_are_right_within_a_percent():
 def test_opencv_gets_its_threads_back_after_an_error():
     before = cv2.getNumThreads()
     cv2.setNumThreads(8)
-    with pytest.raises(KeyError), opencv_shared_among(stages=4):
+    with pytest.raises(KeyError), limit_opencv_threads(stages=4):
         assert cv2.getNumThreads() == 2
         raise KeyError
     assert cv2.getNumThreads() == 8

@@ -11,7 +11,8 @@ import numpy as np
 
 from edgecrack.synthetic import render_drive
 from edgecrack_runtime.arrays import RgbImage, Size
-from edgecrack_runtime.sources.images import list_images, read_image
+from edgecrack_runtime.sources.images import read_image
+from edgecrack_runtime.sources.listing import list_images
 
 FRAME = Size(1920, 1080)
 SCROLL_PX = 24
@@ -29,7 +30,7 @@ def write_clip(path: Path, photos: Path | None, frames: int) -> None:
         container.mux(stream.encode())
 
 
-def repeat(loop: Path, path: Path, frames: int, rate: int) -> None:
+def loop_video(loop: Path, path: Path, frames: int, rate: int) -> None:
     """Repeat the video `loop` until it has `frames` frames, without encoding it again."""
     with av.open(loop) as source, av.open(path, "w") as out:
         stream = out.add_stream_from_template(source.streams.video[0])

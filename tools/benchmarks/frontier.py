@@ -28,7 +28,7 @@ from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset
-from edgecrack.evaluation.plots import png_of
+from edgecrack.evaluation.plots import figure_to_png
 from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.files import write_json
 from tools.benchmarks.clip import write_clip
@@ -114,7 +114,7 @@ def _plot(points: Mapping[str, Mapping[str, Any]]) -> None:
         axes.margins(0.15)
         axes.grid(alpha=0.3)
     figure.suptitle("DeepCrack's test list, after about the same training time from scratch")
-    PLOT.write_bytes(png_of(figure))
+    PLOT.write_bytes(figure_to_png(figure))
 
 
 def _common_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -17,9 +17,9 @@ import numpy as np
 import edgecrack
 from edgecrack.data.dataset import Sample, open_dataset
 from edgecrack.evaluation.metrics import centreline_match
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
-from edgecrack_runtime.metrics import Match
-from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
+from edgecrack_runtime.metrics import PrecisionRecall
+from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
 
@@ -48,11 +48,13 @@ def joined_length_ratio(
     return segment(joined).topology.length_px / separate_px
 
 
-def score_close_ups(segment: edgecrack.Segmenter, samples: Sequence[Sample], longer: int) -> Match:
-    match = Match()
+def score_close_ups(
+    segment: edgecrack.Segmenter, samples: Sequence[Sample], longer: int
+) -> PrecisionRecall:
+    match = PrecisionRecall()
     for image, label in (each.read() for each in samples):
-        size = Size(*(side * longer // max(label.shape) for side in size_of(label)))
-        mask = mask_at_size(segment(enlarge(image, size)).mask, size_of(label))
+        size = Size(*(side * longer // max(label.shape) for side in image_size(label)))
+        mask = resize_mask(segment(enlarge(image, size)).mask, image_size(label))
         match += centreline_match(centreline(mask), centreline(label))
     return match
 

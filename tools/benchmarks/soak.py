@@ -24,7 +24,7 @@ from edgecrack.cli.printing import print_table
 from edgecrack.synthetic import render_drive
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sinks.video import VideoWriter
-from tools.benchmarks.clip import repeat
+from tools.benchmarks.clip import loop_video
 
 RATE, LOOP_FRAMES, PARTS = 30, 100, 10
 WARM_UP_FRAMES, COMPARISON_FRAMES = 300, 4000
@@ -43,7 +43,7 @@ def write_video(path: Path, size: Size, frames: int) -> None:
     with closing(VideoWriter(loop, size, Fraction(RATE))) as writer:
         for index, (image, _) in enumerate(render_drive(0, size, LOOP_FRAMES)):
             writer.write(image, Fraction(index, RATE))
-    repeat(loop, path, frames, RATE)
+    loop_video(loop, path, frames, RATE)
 
 
 class MonitoredRun:

@@ -96,7 +96,7 @@ def time_plain_loop(clip: Path, model_name: str) -> Timing:
 
     model = find_model(model_name)
     network = load_network(model)
-    size = model.card.preprocessing.at_size(SIZE).input_size(FRAME)
+    size = model.card.preprocessing.with_size(SIZE).input_size(FRAME)
     capture = cv2.VideoCapture(str(clip))
     fractions = []
     with torch.inference_mode():
@@ -130,7 +130,7 @@ def time_tiling(model_name: str, frame: Size) -> Timing:
         engine.prepare(view.submitted_size(frame))
         while sum(times_s) < MIN_TIMED_S:
             started_s = time.perf_counter()
-            (mask,) = predict_masks(view.through(engine), [image])
+            (mask,) = predict_masks(view.wrap(engine), [image])
             view.measure(mask, frame)
             times_s.append(time.perf_counter() - started_s)
     frame_s = statistics.median(times_s[1:])

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edgecrack.data.shapes import rasterise
-from edgecrack_runtime.arrays import Mask, RgbImage, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, image_size
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.images import read_image
@@ -59,8 +59,8 @@ def list_wall_images(walls: Path, split: str) -> list[Path]:
 def read_wall(file: Path) -> tuple[RgbImage, Mask]:
     image = read_image(file)
     rows = (file.parents[1] / "labels" / f"{file.stem}.txt").read_text("utf-8").splitlines()
-    polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * size_of(image) for row in rows]
-    return image, rasterise(polygons, size_of(image))
+    polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * image_size(image) for row in rows]
+    return image, rasterise(polygons, image_size(image))
 
 
 def build_library(roads: Path, walls: Path, library: Path, teacher: Teacher | None = None) -> None:

@@ -25,9 +25,9 @@ import edgecrack
 from edgecrack.io.folders import BUNDLED
 from edgecrack.models import Network
 from edgecrack.models.weights import save_model
-from edgecrack.training.devices import choose_device
-from edgecrack.training.initialization import architecture_of, preprocessing_of
-from edgecrack_calibration.frames import spread
+from edgecrack.training.distributed import choose_device
+from edgecrack.training.state import resolve_architecture, resolve_preprocessing
+from edgecrack_calibration.frames import evenly_spaced
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.store import WEIGHTS_FILE
 from tools.bundled_model.datasets import build_library, list_road_frames, list_wall_images
@@ -94,9 +94,10 @@ def _card_settings(config: Round) -> dict[str, object]:
 def _write_calibration_images(roads: Path, walls: Path, out: Path) -> Path:
     out.mkdir(exist_ok=True)
     frames = [
-        frame / f"{frame.name}_RAW.jpg" for frame in spread(list_road_frames(roads, "train"), 40)
+        frame / f"{frame.name}_RAW.jpg"
+        for frame in evenly_spaced(list_road_frames(roads, "train"), 40)
     ]
-    for file in (*frames, *spread(list_wall_images(walls, "train"), 40)):
+    for file in (*frames, *evenly_spaced(list_wall_images(walls, "train"), 40)):
         shutil.copyfile(file, out / file.name)
     for number in range(2000, 2040):
         Image.fromarray(render_test_scene(number)[0]).save(out / f"scene-{number}.png")
@@ -122,11 +123,11 @@ def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install
     first, second = FIRST_ROUND.shorten(share), SECOND_ROUND.shorten(share)
     network = _train_both_rounds(roads, walls, work, first=first, second=second)
     model = work / "model"
-    preprocessing = preprocessing_of(second.settings)
+    preprocessing = resolve_preprocessing(second.settings)
 
     threshold, validation = choose_threshold(network, preprocessing, walls=walls, data=data)
     card = Card(
-        architecture_of(second.settings),
+        resolve_architecture(second.settings),
         preprocessing,
         threshold,
         training_data=_training_data(work, first.scenes + second.scenes),

@@ -17,7 +17,7 @@ import edgecrack
 from edgecrack.cli.printing import print_table
 from edgecrack.evaluation.metrics import centreline_match
 from edgecrack_runtime.arrays import Mask, RgbImage
-from edgecrack_runtime.metrics import Match
+from edgecrack_runtime.metrics import PrecisionRecall
 from edgecrack_runtime.topology import centreline
 from tools.bundled_model.scenes.canvas import Rng, View
 from tools.bundled_model.scenes.sampling import TEST_SIZE, render_test_scene
@@ -29,13 +29,13 @@ WORST_SCENES = 3
 _UPSCALE = 8
 
 
-def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> Match:
-    return sum((_predict(segment, index)[3] for index in indices), Match())
+def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> PrecisionRecall:
+    return sum((_predict(segment, index)[3] for index in indices), PrecisionRecall())
 
 
 def crack_recall(segment: edgecrack.Segmenter, width_px: float, darkness: float) -> float:
     """Centreline recall, over one wandering crack on each of twenty pavements."""
-    match = Match()
+    match = PrecisionRecall()
     for index in range(20):
         rng = Rng(7, index)
         pavement = np.moveaxis(render_surface(rng, View.from_camera(TEST_SIZE)), 0, -1)
@@ -64,7 +64,9 @@ def draw_failures(segment: edgecrack.Segmenter) -> Image.Image:
     return Image.fromarray(np.vstack(rows))
 
 
-def _predict(segment: edgecrack.Segmenter, index: int) -> tuple[RgbImage, Mask, Mask, Match]:
+def _predict(
+    segment: edgecrack.Segmenter, index: int
+) -> tuple[RgbImage, Mask, Mask, PrecisionRecall]:
     image, cracks, unknown = render_test_scene(index)
     mask = segment(image).mask & ~unknown
     return image, cracks, mask, centreline_match(centreline(mask), centreline(cracks))

@@ -16,9 +16,9 @@ from edgecrack.data.dataset import open_dataset
 from edgecrack.evaluation.metrics import centreline_match
 from edgecrack.models import Network
 from edgecrack.training.validation import predict
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
-from edgecrack_runtime.metrics import Match, Share
-from edgecrack_runtime.preprocess import Preprocessing, mask_at_size, to_logit
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
+from edgecrack_runtime.metrics import PrecisionRecall, Ratio
+from edgecrack_runtime.preprocess import Preprocessing, resize_mask, to_logit
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
@@ -82,13 +82,13 @@ def _thresholds_keeping_hairline(network: Network) -> list[float]:
 def _f1_by_threshold(
     network: Network, preprocessing: Preprocessing, images: Iterable[Labelled]
 ) -> dict[float, float]:
-    matches = dict.fromkeys(THRESHOLDS, Match())
+    matches = dict.fromkeys(THRESHOLDS, PrecisionRecall())
     for image, label in images:
         resized = np.rint(preprocessing.apply(image)).astype(np.uint8)
         logits = predict(network, resized)[0, 0].cpu().numpy()
         line = centreline(label)
         for threshold in THRESHOLDS:
-            mask = mask_at_size(logits > to_logit(threshold), size_of(image))
+            mask = resize_mask(logits > to_logit(threshold), image_size(image))
             matches[threshold] += centreline_match(centreline(mask), line)
     return {threshold: match.f1 for threshold, match in matches.items()}
 
@@ -119,7 +119,7 @@ def score_test_sets(model: Path, *, roads: Path, data: Path, work: Path) -> dict
 
 
 def _score_lanes(segment: edgecrack.Segmenter, roads: Path) -> dict[str, float]:
-    match, false_positives, crack_free = Match(), Share(), 0
+    match, false_positives, crack_free = PrecisionRecall(), Ratio(), 0
     frames = list_road_frames(roads, "test")
     for frame in track(frames, "CracksAndPotholes"):
         image, cracks, lane, _ = read_road(frame)
@@ -127,7 +127,7 @@ def _score_lanes(segment: edgecrack.Segmenter, roads: Path) -> dict[str, float]:
         if cracks.any():
             match += centreline_match(centreline(mask), centreline(cracks))
         else:
-            false_positives += Share(int(mask.sum()), int(lane.sum()))
+            false_positives += Ratio(int(mask.sum()), int(lane.sum()))
             crack_free += 1
     return {
         "images": len(frames) - crack_free,

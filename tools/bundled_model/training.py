@@ -21,12 +21,11 @@ from torch.utils.data import DataLoader, Dataset
 
 from edgecrack.models import Network
 from edgecrack.models.weights import load_network, save_model
-from edgecrack.training.devices import choose_device, compute_type
-from edgecrack.training.distributed import ProcessGroup
-from edgecrack.training.initialization import architecture_of, initial_state, preprocessing_of
-from edgecrack.training.losses import UNKNOWN, Loss
+from edgecrack.training.distributed import ProcessGroup, autocast_dtype, choose_device
+from edgecrack.training.losses import IGNORE_INDEX, Loss
 from edgecrack.training.optimizer import Muon, learning_rate
 from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.state import initial_state, resolve_architecture, resolve_preprocessing
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import cores
@@ -97,7 +96,9 @@ def train(config: Round, library: Path, folder: Path, *, start: Network | None =
         write_json(record, asdict(config))
         network = _fit(config, library, folder / "checkpoint.pt", start=start)
         save_model(
-            folder, network, Card(architecture_of(settings), preprocessing_of(settings), 0.5)
+            folder,
+            network,
+            Card(resolve_architecture(settings), resolve_preprocessing(settings), 0.5),
         )
     return load_network(open_model(folder))
 
@@ -225,7 +226,7 @@ class ReplayBuffer:
             each[::2] = each[::2].flip(2)
         light = 255 * jitter(0.08) * jitter(0.025, 3)
         images = ((pixels / 255) ** jitter(0.1) * light).clamp(max=255)
-        targets = torch.where(counts < 0, UNKNOWN, counts / TARGET_STRIDE**2)
+        targets = torch.where(counts < 0, IGNORE_INDEX, counts / TARGET_STRIDE**2)
         return images.permute(0, 3, 1, 2), targets[:, None]
 
 
@@ -236,7 +237,7 @@ class Trainer:
         self._settings, self._buffer, self._loss = settings, buffer, Loss(settings)
         self.network = initial_state(settings, ProcessGroup(buffer.device), resuming=False).network
         self._on_gpu = buffer.device.type == "cuda"
-        self._mixed = compute_type(buffer.device, settings.mixed_precision) == torch.bfloat16
+        self._mixed = autocast_dtype(buffer.device, settings.mixed_precision) == torch.bfloat16
         self._rate, self.loss_sum = (torch.zeros((), device=buffer.device) for _ in range(2))
         self._optimizer = Muon(
             self.network, settings.weight_decay, lr=self._rate, capturable=self._on_gpu

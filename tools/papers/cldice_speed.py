@@ -19,7 +19,7 @@ from torch.nn import functional
 from torch.nn.functional import max_pool2d, relu
 
 from edgecrack.data.dataset import open_dataset
-from edgecrack.data.samples import label_for
+from edgecrack.data.samples import preprocess_label
 from edgecrack.training.losses import Loss
 from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing
@@ -67,7 +67,7 @@ def time_loss(loss: Callable[[Tensor, Tensor], Tensor], logits: Tensor, target: 
 def main(data: Path, batch_size: int, rounds: int) -> None:
     square = Preprocessing(256, SQUARE_CUBIC)
     samples = open_dataset(data, seed=0).train[:batch_size]
-    labels = np.stack([label_for(sample.read()[1], square) for sample in samples])
+    labels = np.stack([preprocess_label(sample.read()[1], square) for sample in samples])
     target = torch.from_numpy(labels)[:, None].float()
     torch.manual_seed(0)
     logits = 10 * functional.avg_pool2d(target, 5, 1, 2) - 4 + torch.randn_like(target)

@@ -22,7 +22,7 @@ import torch
 import edgecrack
 from edgecrack.data.dataset import open_dataset, split_names
 from edgecrack.io.folders import CHECKPOINT_FILE, PLAN_FILE
-from edgecrack.training.recipe import read_recipe
+from edgecrack.training.settings import read_recipe
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import CARD_FILE, open_model
 from tools.papers.studies import DEPLOYED, FOLDS, RIFT_DATASETS, STUDIES, Run

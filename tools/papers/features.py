@@ -17,10 +17,10 @@ from matplotlib.figure import Figure
 from edgecrack.io.folders import find_model
 from edgecrack.models import Network
 from edgecrack.models.weights import load_network
-from edgecrack_runtime.arrays import Floats, Size, size_of
+from edgecrack_runtime.arrays import Floats, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically
-from edgecrack_runtime.preprocess import enlarge, logits_to_mask
+from edgecrack_runtime.preprocess import logits_to_mask, resize_bilinear
 from edgecrack_runtime.sources.images import read_image
 
 STAGES = 4
@@ -43,7 +43,7 @@ def response_map(features: Floats, size: Size) -> Floats:
     distance = np.linalg.norm(features - np.median(features, axis=(1, 2), keepdims=True), axis=0)
     least, most = np.percentile(distance, [1, 99.5])
     scaled = np.clip((distance - least) / max(most - least, 1e-12), 0, 1)
-    return enlarge(scaled.astype(np.float32), size)
+    return resize_bilinear(scaled.astype(np.float32), size)
 
 
 def draw_stages(models: Sequence[str], images: Sequence[Path]) -> Figure:
@@ -57,7 +57,7 @@ def draw_stages(models: Sequence[str], images: Sequence[Path]) -> Figure:
     for frame in frames:
         for model, network in zip(stored, networks, strict=True):
             card, row = model.card, next(rows)
-            size = card.preprocessing.input_size(size_of(frame))
+            size = card.preprocessing.input_size(image_size(frame))
             stages, logits = stages_and_logits(network, card.preprocessing.to_batch(frame))
             extent = (0, frame.shape[1], frame.shape[0], 0)
             row[0].imshow(frame, extent=extent)

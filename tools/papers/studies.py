@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 
 from edgecrack.models.rift_variants import ABLATIONS
-from edgecrack.training.settings import OWN_LOSS, PAPERS_LOSSES
+from edgecrack.training.settings import DEFAULT_LOSS, PAPERS_LOSSES
 
 SEEDS = (42, 0, 100)
 FOLDS = 5
@@ -148,7 +148,7 @@ def _rift_runs(dataset: str, arch: str, variant: str = "", **network: Any) -> li
 
 
 def _default_recipe_runs(dataset: str, arch: str, loss: str) -> list[Run]:
-    name = f"{dataset}_{arch}_defaults" + f"_{loss}" * (loss != OWN_LOSS)
+    name = f"{dataset}_{arch}_defaults" + f"_{loss}" * (loss != DEFAULT_LOSS)
     settings, deployed = {"arch": arch, "loss": loss}, arch == "rift-e"
     return [
         Run(f"{name}_seed-{seed}", dataset, None, settings | {"seed": seed}, deployed=deployed)
@@ -205,7 +205,7 @@ STUDIES = {
         {
             f"{arch}, {loss}, {data}": _default_recipe_runs(data, arch, loss)
             for data, loss, arch in product(
-                RIFT_DATASETS[:2], ("dice+bce", OWN_LOSS), ("rift-t", "rift-e")
+                RIFT_DATASETS[:2], ("dice+bce", DEFAULT_LOSS), ("rift-t", "rift-e")
             )
         },
     ),

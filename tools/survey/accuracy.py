@@ -14,8 +14,8 @@ import click
 import numpy as np
 
 from edgecrack.cli.printing import print_table
+from edgecrack.surveying.cracks.classification import Thresholds
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
-from edgecrack.surveying.cracks.thresholds import Thresholds
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
 from edgecrack.synthetic.filming import Mount

@@ -16,10 +16,9 @@ import edgecrack
 from edgecrack.data.dataset import open_dataset
 from edgecrack.surveying.cracks.measuring import Crack, Stretch
 from edgecrack.surveying.cracks.polylines import length_m, resample
-from edgecrack.surveying.geometry.birds_eye import window_of
-from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.geometry.rig import read_rig
-from edgecrack.surveying.report.folder import SurveyResult
+from edgecrack.surveying.geometry.birds_eye import find_road_window
+from edgecrack.surveying.geometry.camera import Camera, read_rig
+from edgecrack.surveying.report.results import SurveyResult
 from edgecrack.surveying.report.section_writer import SectionWriter
 from edgecrack.synthetic.filming import Mount, Pose, render_frame, write_video
 from edgecrack.synthetic.lane import GroundTruthCrack
@@ -188,7 +187,7 @@ def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any)
             [video, *more], rig=rig, out=video.with_suffix(""), overwrite=True, **options
         )
     return SimulatedSurvey(
-        result, cracks, window_of(Camera(read_rig(rig), Size(*result.frame_size))).start_m
+        result, cracks, find_road_window(Camera(read_rig(rig), Size(*result.frame_size))).start_m
     )
 
 

@@ -18,7 +18,7 @@ from edgecrack.cli.printing import print_table
 from edgecrack.synthetic.filming import Mount, Pose
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size
-from tools.benchmarks.clip import repeat
+from tools.benchmarks.clip import loop_video
 from tools.survey.drives import film
 
 RATE, LOOP_M, LOOP_FRAMES = 30, 10, 27
@@ -41,7 +41,7 @@ def main(seconds: int) -> None:
             poses,
         )
         for times in (1, 10):
-            repeat(loop, video := Path(work, "drive.mp4"), times * seconds * RATE, RATE)
+            loop_video(loop, video := Path(work, "drive.mp4"), times * seconds * RATE, RATE)
             command = [sys.executable, "-m", "edgecrack", "survey", "--model", "bundled", "--json"]
             command += ["--video", str(video), "--rig", str(loop.with_suffix(".toml"))]
             command += ["--out", str(Path(work, "out")), "--overwrite"]

@@ -25,10 +25,10 @@ from edgecrack.data.files.paths import (
 )
 from edgecrack.data.findings import Findings
 from edgecrack.data.shapes import Annotation
-from edgecrack.io.text_files import Limit
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
+from edgecrack.io.text_files import SizeLimit
+from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES, list_images
 
-JSON_LIMIT = Limit(2000, "a COCO or Label Studio file")
+JSON_LIMIT = SizeLimit(2000, "a COCO or Label Studio file")
 MAX_FOLDER_DEPTH = 12
 
 _LABEL_FOLDERS = ("annotations", "labels")

@@ -21,10 +21,10 @@ from edgecrack.data.files.paths import (
     preferred_versions,
 )
 from edgecrack.data.findings import Findings
-from edgecrack.io.text_files import Limit, read_lines
-from edgecrack_runtime.sources.images import list_images
+from edgecrack.io.text_files import SizeLimit, read_lines
+from edgecrack_runtime.sources.listing import list_images
 
-IMAGE_LIST_LIMIT = Limit(100, "a list of images")
+IMAGE_LIST_LIMIT = SizeLimit(100, "a list of images")
 
 
 class ImageList(NamedTuple):

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack.data.files.paths import SPLIT_ALIASES, find_file
-from edgecrack.io.text_files import Limit, check_nesting, read_lines, read_text, too_deep
+from edgecrack.io.text_files import SizeLimit, check_nesting, nesting_error, read_lines, read_text
 from edgecrack_runtime.errors import EdgecrackError
 
 YAML_FILES = ["data.yaml", "data.yml", "dataset.yaml", "dataset.yml"]
 CLASS_NAME_FILES = ["classes.txt", "class_names.txt", "obj.names"]
 LICENCE_FILES = [stem + end for stem in ("license", "licence") for end in ("", ".txt", ".md")]
 
-METADATA_LIMIT = Limit(1, "data.yaml, a file of class names or a licence")
+METADATA_LIMIT = SizeLimit(1, "data.yaml, a file of class names or a licence")
 MAX_YAML_VALUES = 100_000
 
 
@@ -101,7 +101,7 @@ def _read_yaml(path: Path) -> Any:
         check_nesting(yaml.compose(text, yaml.SafeLoader), path, child_nodes)
         return yaml.safe_load(text)
     except RecursionError:
-        raise too_deep(path) from None
+        raise nesting_error(path) from None
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         raise EdgecrackError(

@@ -23,8 +23,7 @@ from edgecrack.data.files.paths import (
 )
 from edgecrack.data.findings import Findings
 from edgecrack.data.shapes import Annotation
-from edgecrack_runtime.sources.images import list_images
-from edgecrack_runtime.sources.listing import unread_pictures
+from edgecrack_runtime.sources.listing import list_images, list_unsupported_images
 
 ORPHAN_LABELS = "labels without an image are left out"
 EMPTY_LABEL_STUDIO_TASKS = (
@@ -109,7 +108,7 @@ def pair_files(
         findings.warn_of(ORPHAN_LABELS, (label for label in labels if label not in uses))
         findings.warn_of(
             "these pictures are left out, until they are converted to PNG or JPEG",
-            unread_pictures(folder.images),
+            list_unsupported_images(folder.images),
         )
     read = {path for folder in folders for path in (folder.images, folder.labels)}
     nearby = {other for f in folders for other in _nearby_folders(f.images, findings.root)}

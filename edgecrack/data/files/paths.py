@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from edgecrack.data.crack_values import normalise_name
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES
+from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES
 
 SPLITS = ("train", "val", "test")
 SPLIT_ALIASES = {

@@ -14,7 +14,7 @@ from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.files.metadata import read_metadata
 from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.files.paths import walk_folders
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.formats import (
     coco,
     crackforest,
@@ -29,7 +29,7 @@ from edgecrack.data.labels.annotations import read_annotations
 from edgecrack.data.labels.masks import read_masks
 from edgecrack.data.samples import ImageInfo, Label
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.listing import list_images
 
 
 class LabelReader(Protocol):
@@ -139,7 +139,7 @@ def not_a_dataset_error(root: Path, found: str) -> EdgecrackError:
 def _describe_folder(root: Path) -> str:
     """What a folder that fits no format holds, with a hint for each common mistake."""
     visible = (path for path in sorted(root.iterdir()) if not path.name.startswith("."))
-    if not (content := listing(path.name + "/" * path.is_dir() for path in visible)):
+    if not (content := format_list(path.name + "/" * path.is_dir() for path in visible)):
         return "is empty"
     found = f"holds {content}, but no labelled images in a known format"
     if any(root.glob("*_pre.*")):

@@ -18,14 +18,14 @@ from edgecrack.data.files.pairs import FilePair, FolderPair, pair_files
 from edgecrack.data.files.paths import list_files, subfolders
 from edgecrack.data.findings import Findings
 from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
-from edgecrack.data.samples import ImageInfo, Label, read_each
-from edgecrack.io.text_files import Limit, check_size
+from edgecrack.data.samples import ImageInfo, Label, read_files
+from edgecrack.io.text_files import SizeLimit, check_size
 from edgecrack_runtime.arrays import Mask, Size, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
 
 CRACK_VALUES = frozenset({2, 4})
 """1 is pavement, and 3 is pavement that cracks enclose."""
-MATLAB_LIMIT = Limit(1000, "a MATLAB file")
+MATLAB_LIMIT = SizeLimit(1000, "a MATLAB file")
 
 _HEADER_BYTES = 128
 _VERSION_5 = b"\x00\x01IM"
@@ -87,13 +87,13 @@ def read_labels(
     image_by_file = {pair.labels[0]: pair.image for pair in pairs}
     labels: dict[Path, Label] = {}
     present, alignment = set[int](), AlignmentCheck(findings, "label")
-    for path, (size, values) in read_each(list(image_by_file), measure, "labels", findings):
+    for path, (size, values) in read_files(list(image_by_file), measure, "labels", findings):
         if info := images.get(image := image_by_file[path]):
             orientation = alignment.orientation(image, info, label=findings.name(path), size=size)
             labels[image] = MatLabel(path, cracks, orientation, has_cracks=bool(values & cracks))
         present |= values
     alignment.warn()
-    findings.warn_of_absent(given or frozenset(), present)
+    findings.warn_of_absent_values(given or frozenset(), present)
     return labels
 
 
@@ -143,7 +143,7 @@ def _variables(content: memoryview, path: Path) -> Iterator[memoryview]:
             _, length = struct.unpack("<II", zlib.decompressobj().decompress(payload, 8))
             if (bytes_left := bytes_left - length) < 0:
                 megabytes = (MATLAB_LIMIT.bytes - bytes_left) / 10**6
-                raise MATLAB_LIMIT.refusal(f"{path} unpacks to {megabytes:,.1f} MB")
+                raise MATLAB_LIMIT.too_large_error(f"{path} unpacks to {megabytes:,.1f} MB")
             unpacked = zlib.decompressobj().decompress(payload, 8 + length)
             yield memoryview(unpacked)[8:]
         elif kind == _MATRIX:

@@ -30,9 +30,9 @@ from edgecrack.data.shapes import (
     parse_size,
     try_regions,
 )
-from edgecrack.io.text_files import Limit, read_xml
+from edgecrack.io.text_files import SizeLimit, read_xml
 
-CVAT_LIMIT = Limit(500, "a CVAT file")
+CVAT_LIMIT = SizeLimit(500, "a CVAT file")
 BACKGROUND = "background"
 """A shape with this label erases those below it, as it does in the masks that CVAT exports."""
 

@@ -42,7 +42,7 @@ from edgecrack.data.shapes import (
 from edgecrack.io.text_files import read_json
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
+from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES, list_images
 
 JsonObject: TypeAlias = dict[str, Any]
 

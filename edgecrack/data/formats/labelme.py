@@ -24,7 +24,7 @@ from edgecrack.data.files.paths import (
     walk_folders,
 )
 from edgecrack.data.findings import Findings
-from edgecrack.data.samples import LABELME_LIMIT, base64_image, read_each
+from edgecrack.data.samples import LABELME_LIMIT, base64_image, read_files
 from edgecrack.data.shapes import (
     LINE_WARNING,
     Annotation,
@@ -42,7 +42,8 @@ from edgecrack.data.shapes import (
 from edgecrack.io.text_files import read_json
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, list_images, open_image
+from edgecrack_runtime.sources.images import IMAGE_ERRORS, open_image
+from edgecrack_runtime.sources.listing import list_images
 
 BACKGROUND = "_background_"
 """A shape with this label erases those before it."""
@@ -76,7 +77,7 @@ def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
     ]
     labelled = {_folder_and_stem(path) for path in paths}
     pairs: dict[Path, FilePair] = {}
-    for path, file in read_each(
+    for path, file in read_files(
         paths, lambda p: _read_file(p, findings.name(p)), "labels", findings
     ):
         if file is None:
@@ -177,5 +178,5 @@ def _parse_mask(left: int, top: int, encoded: Any) -> MaskPatch:
         with open_image(base64_image(encoded, "has a mask that")) as stored:
             bits = np.packbits(np.asarray(stored.convert("L")) > 0)
             return MaskPatch(left, top, Size(*stored.size), bits.tobytes())
-    except (TypeError, *UNREADABLE_IMAGE) as error:
+    except (TypeError, *IMAGE_ERRORS) as error:
         raise ShapeError("has a mask that cannot be read") from error

@@ -21,7 +21,7 @@ from edgecrack.data.files.paths import (
     subfolders,
 )
 from edgecrack.data.findings import Findings
-from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.listing import list_images
 
 MASK_FOLDERS = ("masks", "mask", "labels", "label", "annotations", "targets", "target", "gt")
 

@@ -29,13 +29,13 @@ from edgecrack.data.files.paths import (
 )
 from edgecrack.data.findings import REPLACE_UNREADABLE, Findings
 from edgecrack.data.labels.annotations import ShapeLabel, read_annotations
-from edgecrack.data.labels.masks import open_mask, read_masks, read_values
-from edgecrack.data.samples import ImageInfo, Label, read_each
+from edgecrack.data.labels.masks import open_mask, read_mask_values, read_masks
+from edgecrack.data.samples import ImageInfo, Label, read_files
 from edgecrack.data.shapes import Annotation, Shape
 from edgecrack.io.text_files import read_lines
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import list_images
+from edgecrack_runtime.sources.listing import list_images
 
 Colour: TypeAlias = tuple[int, int, int]
 
@@ -89,7 +89,7 @@ class LabelMap:
                 f"{path} has the colour {','.join(map(str, unknown[-1]))}, which {LABELMAP} lacks. "
                 "Add its class there, or export the masks again."
             )
-        values = read_values(path, by_index=True).astype(np.int32)
+        values = read_mask_values(path, by_index=True).astype(np.int32)
         if not self.background:
             values[(pixels if coloured and _BLACK in used else values) == 0] = _NO_CLASS
         return values, coloured and has_palette
@@ -135,7 +135,7 @@ def read_labels(
         used = set(np.unique(numbers).tolist()) - label_maps[path].background - {_NO_CLASS}
         return Size(*numbers.shape[::-1]), used, coloured
 
-    stats = dict(read_each(list(by_mask), measure, "masks", findings))
+    stats = dict(read_files(list(by_mask), measure, "masks", findings))
     uncracked = {p.image: ShapeLabel() for p in pairs if not p.labels and p.image in images}
     highest = max((n for _, used, _ in stats.values() for n in used if n != VOID), default=0)
     highest_named = max((len(each.names) - 1 for each in label_maps.values()), default=0)

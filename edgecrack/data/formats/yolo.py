@@ -47,16 +47,16 @@ from edgecrack.data.files.paths import (
     path_parts,
     path_tails,
 )
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.labels.alignment import AlignmentCheck
-from edgecrack.data.samples import ImageInfo, Label, read_each
+from edgecrack.data.samples import ImageInfo, Label, read_files
 from edgecrack.data.shapes import EXPORTED_BOX, MAX_POINTS, rasterise
-from edgecrack.io.text_files import Limit, read_json, read_text
+from edgecrack.io.text_files import SizeLimit, read_json, read_text
 from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import IMAGE_SUFFIXES, list_images
+from edgecrack_runtime.sources.listing import IMAGE_SUFFIXES, list_images
 
-YOLO_LIMIT = Limit(20, "a YOLO label file")
+YOLO_LIMIT = SizeLimit(20, "a YOLO label file")
 MAX_OVERHANG = 0.1
 """How far outside 0 to 1 a coordinate may lie. Editors allow a little; pixels would be far more."""
 
@@ -118,7 +118,9 @@ def read_labels(
     unlabelled = (pair.image for pair in pairs if not pair.labels)
     findings.warn_of("images without a label file count as free of cracks", unlabelled, count=True)
     image_by_file = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
-    texts = read_each(list(image_by_file), partial(read_text, limit=YOLO_LIMIT), "labels", findings)
+    texts = read_files(
+        list(image_by_file), partial(read_text, limit=YOLO_LIMIT), "labels", findings
+    )
     lines = {image_by_file[path]: _parse(text, path, findings) for path, text in texts}
     every_line = [line for some in lines.values() for line in some]
     if (findings.root / "notes.json").is_file():
@@ -349,7 +351,9 @@ def _given_classes(known: dict[int, str], given: CrackValues, findings: Findings
             return {i for i, name in known.items() if normalise_name(name) == normalise_name(value)}
         return {i for i in known if i == value}
 
-    shown = listing((f"{i} ({name})" if name else i for i, name in sorted(known.items())), limit=12)
+    shown = format_list(
+        (f"{i} ({name})" if name else i for i, name in sorted(known.items())), limit=12
+    )
     warn_of_unknown_classes(filterfalse(numbers, given), shown, findings)
     return frozenset().union(*map(numbers, given))
 
@@ -374,11 +378,11 @@ def _infer_classes(
     cracks = frozenset(i for i, name in names.items() if is_crack_name(name))
     if cracks:
         findings.warn_of(
-            f"only {listing((shown[i] for i in sorted(cracks)), limit=12)} counts as crack; "
+            f"only {format_list((shown[i] for i in sorted(cracks)), limit=12)} counts as crack; "
             "without --crack-values these classes are background",
             (shown[i] for i in classes if i in used - cracks),
         )
     else:
-        found = f"The labels have the classes {listing(shown.values(), limit=12)}"
+        found = f"The labels have the classes {format_list(shown.values(), limit=12)}"
         ask_for_crack_values(found, classes[0], findings)
     return cracks

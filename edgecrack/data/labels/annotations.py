@@ -18,7 +18,7 @@ from edgecrack.data.crack_values import (
     warn_of_unknown_classes,
 )
 from edgecrack.data.files.pairs import FilePair
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
 from edgecrack.data.samples import ImageInfo, Label
 from edgecrack.data.shapes import NO_LABEL, Annotation, InvalidShape, Region, Shape
@@ -147,4 +147,4 @@ def _as_option_value(label_class: Class) -> str:
 def _list_classes(classes: set[Class]) -> str:
     ordered = sorted(classes, key=lambda each: (each[0] or 0, each[1]))
     shown = (n if n == str(i) else f"{n!r:.60}" + f" ({i})" * (i is not None) for i, n in ordered)
-    return listing(shown, limit=30)
+    return format_list(shown, limit=30)

@@ -19,12 +19,12 @@ from PIL import Image, ImageOps
 
 from edgecrack.data.crack_values import CrackValues, ask_for_crack_values, numeric_values
 from edgecrack.data.files.pairs import FilePair
-from edgecrack.data.findings import Findings, listing
+from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
-from edgecrack.data.samples import ImageInfo, Label, exif_orientation, read_each
-from edgecrack_runtime.arrays import Mask, Size, size_of
+from edgecrack.data.samples import ImageInfo, Label, exif_orientation, read_files
+from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import UNREADABLE_IMAGE, open_image
+from edgecrack_runtime.sources.images import IMAGE_ERRORS, open_image
 
 Values: TypeAlias = NDArray[np.uint8] | NDArray[np.uint16]
 
@@ -72,7 +72,7 @@ class MaskLabel:
     has_cracks: bool
 
     def read(self, size: Size) -> Mask:
-        values = read_values(self.path, by_index=self.by_index)
+        values = read_mask_values(self.path, by_index=self.by_index)
         mask = self.classes.lookup_table(int(values.max()))[values]
         return apply_orientation(mask, self.orientation)
 
@@ -96,7 +96,7 @@ def read_masks(
     given = numeric_values(crack_values, findings)
     by_index = given is not None
     measure = partial(_measure_mask, by_index=by_index)
-    stats = dict(read_each(list(image_by_mask), measure, "masks", findings))
+    stats = dict(read_files(list(image_by_mask), measure, "masks", findings))
     classes = _given_classes(stats, given, findings) if given else _infer_classes(stats, findings)
 
     labels: dict[Path, Label] = {}
@@ -119,7 +119,7 @@ def read_masks(
     return labels
 
 
-def read_values(path: Path, *, by_index: bool) -> Values:
+def read_mask_values(path: Path, *, by_index: bool) -> Values:
     """One number a pixel: its brightness or, with `by_index`, its index in a colour palette."""
     with open_mask(path) as stored:
         return _pixel_values(ImageOps.exif_transpose(stored), by_index)
@@ -139,7 +139,7 @@ def open_mask(path: Path) -> Iterator[Image.Image]:
     try:
         with open_image(path) as stored:
             yield stored
-    except UNREADABLE_IMAGE as error:
+    except IMAGE_ERRORS as error:
         raise EdgecrackError(f"{path} cannot be read as an image: {error}") from error
 
 
@@ -193,7 +193,9 @@ def _measure_mask(path: Path, *, by_index: bool) -> MaskStats:
             classes = tuple(
                 v for v, n in _histogram(values[flat]).items() if n >= MIN_CLASS_AREA_PX
             )
-    return MaskStats(size_of(values), has_exif=has_exif, counts=counts, soft=soft, classes=classes)
+    return MaskStats(
+        image_size(values), has_exif=has_exif, counts=counts, soft=soft, classes=classes
+    )
 
 
 def _histogram(values: Values) -> dict[int, int]:
@@ -239,7 +241,7 @@ def _report_several_classes(paths: Sequence[Path], findings: Findings) -> None:
         counts.update({value: mask.counts[value] for value in classes})
     background = counts.most_common(1)[0][0]
     example = max(counts, key=lambda value: abs(value - background))
-    values = listing(sorted(counts), limit=12)
+    values = format_list(sorted(counts), limit=12)
     found = f"{findings.names(paths)} hold{'s' * (len(paths) == 1)} the values {values}"
     ask_for_crack_values(found, example, findings)
 
@@ -248,7 +250,9 @@ def _given_classes(
     stats: Mapping[Path, MaskStats], crack_values: frozenset[int], findings: Findings
 ) -> dict[Path, ClassValues]:
     crack = tuple(sorted(crack_values))
-    findings.warn_of_absent(crack_values, {v for mask in stats.values() for v in mask.counts})
+    findings.warn_of_absent_values(
+        crack_values, {v for mask in stats.values() for v in mask.counts}
+    )
     soft = _soft_levels(stats.values(), _is_dark_on_bright(stats.values()))
     classes = {value for mask in stats.values() for value in mask.classes}
     blended = ClassValues(crack, tuple(_distinct_from(sorted({*classes, *soft}), crack, soft)))

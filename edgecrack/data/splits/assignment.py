@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 from edgecrack.data.files.paths import SPLIT_ALIASES, SPLITS
-from edgecrack.data.findings import Findings, listing
-from edgecrack.io.text_files import Limit, read_json
+from edgecrack.data.findings import Findings, format_list
+from edgecrack.io.text_files import SizeLimit, read_json
 from edgecrack_runtime.errors import EdgecrackError
 
 DEFAULT_SEED = 0
 HELD_OUT_FRACTION = 0.1
 MIN_PHOTOGRAPHS_FOR_TEST = 10
-SPLIT_FILE_LIMIT = Limit(100, "a split file")
+SPLIT_FILE_LIMIT = SizeLimit(100, "a split file")
 
 _ROBOFLOW_COPY = re.compile(r"\.rf\.[0-9a-z]+$", re.IGNORECASE)
 _SPLIT_FILE_FORM = 'Write it as {"train": ["a.jpg", "b.jpg"], "val": ["c.jpg"], "test": ["d.jpg"]}.'
@@ -146,7 +146,7 @@ def apply_split_file(path: Path, items: Sequence[SplitItem], findings: Findings)
         matches = index.find(name)
         matches = [item for item in matches if item.split == "train"] or matches
         if len(matches) != 1:
-            fits = listing(item.name for item in matches) or "no image"
+            fits = format_list(item.name for item in matches) or "no image"
             findings.problem(
                 f"{path} lists {name!r}, which fits {fits}.",
                 f"Name each image by its path in the dataset, such as {items[0].name}, "

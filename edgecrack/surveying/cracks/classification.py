@@ -1,13 +1,16 @@
-"""Classifies cracks as longitudinal, transverse or pattern cracking."""
+"""Classifies cracks as longitudinal, transverse or pattern, by a road agency's thresholds."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
+from typing import Annotated
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Polyline
+from edgecrack.io.settings_files import Range, read_settings
 from edgecrack.surveying.cracks.polylines import (
     SAMPLING_STEP_M,
     endpoints,
@@ -15,8 +18,8 @@ from edgecrack.surveying.cracks.polylines import (
     link_polylines,
     split_by_label,
 )
-from edgecrack.surveying.cracks.thresholds import Thresholds
-from edgecrack_runtime.arrays import Mask
+from edgecrack_runtime.arrays import Mask, Polyline
+from edgecrack_runtime.errors import EdgecrackError
 
 _PIXEL_M = 0.02
 """The resolution of the raster on which patches of pattern cracking are found."""
@@ -27,11 +30,42 @@ _CLOSING_RADIUS_M = 0.2
 _MIN_CRAZING_M, _MIN_BRANCHES = 0.6, 3
 """Two parallel cracks cannot fill a disc of this diameter, so it takes at least three."""
 _BORDER = round(2 * _CLOSING_RADIUS_M / _PIXEL_M)
-
 _MIN_LEG_M = 0.6
 """A crack that turns from along the road to across it for at least this far counts as two."""
 _FRINGE_M = 0.6
 """A shorter crack that sticks out of a patch of cells belongs to the patch."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    longitudinal_deg: Annotated[float, Range(0, 90)] = 20
+    transverse_deg: Annotated[float, Range(0, 90)] = 20
+    shortest_m: Annotated[float, Range(0, 2)] = 0.3
+    join_m: Annotated[float, Range(0, 1)] = 0.1
+    largest_cell_m2: Annotated[float, Range(0, 10)] = 1
+    fewest_cells: Annotated[float, Range(1, 100)] = 3
+    oblique_band_m: Annotated[float, Range(0, 1)] = 0.15
+    severity_mm: Annotated[Sequence[float], Range(0.1, 1000, shapes=[(2,)])] = (6, 19)
+    classes_m_per_100m2: Annotated[Sequence[float], Range(0, 10_000, shapes=[(3,)])] = (5, 15, 40)
+
+    @property
+    def pixel_for_width_mm(self) -> float:
+        """The largest pixel at which measured widths can tell the severity levels apart."""
+        return self.severity_mm[0] / 3
+
+
+def read_thresholds(file: Path) -> Thresholds:
+    given = read_settings(file, Thresholds)
+    for name, value in given.items():
+        if isinstance(value, list) and sorted(set(value)) != value:
+            raise EdgecrackError(f"In {file}, the numbers of {name} must rise, unlike {value}.")
+    thresholds = Thresholds(**given)
+    if thresholds.longitudinal_deg + thresholds.transverse_deg > 90:
+        raise EdgecrackError(
+            f"In {file}, longitudinal_deg and transverse_deg add up to more than 90, so a crack "
+            "could be both. Lower one of them."
+        )
+    return thresholds
 
 
 class CrackType(Enum):

@@ -8,13 +8,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Polyline
-from edgecrack.surveying.cracks.classification import CrackType, PatternCracking, classify_cracks
+from edgecrack.surveying.cracks.classification import (
+    CrackType,
+    PatternCracking,
+    Thresholds,
+    classify_cracks,
+)
 from edgecrack.surveying.cracks.polylines import clip_along, length_m, trace_centrelines
-from edgecrack.surveying.cracks.thresholds import Thresholds
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.arrays import Polyline, RgbImage
 
 _STRETCH_M, _CONTEXT_M = 12, 2.5
 """Each stretch is classified together with some road before and after it, for context."""

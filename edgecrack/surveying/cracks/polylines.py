@@ -10,11 +10,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Polyline
-from edgecrack_runtime.arrays import Mask
+from edgecrack_runtime.arrays import Mask, Polyline
 from edgecrack_runtime.topology.canvas import Rays
 from edgecrack_runtime.topology.cleaning import clean
-from edgecrack_runtime.topology.length import course_of
+from edgecrack_runtime.topology.length import smooth_centreline
 from edgecrack_runtime.topology.skeleton import skeletonize
 
 SAMPLING_STEP_M = 0.05
@@ -32,7 +31,7 @@ def trace_centrelines(mask: Mask, cell_m: float) -> list[Polyline]:
     distance_px = np.asarray(
         cv2.distanceTransform(canvas, cv2.DIST_L2, cv2.DIST_MASK_5), np.float32
     )
-    graph = course_of(skeletonize(canvas, distance_px), Rays(canvas))
+    graph = smooth_centreline(skeletonize(canvas, distance_px), Rays(canvas))
     return [
         resample((path.astype(np.complex128) - (0.5 + 0.5j)) * cell_m) for path in graph.paths()
     ]

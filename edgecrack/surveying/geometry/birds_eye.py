@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.geometry.camera import Camera
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.arrays import Doubles, RgbImage
 from edgecrack_runtime.errors import EdgecrackError
 
 _MAX_PIXEL_M = 0.05
@@ -100,7 +99,7 @@ class BirdsEyeView:
         return np.asarray(cv2.resize(samples, self._size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
-def window_of(camera: Camera) -> RoadWindow:
+def find_road_window(camera: Camera) -> RoadWindow:
     """Takes the lane's whole width if it is in view, and the greatest length at that width."""
     rig = camera.rig
     lattice = np.meshgrid(*map(np.linspace, (0, 0), camera.size, (40, 600)))

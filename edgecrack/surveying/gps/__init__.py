@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from edgecrack.io.text_files import check_size
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.gps.cleaning import clean_fixes, extent_m
 from edgecrack.surveying.gps.csv_table import read_csv
 from edgecrack.surveying.gps.fixes import DAY_S, SIZE_LIMIT, Fixes, TimeBase, format_time
 from edgecrack.surveying.gps.gpx import is_gpx, read_gpx
 from edgecrack.surveying.gps.nmea import is_nmea, read_nmea
 from edgecrack.surveying.gps.track import MAX_OUTAGE_S, Track
+from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Doubles, Indices
 from edgecrack.surveying.gps.fixes import Fixes
 from edgecrack.surveying.gps.track import estimate_noise_m, residuals_m, to_ecef
+from edgecrack_runtime.arrays import Doubles, Indices
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)

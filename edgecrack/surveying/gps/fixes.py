@@ -12,10 +12,10 @@ from enum import Enum, auto
 
 import numpy as np
 
-from edgecrack.io.text_files import Limit
-from edgecrack.surveying.arrays import Doubles
+from edgecrack.io.text_files import SizeLimit
+from edgecrack_runtime.arrays import Doubles
 
-SIZE_LIMIT = Limit(500, "a track")
+SIZE_LIMIT = SizeLimit(500, "a track")
 DAY_S = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _SPREADSHEET_DAYS_TO_1970 = 25_569

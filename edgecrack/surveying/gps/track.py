@@ -6,7 +6,7 @@ line need no special treatment.
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles
+from edgecrack_runtime.arrays import Doubles
 
 _RADIUS_M, _ECCENTRICITY_SQUARED = 6_378_137.0, 6.69437999014e-3
 """The WGS 84 ellipsoid."""

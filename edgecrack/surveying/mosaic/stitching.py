@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.mosaic.strips import Strip
-from edgecrack_runtime.arrays import Floats, Mask, RgbImage
+from edgecrack_runtime.arrays import Doubles, Floats, Mask, RgbImage
 
 _MAX_GAP_M = 0.03
 """A smaller gap between two strips is closed."""

@@ -6,11 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.odometry.odometer import LocatedFrame
-from edgecrack_runtime.arrays import Floats, RgbImage, Size
+from edgecrack_runtime.arrays import Doubles, Floats, RgbImage, Size
 from edgecrack_runtime.errors import EdgecrackError
 
 _LENGTH_IN_WIDTHS = 0.4

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecrack.surveying.gps.fixes import parse_iso_time
-from edgecrack_runtime.arrays import RgbImage, size_of
+from edgecrack_runtime.arrays import RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.video import VideoSource
 
@@ -76,7 +76,7 @@ class Drive:
             try:
                 with source:
                     for frame in source:
-                        if size_of(frame.image) != self.frame_size:
+                        if image_size(frame.image) != self.frame_size:
                             raise EdgecrackError(
                                 f"{source.path} changes its size at frame {frame.index}."
                             )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.odometry.drive import DriveFrame
 from edgecrack.surveying.odometry.registration import FrameMatcher, Spectra
+from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
 
 _GPS_TOLERANCE_M = 6

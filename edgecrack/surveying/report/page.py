@@ -12,12 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles
 from edgecrack.surveying.cracks.classification import CrackType
 from edgecrack.surveying.odometry.drive import public_names
-from edgecrack.surveying.report.folder import REPORT_FILE, SurveyResult, plain_name
 from edgecrack.surveying.report.pictures import COLOURS
+from edgecrack.surveying.report.results import REPORT_FILE, SurveyResult, plain_name
 from edgecrack.surveying.report.sections import Section
+from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.files import cache_folder, write_atomically
 

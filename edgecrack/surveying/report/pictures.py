@@ -11,11 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgecrack.surveying.arrays import Polyline
 from edgecrack.surveying.cracks.classification import CrackType
 from edgecrack.surveying.cracks.measuring import Crack, Patch, Stretch
 from edgecrack.surveying.geometry.birds_eye import Grid
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack_runtime.arrays import Polyline, RgbImage
 
 COLOURS = {
     CrackType.LONGITUDINAL: (0, 158, 255),

@@ -4,9 +4,9 @@ from bisect import bisect_left
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles, Polyline
 from edgecrack.surveying.gps.track import Track, to_lon_lat
 from edgecrack.surveying.mosaic.strips import Capture
+from edgecrack_runtime.arrays import Doubles, Polyline
 
 _KNOT_M, _HEADING_M = 4, 10
 _MAX_EXTRAPOLATION_M = 40

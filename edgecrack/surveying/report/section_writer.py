@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.surveying.arrays import Doubles, Polyline
+from edgecrack.surveying.cracks.classification import Thresholds
 from edgecrack.surveying.cracks.measuring import Stretch
-from edgecrack.surveying.cracks.thresholds import Thresholds
 from edgecrack.surveying.geometry.birds_eye import Grid
-from edgecrack.surveying.report.folder import (
+from edgecrack.surveying.report.pictures import SectionPicture
+from edgecrack.surveying.report.results import (
     GEOJSON_FILES,
     PICTURES_FOLDER,
     TABLE_FILE,
     picture_name,
     plain_name,
 )
-from edgecrack.surveying.report.pictures import SectionPicture
 from edgecrack.surveying.report.route import Route
 from edgecrack.surveying.report.sections import Section, SectionTotals, classify_severity
+from edgecrack_runtime.arrays import Doubles, Polyline
 from edgecrack_runtime.files import synced_to_disk, write_atomically
-from edgecrack_runtime.sinks.table import GrowingTable
+from edgecrack_runtime.sinks.table import CsvWriter
 
 _HEAD, _TAIL = b'{"type":"FeatureCollection","features":[', b"\n]}\n"
 
@@ -53,7 +53,7 @@ class SectionWriter:
     def __enter__(self) -> "SectionWriter":
         with ExitStack() as opened:
             columns = [each.name for each in fields(Section)]
-            table = GrowingTable(self._folder / TABLE_FILE, columns)
+            table = CsvWriter(self._folder / TABLE_FILE, columns)
             self._table = opened.enter_context(closing(table))
             self._geojson_writers = [
                 opened.enter_context(closing(GeoJsonWriter(self._folder / name)))

@@ -4,9 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from dataclasses import dataclass
 
-from edgecrack.surveying.cracks.classification import CrackType
+from edgecrack.surveying.cracks.classification import CrackType, Thresholds
 from edgecrack.surveying.cracks.measuring import Stretch
-from edgecrack.surveying.cracks.thresholds import Thresholds
 
 SURVEYED, PARTLY, NOT_SURVEYED = "surveyed", "partly surveyed", "not surveyed"
 SEVERITIES = ("low", "moderate", "high")

@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, RgbImage, size_of
-from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.arrays import Mask, RgbImage, image_size
+from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.sinks import FrameResult, Sink
 from edgecrack_runtime.view.region import WHOLE_FRAME, Region
 
@@ -23,15 +23,15 @@ _MAX_JPEG_SIDE = 65_500
 def draw_cracks(image: RgbImage, mask: Mask, region: Region = WHOLE_FRAME) -> RgbImage:
     """A copy of the image with its cracks tinted. The mask is resized to the region's box."""
     drawn = image.copy()
-    part = drawn[region.box(size_of(image)).slices]
-    resized = mask_at_size(mask, size_of(part)).view(np.uint8)
+    part = drawn[region.box(image_size(image)).slices]
+    resized = resize_mask(mask, image_size(part)).view(np.uint8)
     for top in range(0, len(resized), _BAND_PX):
         left, down, width, height = cv2.boundingRect(resized[top : top + _BAND_PX])
         if width:
             box = np.s_[top + down : top + down + height, left : left + width]
             cv2.copyTo(cv2.transform(part[box], _TINT), resized[box], part[box])
     if region != WHOLE_FRAME:
-        outline = np.rint(region.outline(size_of(image))).astype(np.int32)
+        outline = np.rint(region.outline(image_size(image))).astype(np.int32)
         cv2.polylines(drawn, [outline], True, OUTLINE_RGB, 1 + max(image.shape) // 1000)
     return drawn
 
@@ -62,12 +62,12 @@ class MaskSink(_ImageFolderSink):
 
     def write(self, result: FrameResult) -> None:
         mask = np.zeros(result.frame.image.shape[:2], np.bool_)
-        box = result.region.box(size_of(mask))
-        mask[box.slices] = mask_at_size(result.mask, box.size)
+        box = result.region.box(image_size(mask))
+        mask[box.slices] = resize_mask(result.mask, box.size)
         self._save(result.frame.stem, ".png", mask.view(np.uint8) * np.uint8(255))
 
 
-class OverlayPictureSink(_ImageFolderSink):
+class OverlayImageSink(_ImageFolderSink):
     """Writes the overlay as a JPEG."""
 
     def write(self, result: FrameResult) -> None:

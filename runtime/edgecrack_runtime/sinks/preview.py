@@ -20,7 +20,7 @@ from socketserver import ThreadingTCPServer
 
 import cv2
 
-from edgecrack_runtime.arrays import size_of
+from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.images import draw_cracks
@@ -92,7 +92,7 @@ class PreviewSink:
 def _encode_overlay(result: FrameResult) -> bytes:
     image = result.frame.image
     if (scale := MAX_SIDE_PX / max(image.shape)) < 1:
-        size = [max(1, round(side * scale)) for side in size_of(image)]
+        size = [max(1, round(side * scale)) for side in image_size(image)]
         image = cv2.resize(image, size).astype("uint8", copy=False)
     drawn = cv2.cvtColor(draw_cracks(image, result.mask, result.region), cv2.COLOR_RGB2BGR)
     return cv2.imencode(".jpg", drawn, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()

@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
 from edgecrack_runtime.sinks import FrameResult
 
 log = logging.getLogger(__name__)
@@ -87,7 +87,7 @@ class SampleSink:
         for array in (image, mask):
             np.save(self._file, np.ascontiguousarray(array))
         self._kept.append(slot)
-        self.frame_sizes.append(size_of(image))
+        self.frame_sizes.append(image_size(image))
 
     def _read(self, slot: _Slot) -> tuple[Any, Any]:
         assert self._file

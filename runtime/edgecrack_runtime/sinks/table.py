@@ -21,7 +21,7 @@ class TableSink:
         self._path = path
 
     def __enter__(self) -> "TableSink":
-        self._table = GrowingTable(self._path, COLUMNS)
+        self._table = CsvWriter(self._path, COLUMNS)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -35,7 +35,7 @@ class TableSink:
         self._table.add([frame.index, frame.name, time_s, *measures])
 
 
-class GrowingTable:
+class CsvWriter:
     """A CSV file whose rows are flushed as they are added. Closing removes a partial last row."""
 
     def __init__(self, path: Path, columns: Iterable[str]) -> None:
@@ -58,11 +58,13 @@ class GrowingTable:
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
     """Encode rows as CSV. Strings are escaped, so pass a negative number as a number."""
     text = io.StringIO()
-    csv.writer(text).writerows([as_text(c) if isinstance(c, str) else c for c in r] for r in rows)
+    csv.writer(text).writerows(
+        [escape_formula(c) if isinstance(c, str) else c for c in r] for r in rows
+    )
     return text.getvalue().encode(errors="backslashreplace")
 
 
-def as_text(name: str) -> str:
+def escape_formula(name: str) -> str:
     """Prevent CSV injection: a spreadsheet would run a name such as `=1+1.jpg` as a formula.
 
     In locales with a decimal comma, each semicolon starts a new cell, so that is escaped too.

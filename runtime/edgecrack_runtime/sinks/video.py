@@ -11,7 +11,7 @@ import av
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.images import draw_cracks
@@ -47,7 +47,7 @@ class OverlayVideoSink:
         self._opened.close()
 
     def write(self, result: FrameResult) -> None:
-        frame, size = result.frame, size_of(result.frame.image)
+        frame, size = result.frame, image_size(result.frame.image)
         assert frame.time_s is not None
         if self._writer is None or self._starts_segment(frame.time_s, size):
             self._opened.close()
@@ -117,7 +117,7 @@ class VideoWriter:
 
     def _fit(self, image: RgbImage) -> "cv2.typing.MatLike":
         """Pad an odd side by one pixel. Resize a frame of any other size to the video's."""
-        width, height = size_of(image)
+        width, height = image_size(image)
         right, bottom = self._size.width - width, self._size.height - height
         if (right, bottom) == (0, 0):
             return image

@@ -16,7 +16,7 @@ from fractions import Fraction
 from functools import partial
 from typing import Any
 
-from edgecrack_runtime.arrays import RgbImage, size_of
+from edgecrack_runtime.arrays import RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame, Gap, connections
 from edgecrack_runtime.sources.addresses import redact
@@ -57,7 +57,7 @@ class CameraSource:
         self._receiver = _Receiver(partial(_connect, address, self.label), self.label, GAP_S)
         try:
             with closing(_connect(address, self.label)) as connection:
-                self.frame_size = size_of(_read_first_frame(connection))
+                self.frame_size = image_size(_read_first_frame(connection))
         except ConnectionLostError as error:
             raise EdgecrackError(f"The camera {self.label} cannot be opened: {error}.") from None
         # Some streams report their 90 kHz clock as the rate. Each frame has its own time anyway.

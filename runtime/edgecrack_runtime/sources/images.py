@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
-from edgecrack_runtime.arrays import RgbImage, check_pixels, too_many_pixels
+from edgecrack_runtime.arrays import RgbImage, check_pixels, pixel_limit_error
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame, bit_depth, hdr
 from edgecrack_runtime.sources.addresses import redact_path
@@ -27,19 +27,10 @@ from edgecrack_runtime.sources.listing import (
     list_images,
 )
 
-__all__ = [
-    "IMAGE_SUFFIXES",
-    "UNREADABLE_IMAGE",
-    "ImageSource",
-    "list_images",
-    "open_image",
-    "read_image",
-]
-
 log = logging.getLogger(__name__)
 
 
-UNREADABLE_IMAGE = (
+IMAGE_ERRORS = (
     OSError,
     ValueError,
     SyntaxError,
@@ -149,7 +140,7 @@ def read_image(path: Path) -> RgbImage:
 
 
 def open_image(path: Path) -> Image.Image:
-    """Read an image's header and check its size. May also raise any of `UNREADABLE_IMAGE`."""
+    """Read an image's header and check its size. May also raise any of `IMAGE_ERRORS`."""
     try:
         try:
             image = Image.open(path)
@@ -157,7 +148,7 @@ def open_image(path: Path) -> Image.Image:
             _register_heif()
             image = Image.open(path)
     except Image.DecompressionBombError as error:
-        raise too_many_pixels(f"{path} has too many pixels") from error
+        raise pixel_limit_error(f"{path} has too many pixels") from error
     try:
         if image.format == "EPS":
             raise ValueError("it is PostScript, a program that would have to be run.")
@@ -205,7 +196,7 @@ def _decode(path: Path) -> _Decoded:
             if transfer in (hdr.PQ, hdr.HLG):
                 pixels = hdr.tone_map(pixels * np.uint16(257), transfer)
             return _Decoded(pixels, 8, has_more_pages)
-    except UNREADABLE_IMAGE as error:
+    except IMAGE_ERRORS as error:
         raise EdgecrackError(f"{path} cannot be read as an image: {error}") from error
 
 
@@ -220,7 +211,7 @@ def _has_more_pages(stored: Image.Image) -> bool:
             stored.seek(page)
             if not stored.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 0b101:
                 return True
-    except (*UNREADABLE_IMAGE, TypeError):
+    except (*IMAGE_ERRORS, TypeError):
         return True
     finally:
         stored.seek(0)

@@ -45,7 +45,7 @@ def list_images(folder: Path) -> list[Path]:
     )
 
 
-def unread_pictures(folder: Path) -> list[Path]:
+def list_unsupported_images(folder: Path) -> list[Path]:
     """The images directly in a folder whose format is not supported."""
     return sorted(
         path

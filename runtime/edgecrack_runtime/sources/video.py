@@ -10,7 +10,7 @@ import av
 import cv2
 from av.format import Flags
 
-from edgecrack_runtime.arrays import size_of
+from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.sources.addresses import redact_path
@@ -63,7 +63,7 @@ class VideoSource:
             self.recorded_at = (stream.metadata | container.metadata).get("creation_time")
             self._to_rgb = RgbConverter(stream, self.label)
             try:
-                self.frame_size = size_of(self._to_rgb(next(container.decode(stream))))
+                self.frame_size = image_size(self._to_rgb(next(container.decode(stream))))
             except (av.FFmpegError, StopIteration) as error:
                 raise EdgecrackError(f"{path} holds no frame that can be decoded.") from error
 

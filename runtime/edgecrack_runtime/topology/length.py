@@ -42,14 +42,14 @@ class SmoothCentreline:
 
 def total_length_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> float:
     """The length of all cracks in source pixels. `scale` is source pixels per mask pixel."""
-    line = course_of(skeleton, rays, max(scale) / min(scale))
+    line = smooth_centreline(skeleton, rays, max(scale) / min(scale))
     steps_px = np.abs(np.diff(scale_points(line.points, scale)))
     steps_px[line.last[:-1]] = 0
     extensions_px = line.extension_px * np.abs(scale_points(line.headings, scale))
     return float(steps_px.sum(dtype=np.float64) + extensions_px.sum(dtype=np.float64))
 
 
-def course_of(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> SmoothCentreline:
+def smooth_centreline(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> SmoothCentreline:
     """Smooth the skeleton, and replace each end, which thinning bends, with a straight line.
 
     `elongation` is the ratio by which the mask was stretched along one axis.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Mask, Size, size_of
+from edgecrack_runtime.arrays import Floats, Mask, Size, image_size
 from edgecrack_runtime.topology.canvas import Canvas, Points, Rays, crop, scale_points, to_points
 from edgecrack_runtime.topology.cleaning import clean
 from edgecrack_runtime.topology.length import total_length_px
@@ -41,7 +41,7 @@ def measure(mask: Mask, source_size: Size | None = None) -> Topology:
     if not area:
         return Topology(crack_fraction, 0.0, 0.0, 0.0, 0, 0, 0, 0)
 
-    size = size_of(mask)
+    size = image_size(mask)
     source_width, source_height = source_size or size
     scale = float(source_width / size.width), float(source_height / size.height)
     distance_px = np.asarray(

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, Size, size_of
+from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, Predictor
 from edgecrack_runtime.engines.pooled import PooledEngine
@@ -50,7 +50,7 @@ class View:
         if multiscale:
             engine.logits(multiscale.card.preprocessing.apply(np.zeros((32, 32, 3), np.uint8)))
 
-    def through(self, engine: Engine) -> Predictor:
+    def wrap(self, engine: Engine) -> Predictor:
         """Wrap an engine so that it takes whole frames, and predicts masks of the region's box."""
         predictor: Predictor = engine
         if self.tile_side:
@@ -62,20 +62,20 @@ class View:
     def measure(self, mask: Mask, frame: Size) -> Topology:
         """Measure a mask in the frame's pixels. `crack_fraction` is relative to the region."""
         topology = measure(mask, self.region.box(frame).size)
-        if (inside := self.region.polygon_mask(size_of(mask))) is None:
+        if (inside := self.region.polygon_mask(image_size(mask))) is None:
             return topology
         share = max(1, int(np.count_nonzero(inside))) / inside.size
         return replace(topology, crack_fraction=topology.crack_fraction / share)
 
 
-WHOLE = View()
+DEFAULT_VIEW = View()
 
 
 def make_view(
     card: Card, size: int | None, region: Region = WHOLE_FRAME, tile: bool = False
 ) -> View:
     """The view for a command's options. An explicit `size` turns multiscale inference off."""
-    side = card.preprocessing.at_size(size).size
+    side = card.preprocessing.with_size(size).size
     if tile:
         return View(region, tile_side=side)
     return View(region, multiscale=Multiscale(card) if size is None else None)

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.engines.pooled import PooledEngine
-from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_average, enlarge
+from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_average, resize_bilinear
 from edgecrack_runtime.view.tiles import make_tiles, smallest_tile_size, tile_size
 
 MAX_DOWNSCALE = 3
@@ -61,7 +61,7 @@ class Multiscale:
 
     def probabilities(self, engine: Engine, image: RgbImage) -> Floats:
         """Crack probabilities at `finest_size`. No network input exceeds the model's size."""
-        size, preprocessing = self.finest_size(size_of(image)), self.card.preprocessing
+        size, preprocessing = self.finest_size(image_size(image)), self.card.preprocessing
         scale = image
         if not self.at_finest_size:
             scale = np.asarray(
@@ -71,7 +71,7 @@ class Multiscale:
         if max(size) <= _MIN_SCALE_RATIO * preprocessing.size:
             return fine
         coarser = [self._logits(engine, scale, preprocessing.input_size(size))]
-        while max(size_of(scale)) / 2 > _MIN_SCALE_RATIO * preprocessing.size:
+        while max(image_size(scale)) / 2 > _MIN_SCALE_RATIO * preprocessing.size:
             scale = box_average(scale, 2)
             coarser.append(self._tiled_logits(engine, scale))
         return _fuse_scales(fine, coarser, self.card.threshold)
@@ -80,10 +80,10 @@ class Multiscale:
         logits = engine.logits(self.card.preprocessing.apply(image))
         if not np.isfinite(logits).all():
             raise NotFiniteError
-        return enlarge(logits, size)
+        return resize_bilinear(logits, size)
 
     def _tiled_logits(self, engine: Engine, scale: RgbImage) -> Floats:
-        size = size_of(scale)
+        size = image_size(scale)
         tile_input = self.tile_size(size)
         tiles = make_tiles(size, self.card.preprocessing.size, tile_input)
         map_tiles = engine.map if isinstance(engine, PooledEngine) else map
@@ -105,7 +105,7 @@ class MultiscalePredictor:
         self._pending: list[RgbImage | None] = []
 
     def submit(self, frame: RgbImage) -> None:
-        if self._multiscale.applies_to(size_of(frame)):
+        if self._multiscale.applies_to(image_size(frame)):
             self._pending.append(frame)
         else:
             self._engine.submit(frame)
@@ -129,14 +129,14 @@ def _fuse_scales(fine: Floats, coarser: Sequence[Floats], threshold: float) -> F
     the mean is used only for a close-up, and only if it keeps most of the crack length. Otherwise
     the coarser scales can only add to the finest.
     """
-    size = size_of(fine)
+    size = image_size(fine)
     mean, wide = fine.copy(), np.zeros_like(fine)
     for logits in coarser:
         # The model's own size has double weight, so close-ups score as well as at that size alone.
-        mean += (2 if logits is coarser[0] else 1) * _sigmoid(enlarge(logits, size))
+        mean += (2 if logits is coarser[0] else 1) * _sigmoid(resize_bilinear(logits, size))
         # A coarse scale predicts thin cracks too wide. Erosion removes them, and keeps wide ones.
         core = np.asarray(cv2.erode(logits, np.ones((3, 3), np.uint8)), np.float32)
-        np.maximum(wide, _sigmoid(enlarge(core, size)), out=wide)
+        np.maximum(wide, _sigmoid(resize_bilinear(core, size)), out=wide)
     mean /= len(coarser) + 2
     np.maximum(mean, wide, out=mean)
     union = np.maximum(fine, wide, out=wide)

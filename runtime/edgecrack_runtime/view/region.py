@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
 from edgecrack_runtime.engines import Prediction, Predictor
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -38,7 +38,7 @@ class Region:
     """The x and y of each corner, as fractions of the upright frame from its top left."""
 
     @classmethod
-    def of(cls, given: Sequence[float] | Sequence[Sequence[float]]) -> "Region":
+    def parse(cls, given: Sequence[float] | Sequence[Sequence[float]]) -> "Region":
         """Parse left, top, right and bottom, or the x and y of three or more corners."""
         try:
             numbers: Sequence[float] = np.array(given, np.float64).ravel().tolist()
@@ -101,11 +101,11 @@ class CroppedPredictor:
         self._engine, self._region, self.slots = engine, region, engine.slots
 
     def submit(self, frame: RgbImage) -> None:
-        self._engine.submit(frame[self._region.box(size_of(frame)).slices])
+        self._engine.submit(frame[self._region.box(image_size(frame)).slices])
 
     def collect(self) -> Prediction:
         prediction = self._engine.collect()
-        polygon_mask = self._region.polygon_mask(size_of(prediction.mask))
+        polygon_mask = self._region.polygon_mask(image_size(prediction.mask))
         return (
             prediction
             if polygon_mask is None

@@ -7,9 +7,9 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from edgecrack_runtime.arrays import RgbImage, Size, size_of
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.engines import Prediction, Predictor, predict_all
-from edgecrack_runtime.preprocess import mask_at_size
+from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.view.region import Box
 
 OVERLAP_PX = 96
@@ -47,13 +47,13 @@ class TiledPredictor:
 
     def collect(self) -> Prediction:
         frame = self._frame
-        tiles = make_tiles(size_of(frame), self._side)
+        tiles = make_tiles(image_size(frame), self._side)
         mask, stages_ms = np.zeros(frame.shape[:2], np.bool_), defaultdict[str, float](float)
         parts = predict_all(self._engine, (frame[tile.window.slices] for tile in tiles))
         for tile, part in zip(tiles, parts, strict=True):
             tile_mask = part.mask
-            if size_of(tile_mask) != tile.window.size:
-                tile_mask = mask_at_size(tile_mask, tile.window.size)
+            if image_size(tile_mask) != tile.window.size:
+                tile_mask = resize_mask(tile_mask, tile.window.size)
             mask[tile.core.slices] |= tile_mask[tile.core_in_window.slices]
             for stage, milliseconds in part.stages_ms.items():
                 stages_ms[stage] += milliseconds

@@ -168,6 +168,8 @@ def test_a_damaged_timing_in_the_cache_is_measured_again(tmp_path, monkeypatch, 
         )
     measured = []
     again = {int8: BenchmarkResult(10, True)}
-    monkeypatch.setattr(benchmark, "try_apart", lambda _, own, __: measured.extend(own) or again)
-    assert select_engine(model, "onnxruntime", "auto", Workload()).choice == int8
+    monkeypatch.setattr(
+        benchmark, "measure_in_subprocess", lambda _, own, __: measured.extend(own) or again
+    )
+    assert select_engine(model, "onnxruntime", "auto", Workload()).config == int8
     assert measured == [int8]

@@ -30,7 +30,7 @@ def test_split_folders_are_kept(build, images, masks, dataset_format, names):
     for folder in folders.values():
         build.pairs(["1"], images.format(folder), masks.format(folder))
     dataset = open_dataset(build.root, seed=0)
-    assert (dataset.name, dataset.layout, dataset.split_origin) == (
+    assert (dataset.name, dataset.format, dataset.split_origin) == (
         "roads",
         dataset_format,
         "folders",

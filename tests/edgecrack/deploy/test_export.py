@@ -21,7 +21,7 @@ def fp32_only(model_copy):
     card = open_model(model_copy).card
     exports = {"fp32": card.exports["fp32"]}
     write_card(
-        model_copy, replace(card, preprocessing=card.preprocessing.at_size(256), exports=exports)
+        model_copy, replace(card, preprocessing=card.preprocessing.with_size(256), exports=exports)
     )
     for precision in ("fp16", "int8"):
         (model_copy / f"model.{precision}.onnx").unlink()

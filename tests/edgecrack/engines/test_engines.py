@@ -24,8 +24,9 @@ from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import predict_masks
-from edgecrack_runtime.parity import BUDGETS, Reference
-from edgecrack_runtime.sources.images import list_images, read_image
+from edgecrack_runtime.parity import BUDGETS, ReferenceMasks
+from edgecrack_runtime.sources.images import read_image
+from edgecrack_runtime.sources.listing import list_images
 from edgecrack_runtime.store import open_model, write_card
 
 BUNDLED = find_model("bundled")
@@ -62,7 +63,7 @@ def frames_and_reference(request):
         root = request.getfixturevalue("real_data")
         files = list_images(root / "crack-seg/test/images")[:10]
         frames = [*map(read_image, files + list_images(root / "DeepCrack/test_img")[::24])]
-    return frames, Reference(str(EXACT), masks(EXACT, frames))
+    return frames, ReferenceMasks(str(EXACT), masks(EXACT, frames))
 
 
 @pytest.mark.parametrize("config", DEPLOYED, ids=str)
@@ -94,15 +95,15 @@ def timed(model_copy, tmp_path, monkeypatch):
 
 
 def test_auto_takes_the_fastest_that_is_left_to_it(timed):
-    assert select(timed).choice == ("openvino", "int8")
-    assert select(timed, engine="onnxruntime").choice == ("onnxruntime", "int8")
-    assert select(timed, precision="fp32").choice == ("openvino", "fp32")
-    assert select(timed, engine="torch").choice == EXACT
+    assert select(timed).config == ("openvino", "int8")
+    assert select(timed, engine="onnxruntime").config == ("onnxruntime", "int8")
+    assert select(timed, precision="fp32").config == ("openvino", "fp32")
+    assert select(timed, engine="torch").config == EXACT
 
 
 def test_auto_passes_over_an_engine_that_missed_parity_on_this_computer(timed):
     cache(timed, EngineConfig("openvino", "int8"), BenchmarkResult(1, False))
-    assert select(timed).choice == ("onnxruntime", "int8")
+    assert select(timed).config == ("onnxruntime", "int8")
 
 
 def test_a_file_that_missed_the_gate_runs_only_when_named(timed):
@@ -110,9 +111,9 @@ def test_a_file_that_missed_the_gate_runs_only_when_named(timed):
     missed = replace(record, parity=replace(record.parity, passed=False))
     write_card(timed.path, replace(timed.card, exports={**timed.card.exports, "int8": missed}))
     model = open_model(timed.path)
-    assert select(model).choice == ("openvino", "bf16")
+    assert select(model).config == ("openvino", "bf16")
     named = select(model, precision="int8")
-    assert (named.choice.precision, named.missed_parity) == ("int8", True)
+    assert (named.config.precision, named.missed_parity) == ("int8", True)
 
 
 def test_a_gain_within_the_noise_does_not_buy_a_less_exact_precision():

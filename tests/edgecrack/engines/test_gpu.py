@@ -78,7 +78,7 @@ def test_the_tensor_path_gives_them_with_group_norms_too():
 def test_the_tensor_path_marks_nan():
     network = load_network(MODEL)
     network.std.zero_()
-    card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.at_size(64))
+    card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.with_size(64))
     mask = FrameToMask(network, card, torch.float32)(torch.zeros(64, 64, 3, dtype=torch.uint8))
     assert (mask == NOT_FINITE).all()
 

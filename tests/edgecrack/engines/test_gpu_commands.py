@@ -31,7 +31,7 @@ def cache(tmp_path, monkeypatch):
 def model(model_copy):
     """At a small size, to be quick."""
     card = open_model(model_copy).card
-    write_card(model_copy, replace(card, preprocessing=card.preprocessing.at_size(320)))
+    write_card(model_copy, replace(card, preprocessing=card.preprocessing.with_size(320)))
     return open_model(model_copy)
 
 
@@ -81,7 +81,7 @@ def test_the_faster_engine_that_passed_wins(model, fp16, int8, chosen, warnings)
         for config, result in ((FP32, BenchmarkResult(0.5, True)), (FP16, fp16), (INT8, int8)):
             benchmark.cache_result(model, config, CAMERA, result)
         selection = select_engine(model, "auto", "auto", CAMERA)
-    assert (selection.choice, len(selection.warnings)) == (chosen, warnings)
+    assert (selection.config, len(selection.warnings)) == (chosen, warnings)
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_failed_build_is_told_and_is_tried_again_only_if_it_may_pass(
         monkeypatch.delenv(INT8_ERROR)
         second = select_engine(model, "auto", "auto", CAMERA)
     (warning,) = first.warnings
-    assert first.choice == FP16 and error in warning
+    assert first.config == FP16 and error in warning
     assert ("EDGECRACK_WEAKLY_TYPED=1" in warning) == lasts
     assert second.warnings == (first.warnings if lasts else ())
 

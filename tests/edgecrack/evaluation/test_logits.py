@@ -66,7 +66,7 @@ def test_logits_larger_than_the_card_says_never_overrun_their_buffer():
 def test_the_real_builder_builds_the_graph_for_logits(precision):
     graph = wrap(MODEL.read_onnx(precision), MODEL.card, None, LOGITS)
     assert lint(onnx.load_from_string(graph)) == []
-    options = BuildOptions(precision).fitted(MODEL.card.preprocessing, None)
+    options = BuildOptions(precision).sized_for(MODEL.card.preprocessing, None)
     assert len(build_engine(tensorrt_rtx, graph, options, None)) > len(MODEL.read_onnx("fp16"))
 
 
@@ -76,7 +76,7 @@ def test_the_real_builder_builds_the_graph_for_logits(precision):
 )
 def test_a_real_gpu_gives_the_cpus_logits(name):
     choice = EngineConfig(*name.split())
-    if problem := BACKENDS[choice.engine].problem():
+    if problem := BACKENDS[choice.engine].unavailable_reason():
         pytest.skip(problem)
     if choice.engine == "torch" and not torch.cuda.is_available():
         pytest.skip("PyTorch finds no CUDA device")

@@ -20,8 +20,8 @@ from edgecrack.evaluation.metrics import (
 from edgecrack.evaluation.protocols import PROTOCOLS, rift_levels
 from edgecrack.evaluation.scoring import ScoreAccumulator, score_image
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.metrics import Share
-from edgecrack_runtime.preprocess import logits_to_mask, mask_at_size
+from edgecrack_runtime.metrics import Ratio
+from edgecrack_runtime.preprocess import logits_to_mask, resize_mask
 
 CROSS, SQUARE = ndimage.generate_binary_structure(2, 1), np.ones((3, 3), bool)
 BLANK = np.zeros((100, 200), bool)
@@ -159,7 +159,7 @@ def test_each_step_of_a_sweep_is_the_mask_that_a_run_would_write(size):
     bins = resize_bins(bin_logits(logits), size)
     assert bins.min() >= 1
     for step, threshold in list(enumerate(THRESHOLDS))[1:]:
-        written = mask_at_size(logits_to_mask(logits, Size(48, 32), threshold), size)
+        written = resize_mask(logits_to_mask(logits, Size(48, 32), threshold), size)
         assert np.array_equal(bins > step, written)
 
 
@@ -191,7 +191,7 @@ def test_skeletons_match_within_five_pixels():
     ids=["shifted", "end near", "end lost", "cut", "speck beside", "speck afar"],
 )
 def test_a_segment_is_preserved_only_whole_and_in_one_piece(predicted, preserved):
-    assert metrics.preserved_segments(predicted, bar()) == Share(preserved, 1)
+    assert metrics.preserved_segments(predicted, bar()) == Ratio(preserved, 1)
 
 
 @pytest.mark.parametrize(("degrees", "preserved"), [(220, 0), (260, 1)])
@@ -200,7 +200,7 @@ def test_a_ring_has_no_ends_and_needs_seven_tenths_covered(degrees, preserved):
         cv2.ellipse(BLANK.astype(np.uint8), (50, 50), (40, 40), 0, 0, end, 1) > 0
         for end in (360, degrees)
     )
-    assert metrics.preserved_segments(arc, ring) == Share(preserved, 1)
+    assert metrics.preserved_segments(arc, ring) == Ratio(preserved, 1)
 
 
 @pytest.mark.parametrize("shape", [(90, 131), (7, 5000), (1, 40)])

@@ -14,7 +14,8 @@ import edgecrack
 from edgecrack.engines import backends
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sinks.video import VideoWriter
-from edgecrack_runtime.sources.images import list_images, read_image
+from edgecrack_runtime.sources.images import read_image
+from edgecrack_runtime.sources.listing import list_images
 
 EXACT = {"engine": "onnxruntime", "precision": "fp32"}
 RUN = ("run", "--engine", "onnxruntime", "--precision", "fp32", "--no-reference", "--no-overlay")

@@ -122,7 +122,7 @@ def test_a_survey_keeps_a_users_files_among_its_top_views(cli, tool):
 
 
 def test_a_summary_cannot_send_overwrite_outside_its_folder(tmp_path):
-    from edgecrack.surveying.report.folder import own_files
+    from edgecrack.surveying.report.results import own_files
 
     sections = [{"picture": "../holiday.jpg"}, {"picture": "top-views/../../a.jpg"}, 7]
     (tmp_path / "summary.json").write_text(json.dumps({"sections": sections}))

@@ -53,7 +53,7 @@ def test_an_archive_stores_its_own_and_its_videos(cli, clip):
 
 
 def test_two_runs_in_one_program_keep_theirs_apart():
-    from edgecrack.io.logs import collect_warnings
+    from edgecrack.io.results import collect_warnings
 
     both_in, gathered = threading.Barrier(2), {}
 

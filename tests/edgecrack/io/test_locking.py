@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from edgecrack import EdgecrackError
-from edgecrack.io import locking
-from edgecrack.io.locking import locked
+from edgecrack.io import folders
+from edgecrack.io.folders import locked
 
 MARKER = Path(".lock")
 
@@ -22,13 +22,13 @@ def test_a_second_holder_is_refused_until_the_first_is_done():
 
 
 def test_a_marker_removed_between_opening_and_locking_lets_in_no_second_holder(monkeypatch):
-    try_to_lock = locking._try_to_lock
+    try_to_lock = folders._try_to_lock
 
     def after_the_last_holder_left(file):
-        monkeypatch.setattr(locking, "_try_to_lock", try_to_lock)
+        monkeypatch.setattr(folders, "_try_to_lock", try_to_lock)
         MARKER.unlink()
         return try_to_lock(file)
 
-    monkeypatch.setattr(locking, "_try_to_lock", after_the_last_holder_left)
+    monkeypatch.setattr(folders, "_try_to_lock", after_the_last_holder_left)
     with locked(MARKER), pytest.raises(EdgecrackError, match="Another command"), locked(MARKER):
         pass

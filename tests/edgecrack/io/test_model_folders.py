@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import edgecrack
-from edgecrack.deploy import graphs
+from edgecrack.deploy import frames
 from edgecrack.io.folders import find_model
 from edgecrack.models.rift import Rift
 from edgecrack.training import loop, trainer
@@ -230,7 +230,7 @@ def test_nothing_else_writes_where_a_training_does(
 
 
 def test_nothing_else_writes_where_an_export_does(cli, old, authors_checkpoint, monkeypatch):
-    told = meanwhile(monkeypatch, graphs, "frame_pool", lambda: refusals(old, authors_checkpoint))
+    told = meanwhile(monkeypatch, frames, "frame_pool", lambda: refusals(old, authors_checkpoint))
     cli("export", "--model", old, "--calibration", "roads")
     assert told == [[f"Another command is writing to {old}"] * 3]
 

@@ -11,8 +11,8 @@ import pytest
 
 from edgecrack import EdgecrackError
 from edgecrack.io.settings_files import Range, field_rules, read_settings, validate
-from edgecrack.surveying.cracks.thresholds import Thresholds
-from edgecrack.surveying.geometry.rig import Rig
+from edgecrack.surveying.cracks.classification import Thresholds
+from edgecrack.surveying.geometry.camera import Rig
 from edgecrack.training.settings import TrainingSettings
 
 

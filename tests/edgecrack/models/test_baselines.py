@@ -15,7 +15,7 @@ from edgecrack.models import (
     Network,
     architecture,
     has_encoder,
-    licence_of,
+    licence_notice,
     preprocessing_for,
 )
 from edgecrack.models.weights import save_model
@@ -109,10 +109,10 @@ def test_the_card_of_every_mit_encoder_says_non_commercial():
     for name in ARCHITECTURES:
         chosen = architecture(name)
         assert has_encoder(chosen) != name.startswith("rift")
-        assert ("non-commercial" in (licence_of(chosen) or "")) == name.startswith("segformer")
-    assert "NVIDIA" in licence_of(architecture("unet", {"encoder": "mit_b2"}))
-    assert licence_of(architecture("segformer-b0", {"encoder": RESNET})) is None
-    assert "cc-by-nc" in licence_of(architecture("unet", {"encoder": "timm/convnextv2_atto"}))
+        assert ("non-commercial" in (licence_notice(chosen) or "")) == name.startswith("segformer")
+    assert "NVIDIA" in licence_notice(architecture("unet", {"encoder": "mit_b2"}))
+    assert licence_notice(architecture("segformer-b0", {"encoder": RESNET})) is None
+    assert "cc-by-nc" in licence_notice(architecture("unet", {"encoder": "timm/convnextv2_atto"}))
     assert "non-commercial" in open_model(stepped("segformer-b0").folder).card.licence
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from edgecrack.synthetic import render_road
-from edgecrack.training.losses import TERMS, UNKNOWN, Loss
-from edgecrack.training.settings import CHOICES, OWN_LOSS, TrainingSettings
+from edgecrack.training.losses import IGNORE_INDEX, TERMS, Loss
+from edgecrack.training.settings import CHOICES, DEFAULT_LOSS, TrainingSettings
 from edgecrack_runtime.arrays import Size
 from tools.papers.cldice_speed import cldice_loss
 
@@ -103,7 +103,9 @@ def hairline(gap=slice(0)):
 def test_coarse_cldice_counts_the_cells_that_a_cut_takes_from_a_hairline(stride):
     def term(logits, target):
         logits = logits.repeat_interleave(4 // stride, 2).repeat_interleave(4 // stride, 3)
-        return loss(OWN_LOSS, cldice_weight=2)(logits, target) - loss("dice+bce")(logits, target)
+        return loss(DEFAULT_LOSS, cldice_weight=2)(logits, target) - loss("dice+bce")(
+            logits, target
+        )
 
     assert term(*hairline()) == pytest.approx(0, abs=1e-5)
     recall = 24 / 32
@@ -117,7 +119,7 @@ def test_what_is_predicted_where_the_label_is_unknown_costs_nothing(name):
     predicted = logits.clone()
     predicted[..., 52:56, :] = 3
     assert loss(name)(predicted, target) > loss(name)(logits, target) + 0.05
-    target[..., 44:, :] = UNKNOWN
+    target[..., 44:, :] = IGNORE_INDEX
     assert loss(name)(predicted, target) == pytest.approx(
         loss(name)(logits, target).item(), abs=1e-4
     )

@@ -12,9 +12,9 @@ import torch
 from PIL import Image
 
 from edgecrack.data.dataset import rendered_dataset
-from edgecrack.data.samples import label_at_size
+from edgecrack.data.samples import resize_label
 from edgecrack.training import plan
-from edgecrack.training.augment import augment
+from edgecrack.training.batches import augment
 from edgecrack.training.losses import Loss
 from edgecrack.training.settings import TrainingSettings
 from edgecrack.training.validation import best_scores, score_thresholds
@@ -169,4 +169,4 @@ def test_a_picture_and_its_target_stay_aligned(kind, seed):
 def test_a_hairline_label_survives_shrinking(column):
     label = np.zeros((1080, 1920), bool)
     label[:, column] = True
-    assert label_at_size(label, Size(512, 288)).any(axis=1).all()
+    assert resize_label(label, Size(512, 288)).any(axis=1).all()

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 import edgecrack
 from edgecrack.cli import main
-from edgecrack.deploy import graphs
+from edgecrack.deploy import frames
 from edgecrack.models.rift import Rift
 from edgecrack.models.settings import RIFT_E_RULES, RIFT_RULES
 from edgecrack.training import loop
@@ -58,7 +58,7 @@ def surroundings(monkeypatch, small_dataset):
         raise UnderWayError
 
     monkeypatch.setattr(loop, "_validate", validate)
-    monkeypatch.setattr(graphs, "Gate", gate)
+    monkeypatch.setattr(frames, "Gate", gate)
     small = psutil.virtual_memory()._replace(available=MEMORY_BYTES)
     no_swap = psutil.swap_memory()._replace(free=0)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: small)

@@ -12,7 +12,8 @@ import pytest
 from PIL import Image
 
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources.images import ImageSource, list_images, read_image
+from edgecrack_runtime.sources.images import ImageSource, read_image
+from edgecrack_runtime.sources.listing import list_images
 
 PICTURE = np.zeros((128, 192, 3), np.uint8)
 PICTURE[:64, :96], PICTURE[:64, 96:], PICTURE[64:] = (200, 40, 40), (40, 180, 60), (30, 30, 30)

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgecrack_runtime.arrays import Size, size_of
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.engines import Prediction, predict_masks
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.view import View
@@ -33,16 +33,16 @@ class Bright:
 
 
 def predict(view, frame, engine=None):
-    (mask,) = predict_masks(view.through(engine or Bright()), [frame])
+    (mask,) = predict_masks(view.wrap(engine or Bright()), [frame])
     return mask
 
 
 def test_a_rectangle_crops_the_input_and_measures_in_the_frames_pixels():
     frame, engine = np.zeros((400, 600, 3), np.uint8), Bright()
     frame[50:54] = frame[300:304] = 255
-    view = View(Region.of([0.25, 0.5, 0.75, 1]))
-    topology = view.measure(predict(view, frame, engine), size_of(frame))
-    assert view.region.box(size_of(frame)) == Box(150, 200, 300, 200)
+    view = View(Region.parse([0.25, 0.5, 0.75, 1]))
+    topology = view.measure(predict(view, frame, engine), image_size(frame))
+    assert view.region.box(image_size(frame)) == Box(150, 200, 300, 200)
     assert np.array_equal(engine.seen[0], frame[200:, 150:450])
     assert (topology.components, topology.crack_fraction) == (1, 4 / 200)
     assert topology.length_px == pytest.approx(300, rel=0.02)
@@ -50,11 +50,11 @@ def test_a_rectangle_crops_the_input_and_measures_in_the_frames_pixels():
 
 def test_a_polygon_masks_the_output_and_never_blanks_the_input():
     frame, engine = np.full((400, 600, 3), 255, np.uint8), Bright()
-    view = View(Region.of([0.5, 0.5, 1, 1, 0, 1]))
+    view = View(Region.parse([0.5, 0.5, 1, 1, 0, 1]))
     mask = predict(view, frame, engine)
-    assert (engine.seen[0] == 255).all() and size_of(mask) == (600, 200)
+    assert (engine.seen[0] == 255).all() and image_size(mask) == (600, 200)
     assert mask.mean() == pytest.approx(0.5, abs=0.01) and mask[-1, 300] and not mask[0, 0]
-    assert view.measure(mask, size_of(frame)).crack_fraction == pytest.approx(1)
+    assert view.measure(mask, image_size(frame)).crack_fraction == pytest.approx(1)
 
 
 def test_any_rectangle_is_whole_and_inside_the_frame():
@@ -62,9 +62,9 @@ def test_any_rectangle_is_whole_and_inside_the_frame():
     for _ in range(200):
         (left, right), (top, bottom) = np.sort(random.uniform(size=(2, 2)))
         frame = Size(*random.integers(1, 300, 2).tolist())
-        region = Region.of([left, top, right, bottom])
+        region = Region.parse([left, top, right, bottom])
         box = region.box(frame)
-        assert size_of(np.empty(frame[::-1])[box.slices]) == box.size and min(box.size) > 0
+        assert image_size(np.empty(frame[::-1])[box.slices]) == box.size and min(box.size) > 0
         assert region.polygon_mask(frame) is None
 
 
@@ -82,13 +82,13 @@ def test_any_rectangle_is_whole_and_inside_the_frame():
 )
 def test_a_region_that_makes_no_sense_says_why(numbers, cause):
     with pytest.raises(EdgecrackError, match=cause):
-        Region.of(numbers)
+        Region.parse(numbers)
 
 
 def test_a_concave_or_closed_polygon_is_accepted():
     without_bonnet = [0, 0, 1, 0, 1, 1, 0.5, 0.5, 0, 1]
     for numbers in without_bonnet, [*without_bonnet, 0, 0]:
-        assert Region.of(numbers).polygon_mask(Size(200, 200)).mean() == pytest.approx(
+        assert Region.parse(numbers).polygon_mask(Size(200, 200)).mean() == pytest.approx(
             0.75, abs=0.01
         )
 
@@ -100,7 +100,7 @@ def test_tiles_reassemble_any_image():
         frame = random.integers(0, 256, (*random.integers(1, 600, 2), 3), np.uint8)
         view, engine = View(tile_side=side), Bright()
         assert np.array_equal(predict(view, frame, engine), frame[..., 0] > 127)
-        assert set(map(size_of, engine.seen)) == {view.submitted_size(size_of(frame))}
+        assert set(map(image_size, engine.seen)) == {view.submitted_size(image_size(frame))}
 
 
 def test_the_work_is_proportional_to_the_pixels():

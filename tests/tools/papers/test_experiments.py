@@ -5,9 +5,8 @@ from itertools import combinations
 import pytest
 from click.testing import CliRunner
 
-from edgecrack.training.initialization import preprocessing_of
-from edgecrack.training.recipe import read_recipe
-from edgecrack.training.settings import TrainingSettings
+from edgecrack.training.settings import TrainingSettings, read_recipe
+from edgecrack.training.state import resolve_preprocessing
 
 
 def test_the_tables_in_the_docs_are_those_of_the_records(tool):
@@ -27,7 +26,7 @@ def test_every_planned_run_has_a_name_of_its_own_and_valid_settings(tool):
     by_name = {run.name: run for run in runs}
     assert len(by_name) > 100 and all(by_name[run.name] == run for run in runs)
     for run in by_name.values():
-        preprocessing_of(
+        resolve_preprocessing(
             TrainingSettings(**(read_recipe(run.paper) if run.paper else {}) | run.settings)
         )
 

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Size, size_of
+from edgecrack_runtime.arrays import Size, image_size
 from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur, ramp, stroke
 
 MIN_CONTRAST = 0.8
@@ -16,7 +16,7 @@ def simulate_camera(image: Array, label: Array, rng: Rng) -> tuple[Array, Array]
     A crack that is no longer visible is relabelled as unknown, so that the model does not learn to
     guess.
     """
-    canvas = Canvas.from_image(image, label, View(size_of(image), np.eye(3)))
+    canvas = Canvas.from_image(image, label, View(image_size(image), np.eye(3)))
     image = _degrade(canvas, rng)
     if (crack := label == Label.CRACK).any():
         label = np.where(crack & ~_is_visible(image, crack), np.uint8(Label.UNKNOWN), label)
@@ -33,10 +33,10 @@ def _is_visible(image: Array, crack: Array) -> Array:
 
     around = nearby(outside) + 1e-3
     level = nearby(grey * outside) / around
-    depth = cv2.resize(level, size_of(image)) - grey
+    depth = cv2.resize(level, image_size(image)) - grey
     grain = nearby(np.abs(depth) * outside) / around * 1.25 + 1
     contrast = nearby(depth * inside) / (nearby(inside) + 1e-3)
-    return cv2.resize(contrast / grain, size_of(image)) > MIN_CONTRAST
+    return cv2.resize(contrast / grain, image_size(image)) > MIN_CONTRAST
 
 
 def _degrade(canvas: Canvas, rng: Rng) -> Array:

@@ -49,7 +49,7 @@ class BuildOptions:
                 f"Choose from {', '.join(PRECISIONS)}."
             )
 
-    def fitted(self, preprocessing: Preprocessing, frame_size: Size | None) -> "BuildOptions":
+    def sized_for(self, preprocessing: Preprocessing, frame_size: Size | None) -> "BuildOptions":
         """Sets the range of sides from the card, and enlarges the workspace for huge frames."""
         frame_px = frame_size.width * frame_size.height if frame_size else 0
         # RTX keeps the activations there: the frame as FP32, and under 256 bytes a network pixel.

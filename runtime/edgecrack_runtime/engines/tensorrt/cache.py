@@ -35,7 +35,7 @@ def load_or_build_engine(
 
     `gpu` names the device and its compute capability. `load` returns None if TensorRT refuses.
     """
-    options = options.fitted(card.preprocessing, frame_size)
+    options = options.sized_for(card.preprocessing, frame_size)
     # The wrapped graph holds the weights, the threshold and the sizes, and changes with `wrap`.
     graph = wrap(onnx_bytes, card, frame_size, output)
     key = sha256(graph + f"{card.preprocessing.size}".encode())[:24]

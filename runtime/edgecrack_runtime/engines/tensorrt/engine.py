@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, RgbImage, Size, size_of
+from edgecrack_runtime.arrays import Floats, RgbImage, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import NOT_FINITE, Engine, NotFiniteError, Prediction
 from edgecrack_runtime.engines.cuda import open_driver
@@ -88,7 +88,7 @@ class TensorRtEngine:
             self._runner(_EngineKey(frame_size if on_gpu else None), frame_size)
 
     def submit(self, frame: RgbImage) -> None:
-        frame_size, preprocessing = size_of(frame), self._card.preprocessing
+        frame_size, preprocessing = image_size(frame), self._card.preprocessing
         mask_size = preprocessing.input_size(frame_size)
         raw = _EngineKey(frame_size) in self._runners
         with self._driver.current():
@@ -113,10 +113,10 @@ class TensorRtEngine:
         return Prediction(mask, {"preprocess": preprocess_ms, "inference": inference_ms})
 
     def logits(self, image: Floats) -> Floats:
-        size, result_bytes = self._output_size(LOGITS, size_of(image))
+        size, result_bytes = self._output_size(LOGITS, image_size(image))
         with self._driver.current():
-            runner = self._runner(_EngineKey(None, LOGITS), size_of(image))
-            runner.executor.set_sizes(size_of(image), size, runner.ring.work_stream)
+            runner = self._runner(_EngineKey(None, LOGITS), image_size(image))
+            runner.executor.set_sizes(image_size(image), size, runner.ring.work_stream)
             runner.ring.submit(image, result_bytes)
             return runner.ring.collect()[0].view(np.float32).reshape(size.height, size.width)
 

@@ -71,7 +71,7 @@ def test_a_png_mask_comes_before_a_gif(build, labels, caplog, name):
 def test_a_gif_does_not_change_the_format(build, labels, gif):
     write("yolo", labels)
     build.image(gif, build.crack)
-    assert (build.open().layout, len(build.masks())) == ("yolo", 3)
+    assert (build.open().format, len(build.masks())) == ("yolo", 3)
 
 
 def test_a_list_that_names_a_secondary_copy_means_the_image_that_is_read(build, labels):
@@ -104,7 +104,7 @@ def test_text_files_beside_the_images_yield_to_other_labels(build, labels, datas
     build.text("train.txt", f"{folder}a.jpg\n{folder}b.jpg")
     build.text("val.txt", f"{folder}c.jpg")
     build.text("data.yaml", yaml)
-    assert (build.open().layout, len(build.masks())) == (dataset_format, 3)
+    assert (build.open().format, len(build.masks())) == (dataset_format, 3)
 
 
 @pytest.mark.parametrize("dated", ["20240101-", "20240101__"])

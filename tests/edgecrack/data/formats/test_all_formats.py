@@ -106,7 +106,7 @@ def test_the_same_label_gives_the_same_mask_in_every_form(build, labels, form, c
         for litter in f"._{label.name}", ".DS_Store", "Thumbs.db":
             label.with_name(litter).write_bytes(b"\0\5\xff")
         dataset = pickle.loads(pickle.dumps(build.open()))
-        assert dataset == build.open() and dataset.layout == form.partition(",")[0]
+        assert dataset == build.open() and dataset.format == form.partition(",")[0]
         assert (dataset.train[0].read()[1] == mask).all()
     assert not caplog.text
 

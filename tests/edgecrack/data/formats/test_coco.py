@@ -30,7 +30,7 @@ def test_each_split_finds_its_own_image_among_images_of_one_name(
         build.image(f"{folder.format(part)}/1.jpg")
         labels.coco(file.format(part), [f"{written.format(part)}1.jpg"])
     dataset = open_dataset(build.root, seed=0)
-    assert (dataset.layout, dataset.split_origin) == ("coco", "folders")
+    assert (dataset.format, dataset.split_origin) == ("coco", "folders")
     assert list(split_names(dataset).values()) == [[f"{folder.format(p)}/1.jpg"] for p in parts]
 
 
@@ -162,7 +162,7 @@ def test_a_string_that_pycocotools_wrote_gives_its_mask(build, labels):
 def test_a_real_export_has_its_licence_and_fills_its_boxes(real_data, build):
     shutil.copytree(real_data / "formats/coco-export", build.root)
     dataset, masks = build.open(), build.masks()
-    assert (dataset.layout, dataset.licence, len(dataset.test)) == ("coco", "CC BY 4.0", 5)
+    assert (dataset.format, dataset.licence, len(dataset.test)) == ("coco", "CC BY 4.0", 5)
     content = json.loads((build.root / "test/_annotations.coco.json").read_bytes())
     for image in content["images"]:
         boxes = np.array(

@@ -3,7 +3,7 @@ import pytest
 from scipy.io import savemat
 
 from edgecrack.data.dataset import open_dataset
-from edgecrack.data.samples import label_for
+from edgecrack.data.samples import preprocess_label
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing
 
@@ -57,7 +57,9 @@ def test_the_real_set_has_118_labelled_images(real_data):
 def test_a_papers_resize_loses_the_hairline_that_the_box_keeps():
     label = np.zeros((256, 512), bool)
     label[:, 96] = label[:, 200:240] = True
-    boxed, square = (label_for(label, Preprocessing(64, *how)) for how in ((), (SQUARE_CUBIC,)))
+    boxed, square = (
+        preprocess_label(label, Preprocessing(64, *how)) for how in ((), (SQUARE_CUBIC,))
+    )
     assert (boxed.shape, square.shape) == ((32, 64), (64, 64))
     assert np.flatnonzero(square.all(axis=0)).tolist() == [25, 26, 27, 28, 29]
     assert np.flatnonzero(boxed.all(axis=0)).tolist() == [12, 25, 26, 27, 28, 29]

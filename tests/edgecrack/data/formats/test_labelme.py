@@ -51,7 +51,7 @@ def test_a_file_finds_its_image(build, labels, image, file, written):
     build.image(image)
     labels.labelme(file, imagePath=written)
     labels.json("split.json", {"train": []})
-    assert build.open().layout == "labelme"
+    assert build.open().format == "labelme"
     assert (build.masks()[image] == build.crack).all()
 
 

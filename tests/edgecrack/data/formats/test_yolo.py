@@ -29,7 +29,7 @@ def test_polygons_are_read(build, nesting, text):
     for part in "train", "valid":
         write(build, text, *(nesting.format(part=part, kind=k) for k in ("images", "labels")))
     dataset = open_dataset(build.root, seed=0)
-    assert (dataset.layout, len(dataset.train), len(dataset.val)) == ("yolo", 2, 2)
+    assert (dataset.format, len(dataset.train), len(dataset.val)) == ("yolo", 2, 2)
     assert crack_columns(pickle.loads(pickle.dumps(dataset))) == list(range(16))
 
 
@@ -261,7 +261,7 @@ def test_another_formats_train_txt_does_not_make_it_yolo(build, labels):
     labels.coco("coco.json", ["a.jpg"])
     for text in b"photos/a.jpg", b"\xff":
         build.text("train.txt", text)
-        assert build.open().layout == "coco"
+        assert build.open().format == "coco"
 
 
 @pytest.mark.parametrize(

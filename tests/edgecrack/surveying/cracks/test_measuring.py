@@ -2,9 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from edgecrack.surveying.cracks.classification import CrackType
+from edgecrack.surveying.cracks.classification import CrackType, Thresholds
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
-from edgecrack.surveying.cracks.thresholds import Thresholds
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
 from edgecrack.surveying.report.sections import SectionTotals

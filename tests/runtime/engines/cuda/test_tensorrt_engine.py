@@ -7,7 +7,7 @@ import pytest
 
 from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
-from edgecrack_runtime.arrays import Size, size_of
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.engines import NotFiniteError, predict_masks
 from edgecrack_runtime.engines.cuda.ring import STREAMING_SLOTS
 from edgecrack_runtime.engines.onnxruntime import open_session
@@ -32,7 +32,7 @@ def frames_of(*sizes):
 
 def on_the_cpu(frame, card=CARD, session=SESSION):
     (logits,) = session.run(None, {"image": card.preprocessing.to_batch(frame)})
-    size = card.preprocessing.input_size(size_of(frame))
+    size = card.preprocessing.input_size(image_size(frame))
     return logits_to_mask(logits[0, 0], size, card.threshold)
 
 
@@ -72,10 +72,10 @@ def test_a_stream_goes_up_raw_and_gives_the_cpus_masks(gpu, back_end, streaming)
 def test_the_bundled_model_gives_the_cpus_masks(precision):
     model = find_model("bundled")
     onnx = model.read_onnx(precision)
-    card = replace(model.card, preprocessing=model.card.preprocessing.at_size(320))
+    card = replace(model.card, preprocessing=model.card.preprocessing.with_size(320))
     frames = [render_road(1, size)[0] for size in (Size(640, 384), Size(320, 256))]
     with fake_gpu(), TensorRtEngine(onnx, card, precision, streaming=True) as engine:
-        engine.prepare(size_of(frames[0]))
+        engine.prepare(image_size(frames[0]))
         masks = list(predict_masks(engine, frames))
     session = open_session(onnx, 1)
     for mask, frame in zip(masks, frames, strict=True):

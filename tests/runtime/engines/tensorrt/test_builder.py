@@ -93,7 +93,7 @@ def test_the_real_builder_builds_every_architecture(name, precision, form):
     size = FULL_HD if form == "static" else None
     content = file if form == "bare" else wrap(file, card, size)
     assert lint(onnx.load_from_string(content)) == []
-    options = BuildOptions(precision).fitted(card.preprocessing, size)
+    options = BuildOptions(precision).sized_for(card.preprocessing, size)
     assert len(build_engine(tensorrt_rtx, content, options, None)) > len(file) / 4
 
 
@@ -110,9 +110,9 @@ def test_the_real_builder_builds_every_architecture(name, precision, form):
     ids=str,
 )
 def test_tall_boxes_huge_frames_and_large_sizes_are_built(side, frame_size):
-    card = replace(BUNDLED.card, preprocessing=BUNDLED.card.preprocessing.at_size(side))
+    card = replace(BUNDLED.card, preprocessing=BUNDLED.card.preprocessing.with_size(side))
     content = wrap(BUNDLED.read_onnx("fp32"), card, frame_size)
-    options = BuildOptions("fp32").fitted(card.preprocessing, frame_size)
+    options = BuildOptions("fp32").sized_for(card.preprocessing, frame_size)
     assert len(build_engine(tensorrt_rtx, content, options, None)) > len(content)
 
 
@@ -301,7 +301,7 @@ def test_a_strongly_typed_build_sets_no_precision(version, bit):
 
 def test_the_profile_spans_every_input_of_the_card_in_both_layouts():
     desktop, content = Desktop(), BUNDLED.read_onnx("fp32")
-    options = BuildOptions("fp32").fitted(Preprocessing(256, stride=16), None)
+    options = BuildOptions("fp32").sized_for(Preprocessing(256, stride=16), None)
     build_engine(desktop.trt, content, options, None)
     assert desktop.shapes == [(1, 3, 16, 16), (1, 3, 256, 256), (1, 3, 256, 256)]
     build_engine(desktop.trt, wrap(content, BUNDLED.card, None), options, None)

@@ -25,7 +25,7 @@ USUAL = {
 
 
 def card_at(size):
-    return replace(BUNDLED.card, preprocessing=BUNDLED.card.preprocessing.at_size(size))
+    return replace(BUNDLED.card, preprocessing=BUNDLED.card.preprocessing.with_size(size))
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ from onnx import TensorProto, helper
 
 from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
-from edgecrack_runtime.arrays import Size, size_of
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.engines import NOT_FINITE
 from edgecrack_runtime.engines.onnxruntime import open_session
 from edgecrack_runtime.engines.tensorrt.wrapper import wrap
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.parity import BUDGETS, Reference
+from edgecrack_runtime.parity import BUDGETS, ReferenceMasks
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, logits_to_mask
 
 SIZES = [Size(1280, 720), Size(1920, 1080), Size(3840, 2160), Size(1531, 2047)]
@@ -39,11 +39,13 @@ def parity_with_the_cpu(model, card, frames, masks):
     session, expected = open_session(model.read_onnx("fp32")), []
     for frame in frames:
         (logits,) = session.run(None, {"image": card.preprocessing.to_batch(frame)})
-        size = card.preprocessing.input_size(size_of(frame))
+        size = card.preprocessing.input_size(image_size(frame))
         expected.append(logits_to_mask(logits[0, 0], size, card.threshold))
     assert all(mask.dtype == np.uint8 and mask.shape[:2] == (1, 1) for mask in masks)
     assert set(np.unique(np.concatenate(masks, axis=None))) == {0, 1}
-    return Reference("cpu", expected).compare([mask[0, 0] == 1 for mask in masks], BUDGETS["fp32"])
+    return ReferenceMasks("cpu", expected).compare(
+        [mask[0, 0] == 1 for mask in masks], BUDGETS["fp32"]
+    )
 
 
 def red_as_logits():

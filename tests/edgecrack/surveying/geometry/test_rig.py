@@ -7,10 +7,9 @@ import pytest
 from PIL import Image
 
 from edgecrack import EdgecrackError
-from edgecrack.surveying.cracks.thresholds import read_thresholds
-from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, window_of
-from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.geometry.rig import Rig, read_rig
+from edgecrack.surveying.cracks.classification import read_thresholds
+from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, find_road_window
+from edgecrack.surveying.geometry.camera import Camera, Rig, read_rig
 from edgecrack.synthetic.filming import Mount, Pose
 from edgecrack_runtime.arrays import Size
 
@@ -36,18 +35,18 @@ def test_a_pixel_on_the_cameras_axis_covers_what_trigonometry_says(
 
 
 def test_a_camera_that_looks_straight_down_is_trusted_for_its_whole_picture():
-    window = window_of(Camera(Rig(1.5, 90, 90), HD))
+    window = find_road_window(Camera(Rig(1.5, 90, 90), HD))
     assert (window.left_m, window.right_m) == pytest.approx((-1.5, 1.5), abs=0.01)
     assert (window.start_m, window.end_m) == pytest.approx((-0.844, 0.844), abs=0.01)
 
 
 def test_a_dashcam_is_trusted_for_its_lane_from_the_bonnet_to_where_pixels_are_too_long():
     camera = Camera(Rig(1.3, 0, 90, lane_width_m=3, bonnet=0.1), HD)
-    window = window_of(camera)
+    window = find_road_window(camera)
     assert window.width_m == pytest.approx(3)
     assert window.start_m == pytest.approx(1.3 * 960 / 432, abs=0.05)
     assert window.end_m == pytest.approx((0.05 * 1.3 * 960) ** 0.5, abs=0.3)
-    assert window_of(Camera(Rig(1.3, 0, 90, far_m=5), HD)).end_m == pytest.approx(5, abs=0.1)
+    assert find_road_window(Camera(Rig(1.3, 0, 90, far_m=5), HD)).end_m == pytest.approx(5, abs=0.1)
 
 
 def test_four_points_give_the_camera_that_they_were_seen_with():
@@ -82,7 +81,7 @@ def test_distortion_is_that_of_opencvs_calibration():
 @pytest.mark.parametrize("rig", [Rig(2, 90, 70), Rig(1.3, 15, 100), Rig(2, 40, 90, facing="rear")])
 def test_a_spot_on_the_road_lies_at_its_place_in_the_birds_eye_view(rig):
     camera = Camera(rig, HD)
-    grid = window_of(camera).grid(320)
+    grid = find_road_window(camera).grid(320)
     row = 60 if camera.ahead > 0 else grid.rows - 60
     spot_m = grid.left_m + 100.5 * grid.cell_m, grid.start_m + (row + 0.5) * grid.cell_m, 1
     seen = (
@@ -135,7 +134,7 @@ POINTS = "image_points = [[300, 1000], [1620, 1000], [1250, 700], [670, 700]]\n"
 )
 def test_a_rig_that_cannot_be_right_says_why(text, cause):
     with pytest.raises(EdgecrackError, match=cause):
-        window_of(Camera(read_rig(written(text)), HD))
+        find_road_window(Camera(read_rig(written(text)), HD))
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from edgecrack.data.dataset import Dataset, Sample, rendered_dataset
-from edgecrack.data.samples import label_for
+from edgecrack.data.samples import preprocess_label
 from edgecrack.io.folders import PLAN_FILE
 from edgecrack.training.plan import read_plan
 from edgecrack_calibration.frames import (
     GATE_FRAMES,
     FramePool,
     InputFrame,
+    evenly_spaced,
     non_blank_frames,
     split_frames,
-    spread,
 )
 from edgecrack_export.gate import Gate
 from edgecrack_export.graphs import CalibrationSet
@@ -29,7 +29,8 @@ from edgecrack_runtime.engines import Engine, predict_masks
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 from edgecrack_runtime.progress import progress_bar, track
-from edgecrack_runtime.sources.images import ImageSource, list_images, read_image
+from edgecrack_runtime.sources.images import ImageSource, read_image
+from edgecrack_runtime.sources.listing import list_images
 from edgecrack_runtime.store import StoredModel
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,7 @@ def load_frames(
     calibration = None
     with engine:
         pool = frame_pool(model, footage, for_int8)
-        held_out = spread(pool.held_out or non_blank_frames(pool), GATE_FRAMES)
+        held_out = evenly_spaced(pool.held_out or non_blank_frames(pool), GATE_FRAMES)
         if for_int8:
             split = split_frames(pool, lambda images: list(predict_masks(engine, images)))
             search_gate = Gate([InputFrame(image) for image in split.search], engine, name)
@@ -90,7 +91,8 @@ def _labelled_pool(
 ) -> FramePool:
     def read(samples: Sequence[Sample], most: int) -> list[InputFrame]:
         return [
-            _input_frame(preprocessing, *s.read()) for s in track(spread(samples, most), "Reading")
+            _input_frame(preprocessing, *s.read())
+            for s in track(evenly_spaced(samples, most), "Reading")
         ]
 
     train = [sample for each in datasets for sample in each.train]
@@ -107,7 +109,7 @@ def _read_footage(path: Path, preprocessing: Preprocessing) -> list[InputFrame]:
         # A dataset's folder works too. Its labels are not used.
         has_subfolder = not list_images(path) and (path / "images").is_dir()
         files = ImageSource(path / "images" if has_subfolder else path).paths
-        chosen = track(spread(files, MAX_CANDIDATES), "Reading")
+        chosen = track(evenly_spaced(files, MAX_CANDIDATES), "Reading")
         return [_input_frame(preprocessing, read_image(file)) for file in chosen]
 
     from edgecrack_runtime.sources.video import VideoSource
@@ -136,4 +138,4 @@ def _input_frame(
     preprocessing: Preprocessing, image: RgbImage, label: Mask | None = None
 ) -> InputFrame:
     shrunk = np.rint(preprocessing.apply(image)).astype(np.uint8)
-    return InputFrame(shrunk, None if label is None else label_for(label, preprocessing))
+    return InputFrame(shrunk, None if label is None else preprocess_label(label, preprocessing))

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from edgecrack.models import Network, architecture, has_encoder, preprocessing_for
 from edgecrack.models.weights import copy_weights
-from edgecrack.training.devices import compute_type
-from edgecrack.training.distributed import ProcessGroup
+from edgecrack.training.distributed import ProcessGroup, autocast_dtype
 from edgecrack.training.optimizer import Muon
 from edgecrack.training.plan import Pretrained
 from edgecrack.training.settings import TrainingSettings
@@ -71,12 +70,12 @@ class TrainingState:
             self.best_weights = copy_weights(self.network)
 
 
-def architecture_of(settings: TrainingSettings) -> Architecture:
+def resolve_architecture(settings: TrainingSettings) -> Architecture:
     return architecture(settings.arch, settings.network)
 
 
-def preprocessing_of(settings: TrainingSettings) -> Preprocessing:
-    return preprocessing_for(architecture_of(settings), settings.size, settings.resize)
+def resolve_preprocessing(settings: TrainingSettings) -> Preprocessing:
+    return preprocessing_for(resolve_architecture(settings), settings.size, settings.resize)
 
 
 def initial_state(
@@ -87,12 +86,12 @@ def initial_state(
     pretrained: Pretrained | None = None,
 ) -> TrainingState:
     torch.manual_seed(settings.seed)
-    arch, device = architecture_of(settings), group.device
+    arch, device = resolve_architecture(settings), group.device
     # DDP broadcasts rank 0's weights to the other ranks.
     loads = group.is_main and not resuming
     downloads = loads and has_encoder(arch)
     network = Network(
-        arch, preprocessing_of(settings), settings.encoder_weights if downloads else "none"
+        arch, resolve_preprocessing(settings), settings.encoder_weights if downloads else "none"
     )
     if pretrained and loads:
         network.body.load_state_dict(pretrained.weights())
@@ -106,7 +105,7 @@ def initial_state(
         if settings.optimizer == "muon"
         else torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
     )
-    scaled = compute_type(device, settings.mixed_precision) == torch.float16
+    scaled = autocast_dtype(device, settings.mixed_precision) == torch.float16
     return TrainingState(network, optimizer, torch.GradScaler(device.type, enabled=scaled))
 
 

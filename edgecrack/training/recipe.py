@@ -1,1 +1,0 @@
-from edgecrack.training.settings import read_recipe as read_recipe
