@@ -35,6 +35,7 @@ from edgecrack.io.results import (
 )
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
+from edgecrack_runtime.threads import defer_interrupts
 
 log = logging.getLogger(__name__)
 
@@ -104,18 +105,17 @@ def run_archive(
         closing(DaskWorkers(scheduler) if scheduler else LocalWorkers(int(jobs))) as workers,
     ):
         # Selected once, so that all videos share an engine and precision unless one misses parity.
-        model_path, paths = (
-            stored.path.absolute(),
-            [each.path for each in found if each.fingerprint],
-        )
-        select = partial(_select_on_worker, model_path, engine, precision, options.size, paths[:1])
-        announce_run(stored, decision := workers.call(select))
+        model_path = stored.path.absolute()
+        readable = [each.path for each in found if each.fingerprint][:1]
+        select = partial(_select_on_worker, model_path, engine, precision, options.size, readable)
+        announce_run(stored, selection := workers.call(select))
         replaced = (lambda _: []) if earlier else (lambda at: [*own_files(at), INDEX_FILE])
         folder = holding.enter_context(claim_results_folder(folder, replaced, overwrite))
         if not resume:
             _remove(folder, earlier)
             earlier = []
-        earlier = [each.updated_from(folder, _unstored_problem(each)) for each in earlier]
+        # A video without results has no summary of its own, so only the index holds its problem.
+        earlier = [e.updated_from(folder, None if e.frames else e.problem) for e in earlier]
         named = assign_entries(found, earlier, folder)
         entries = {each.folder: each for each in (*earlier, *named)}
         to_do = [each for each in named if each.status != DONE]
@@ -141,7 +141,7 @@ def run_archive(
             "model": str(model_path),
             "engine": engine,
             "precision": precision,
-            "start_with": decision.config,
+            "start_with": selection.config,
             "options": asdict(options),
         }
         tasks = [
@@ -149,8 +149,6 @@ def run_archive(
         ]
         open_entries, stored_s = dict(enumerate(to_do)), time.monotonic()
         store()
-        writer = ResultWriter(folder)
-        writer.files.callback(workers.close)
         try:
             with progress_bar("Videos", len(tasks)) as advance:
                 for position, outcome in workers.run(tasks) if tasks else ():
@@ -162,12 +160,13 @@ def run_archive(
                         store()
                         stored_s = time.monotonic()
         finally:
-            with writer.finishing():
-                entries |= {e.folder: e.updated_from(folder) for e in open_entries.values()}
-                result = store()
+            with defer_interrupts():
+                workers.close()  # First, or a video could take the space reserved for the index.
+                with ResultWriter(folder).finishing():
+                    entries |= {e.folder: e.updated_from(folder) for e in open_entries.values()}
+                    result = store()
             if open_entries:
                 log.info(f"What is finished is kept in {folder}. --resume does the rest.")
-    writer.raise_error()
     return result
 
 
@@ -177,11 +176,6 @@ def _select_on_worker(
     if missing := [path for path in (model, *needed) if not path.exists()]:
         raise EdgecrackError(f"{missing[0]} does not exist. Workers need the same paths as you.")
     return select_engine(folders.find_model(model), engine, precision, Workload(size, None))
-
-
-def _unstored_problem(entry: Entry) -> str | None:
-    """A video without results has no summary of its own, so only the index holds its problem."""
-    return None if entry.frames else entry.problem
 
 
 def _newest_archive() -> Path | None:
@@ -216,7 +210,7 @@ def _check_folder(
 
 
 def _check_replacing(folder: Path, earlier: Sequence[Entry], videos: Sequence[Video]) -> None:
-    """A mistyped name, or a card that is not mounted, must not cost the earlier results."""
+    """A mistyped name, or a memory card that is not mounted, must not cost the earlier results."""
     from edgecrack_runtime.sources.video import VideoSource
 
     for entry in earlier:

@@ -16,8 +16,6 @@ from edgecrack_runtime.sinks.table import csv_bytes
 from edgecrack_runtime.sources.listing import VIDEO_SUFFIXES
 
 _SAMPLED_BYTES = 1 << 16
-
-
 FORMAT_VERSION = 1
 DONE, PARTIAL, FAILED, WAITING = "done", "partial", "failed", "waiting"
 _LONGEST_NAME_BYTES = 200

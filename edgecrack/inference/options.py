@@ -57,7 +57,7 @@ class RunOptions:
 
 def file_path(name: str | Path) -> Path:
     if is_url(name):
-        # Not quoted, for it may hold a password.
+        # The address is not quoted, because it may hold a password.
         raise EdgecrackError("That is an address, not a file. For a live stream, use --camera.")
     return Path(name)
 
@@ -89,8 +89,8 @@ def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
     if options.overlay and source.rate:
         from edgecrack_runtime.sinks.video import OverlayVideoSink
 
-        usual_s = CAMERA_SEGMENT_S if isinstance(source, CameraSource) else None
-        segment_s = options.segment or usual_s
+        default_s = CAMERA_SEGMENT_S if isinstance(source, CameraSource) else None
+        segment_s = options.segment or default_s
         sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
     elif options.overlay:
         sinks.append(OverlayImageSink(folder / "overlays"))

@@ -24,8 +24,6 @@ from edgecrack_runtime.sources import Gap
 
 FORMAT_VERSION = 1
 Roi = Sequence[float] | Sequence[Sequence[float]]
-
-
 TABLE_FILE = "frames.csv"
 INDEX_FILE = "index.csv"
 OVERLAY_NAME = re.compile(r"overlay(-\d{6,})?\.mp4")

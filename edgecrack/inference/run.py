@@ -1,6 +1,7 @@
 """`edgecrack run`, for one source: open it, stream it through the engine, write the summary."""
 
 import logging
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,13 +37,12 @@ from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.sample import SampleSink
 from edgecrack_runtime.sources.images import ImageSource
 from edgecrack_runtime.statistics import Statistics, TopologyMeans
-from edgecrack_runtime.store import StoredModel
-from edgecrack_runtime.view import View, make_view
+from edgecrack_runtime.view import make_view
 
 log = logging.getLogger(__name__)
 
-_SHORTEST_INTERVAL, _CLEAR_INTERVAL = 8, 300
-"""Frames of video between parity checks: at first, and once they pass with room to spare."""
+_MIN_INTERVAL, _MIN_INTERVAL_WITH_MARGIN = 8, 300
+"""`Footage`'s intervals between parity checks, in frames of video before `--every` skips any."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,10 +119,10 @@ class _Run:
     def __init__(
         self, request: RunRequest, out: Path | None, overwrite: bool, warnings: list[str]
     ) -> None:
-        self._request, self._options, self._warnings = request, request.options, warnings
+        options = self._options = request.options
+        self._preview, self._warnings = request.preview, warnings
         self._out, self._overwrite, self._announced = out, overwrite, False
         self._live = request.camera is not None
-        options = request.options
         self._source = source = open_source(request.video, request.images, request.camera, options)
         images = source.paths if isinstance(source, ImageSource) else ()
         check_results_folder(out, None if self._live else Path(source.label), overwrite, images)
@@ -130,10 +130,11 @@ class _Run:
         self._view = make_view(self._model.card, options.size, options.region, options.tile)
         footage = Footage(source.frame_size, repeatable=not self._live)
         if not images:
-            shortest, clear = (
-                -(-n // options.every) for n in (_SHORTEST_INTERVAL, _CLEAR_INTERVAL)
+            footage = replace(
+                footage,
+                min_interval=math.ceil(_MIN_INTERVAL / options.every),
+                min_interval_with_margin=math.ceil(_MIN_INTERVAL_WITH_MARGIN / options.every),
             )
-            footage = replace(footage, min_interval=shortest, min_interval_with_margin=clear)
         self.deployment = Deployment(
             self._model,
             request.engine,
@@ -146,29 +147,20 @@ class _Run:
 
     def attempt(self) -> RunResult:
         """Streams the source once, compares a sample with the reference, and writes the summary."""
-        deployment, options = self.deployment, self._options
         with ExitStack() as claim, SampleSink() as sample:
-            result, writer = self._stream([sample] if options.reference else [], claim)
+            result, writer = self._stream([sample] if self._options.reference else [], claim)
             if isinstance(writer.error, ParityMissedError):
                 raise writer.error
-            if self._ended_in_order(writer) and not self._missed_parity(None):
-                sample.drop_first(deployment.frames_before)
-                if sample.frame_sizes:
-                    result = _compare_with_reference(
-                        result,
-                        sample,
-                        self._model,
-                        deployment.config,
-                        size=options.size,
-                        view=self._view,
-                    )
-            if self._ended_in_order(writer) and self._missed_parity(result.parity):
-                # Should the next attempt never begin, these must not pass for finished results.
-                writer.error = miss = ParityMissedError(deployment.config)
-                writer.write_summary(result)
-                raise miss
+            if isinstance(writer.error, EdgecrackError | None) or self._stopped_as_intended(writer):
+                if not self._must_restart(result):
+                    result = self._compare_with_reference(result, sample)
+                if self._must_restart(result):
+                    # Should the next attempt never begin, these must not pass for finished results.
+                    writer.error = miss = ParityMissedError(self.deployment.config)
+                    writer.write_summary(result)
+                    raise miss
             if result.parity:
-                _warn_of_parity(result.parity, deployment.config)
+                _warn_of_parity(result.parity, self.deployment.config)
             result = writer.write_summary(result)
         if not self._stopped_as_intended(writer):
             kept = f"The results for {result.frames} frames are kept in {result.out}."
@@ -176,18 +168,18 @@ class _Run:
         return result
 
     def _stream(self, watchers: list[Sink], claim: ExitStack) -> tuple[RunResult, ResultWriter]:
-        """The claim on the results folder outlasts this call, on `claim`."""
+        """Frees the engine and the source on return. The folder stays locked until `claim` ends."""
         source, statistics = self._source, Statistics()
         with ExitStack() as streaming:
-            if self._request.preview is not None:
+            if self._preview is not None:
                 from edgecrack_runtime.sinks.preview import PreviewSink
 
-                watchers.append(page := PreviewSink(self._request.preview, source, statistics))
+                watchers.append(page := PreviewSink(self._preview, source, statistics))
                 streaming.enter_context(page)
             streaming.enter_context(self.deployment)
             if not self._announced:
                 announce_run(self._model, self.deployment.selection)
-            if self._request.preview is not None:
+            if self._preview is not None:
                 log.info(f"The preview is at {page.url}")
             streaming.enter_context(source)
             folder = claim.enter_context(
@@ -195,11 +187,13 @@ class _Run:
             )
             self._out, self._overwrite, self._announced = folder, True, True  # For another attempt.
             writer = ResultWriter(folder, self._warnings)
+            streaming.enter_context(writer.files)  # For SystemExit, or a second Ctrl-C.
             with writer.recording_errors():
                 sinks = file_sinks(folder, source, self._options)
                 sinks = [writer.files.enter_context(sink) for sink in sinks]
                 stream(source, self.deployment, [*sinks, *watchers], statistics, self._view)
-                if not self._live:
+            if not self._live and isinstance(writer.error, EdgecrackError | None):
+                with writer.recording_errors():
                     self.deployment.check_last_frame()
             with writer.finishing():
                 # Written now as well, so that nothing in the comparison can lose the run's figures.
@@ -210,14 +204,30 @@ class _Run:
         endless = self._live and not self._options.duration
         return endless and isinstance(writer.error, KeyboardInterrupt)
 
-    def _ended_in_order(self, writer: ResultWriter) -> bool:
-        return isinstance(writer.error, EdgecrackError | None) or self._stopped_as_intended(writer)
+    def _must_restart(self, result: RunResult) -> bool:
+        """Whether parity is missed, and another attempt in a higher precision is possible."""
+        missed = self.deployment.missed() or bool(result.parity and result.parity.passed is False)
+        return missed and not self._live and self.deployment.can_fall_back
 
-    def _missed_parity(self, sample: Parity | None) -> bool:
-        """Only where another attempt can mend it."""
-        if self._live or not self.deployment.can_fall_back:
-            return False
-        return self.deployment.missed() or bool(sample and sample.passed is False)
+    def _compare_with_reference(self, result: RunResult, sample: SampleSink) -> RunResult:
+        """Adds the parity and the topology of the sampled frames."""
+        sample.drop_first(self.deployment.frames_before)
+        if not (sizes := sample.frame_sizes):
+            return result
+        if (opened := open_reference(self._model, self._options.size)) is None:
+            log.warning("Parity was not measured: that needs the weights or the FP32 file.")
+            return replace(result, parity=Parity(None, None, None, None, None, 0, None))
+        agreement = ParityAccumulator()
+        means = {"deployed": TopologyMeans(), "reference": TopologyMeans()}
+        with opened[1] as engine:
+            expected = predict_masks(self._view.wrap(engine), sample.images())
+            for *masks, frame_size in zip(sample.masks(), expected, sizes, strict=True):
+                agreement.add(*map(SkeletonizedMask, masks))
+                for mean, mask in zip(means.values(), masks, strict=True):
+                    mean.add(self._view.measure(mask, frame_size))
+        parity = agreement.parity(opened[0], BUDGETS[result.precision])
+        sample_topology = {name: mean.per_frame() for name, mean in means.items()}
+        return replace(result, parity=parity, sample_topology=sample_topology)
 
     def _summary(self, folder: Path, statistics: Statistics) -> RunResult:
         source, options, first = self._source, self._options, statistics.first_frame_size
@@ -255,34 +265,6 @@ class _Run:
             return multiscale.finest_size(self._view.region.box(frame).size)
         sizing = self._model.card.preprocessing.with_size(self._options.size)
         return sizing.input_size(self._view.submitted_size(frame))
-
-
-def _compare_with_reference(
-    result: RunResult,
-    sample: SampleSink,
-    model: StoredModel,
-    deployed: EngineConfig,
-    *,
-    size: int | None,
-    view: View,
-) -> RunResult:
-    """Adds the parity and topology of the sampled frames. The caller deals with a miss."""
-    if (opened := open_reference(model, size)) is None:
-        log.warning("Parity was not measured: that needs the weights or the FP32 file.")
-        return replace(result, parity=Parity(None, None, None, None, None, 0, None))
-    agreement, means = (
-        ParityAccumulator(),
-        {"deployed": TopologyMeans(), "reference": TopologyMeans()},
-    )
-    with opened[1] as engine:
-        expected = predict_masks(view.wrap(engine), sample.images())
-        for *masks, frame_size in zip(sample.masks(), expected, sample.frame_sizes, strict=True):
-            agreement.add(*map(SkeletonizedMask, masks))
-            for mean, mask in zip(means.values(), masks, strict=True):
-                mean.add(view.measure(mask, frame_size))
-    parity = agreement.parity(opened[0], BUDGETS[deployed.precision])
-    sample_topology = {name: mean.per_frame() for name, mean in means.items()}
-    return replace(result, parity=parity, sample_topology=sample_topology)
 
 
 def _warn_of_parity(parity: Parity, deployed: EngineConfig) -> None:

@@ -9,7 +9,6 @@ import _thread
 import json
 import logging
 import os
-import queue
 import signal
 import subprocess
 import sys
@@ -20,8 +19,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from edgecrack.engines import EngineConfig
 from edgecrack.inference.options import RunOptions
@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 CONNECT_S = 10
-
 
 _lock = threading.Lock()
 _inputs: defaultdict[str, set[int]] = defaultdict(set)
@@ -47,31 +46,19 @@ class VideoOutcome:
     warnings: tuple[str, ...] = ()
 
 
-class Workers(Protocol):
-    def call(self, function: Callable[[], T]) -> T:
-        """Calls it where the videos will run, and returns its result."""
-
-    def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, VideoOutcome]]:
-        """Takes arguments for `run_in_subprocess`, and yields each outcome with its position."""
-
-    def close(self) -> None:
-        """Stops what is still running, and lets each video write its summary."""
-
-
 class LocalWorkers:
     def __init__(self, jobs: int) -> None:
         self._jobs, self._id = jobs, uuid.uuid4().hex
         self._pool: ThreadPoolExecutor | None = None
 
     def call(self, function: Callable[[], T]) -> T:
+        """Calls it where the videos will run."""
         return function()
 
     def run(self, videos: Sequence[dict[str, Any]]) -> Iterator[tuple[int, VideoOutcome]]:
-        jobs = min(self._jobs, len(videos))
-        places: queue.SimpleQueue[int] = queue.SimpleQueue()
-        for place in range(jobs):
-            places.put(place)
-        self._pool = ThreadPoolExecutor(jobs, "job", lambda: _pin_to_cores(places.get(), jobs))
+        """Takes arguments for `run_in_subprocess`, and yields each outcome with its position."""
+        jobs, places = min(self._jobs, len(videos)), count()
+        self._pool = ThreadPoolExecutor(jobs, "job", lambda: _pin_to_cores(next(places), jobs))
         futures = {
             self._pool.submit(run_in_subprocess, self._id, v): i for i, v in enumerate(videos)
         }
@@ -79,6 +66,7 @@ class LocalWorkers:
             yield futures[future], future.result()
 
     def close(self) -> None:
+        """Stops what is still running, and lets each video write its summary."""
         stop_subprocesses(self._id)
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
@@ -92,7 +80,7 @@ def _pin_to_cores(place: int, jobs: int) -> None:
 
 
 class DaskWorkers:
-    """Dask gives a dead worker's video to another, which starts it again."""
+    """Works like `LocalWorkers`. If a worker dies, its video starts again on another."""
 
     def __init__(self, scheduler: str) -> None:
         require_extra("cluster", "--scheduler")
@@ -132,7 +120,7 @@ class DaskWorkers:
             else:
                 outcome = future.result()
             position = self._futures.pop(future)
-            # Held on to, it would be computed again if its worker died.
+            # Dask would compute a future that we still hold again, if its worker died.
             future.release()
             yield position, outcome
 

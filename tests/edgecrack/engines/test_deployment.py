@@ -18,6 +18,7 @@ from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sinks.video import VideoWriter
+from edgecrack_runtime.sources.video import VideoSource
 from tests.edgecrack.inference.test_run import rows
 
 AUTO = ("--engine", "onnxruntime")
@@ -132,6 +133,22 @@ def test_a_short_video_that_starts_well_is_checked_at_its_end_too(cli, roads, sp
     video = film([*[roads[1]] * 20, *[roads[1] // 4] * 20])
     summary = cli.json("run", "--video", video, *AUTO, "--no-reference", "--no-overlay")
     assert (summary["precision"], summary["frames"]) == ("fp32", 40)
+
+
+def test_a_truncated_video_is_checked_at_its_end_too(cli, roads, spoil_int8, monkeypatch):
+    frames = VideoSource.__iter__
+
+    def truncated(source):
+        yield from frames(source)
+        raise edgecrack.EdgecrackError("The video is truncated.")
+
+    monkeypatch.setattr(VideoSource, "__iter__", truncated)
+    spoil_int8(lambda logits, image: half_blind(logits, image) if image.mean() < 50 else logits)
+    video = film([*[roads[1]] * 20, *[roads[1] // 4] * 20])
+    cli.error("run", "--video", video, *AUTO, "--no-reference", "--no-overlay", "--out", "out")
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert (summary["precision"], summary["frames"]) == ("fp32", 40)
+    assert "truncated" in summary["cut_short_by"]
 
 
 def test_a_camera_falls_back_and_goes_on_with_the_frames_in_flight(roads, spoil_int8, monkeypatch):

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import edgecrack
+from edgecrack.inference.workers import LocalWorkers
 
 QUICK = ("--engine", "onnxruntime", "--precision", "fp32", "--size", 128, "--no-reference")
 
@@ -52,6 +53,19 @@ def test_each_video_gets_a_folder_and_a_bad_one_stops_no_other(cli, clip):
     alone = cli.json("run", "--video", clip, "--out", "alone", *QUICK)
     assert tables("out")["Tag 2_Straße"] == Path("alone/frames.csv").read_bytes()
     assert float(rows[0]["length_px"]) == pytest.approx(alone["topology"]["length_px"], abs=0.01)
+
+
+def test_the_space_for_the_index_stays_reserved_until_the_videos_have_stopped(cli, monkeypatch):
+    reserved, close = [], LocalWorkers.close
+
+    def note_and_close(workers):
+        reserved.append(Path("out/.unfinished").stat().st_size)
+        close(workers)
+
+    Path("bad.mp4").write_text("text")
+    monkeypatch.setattr(LocalWorkers, "close", note_and_close)
+    cli("run", "--video", "bad.mp4", "--resume", "--out", "out", *QUICK, code=1)
+    assert reserved[0] == 256 << 10
 
 
 @pytest.mark.slow

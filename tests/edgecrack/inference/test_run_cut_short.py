@@ -4,6 +4,7 @@ import json
 import os
 import resource
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -89,6 +90,17 @@ def test_even_a_bug_leaves_a_summary_and_the_room_that_was_held_for_it(clip, mon
         edgecrack.run(clip, engine="onnxruntime", precision="fp32", size=128, out="out")
     assert "ZeroDivision" in json.loads(Path("out/summary.json").read_text())["cut_short_by"]
     assert held[:2] == [256 << 10, 0] and not Path("out/.unfinished").exists()
+
+
+def test_the_overlay_is_closed_when_the_calling_program_exits(clip, monkeypatch):
+    """As when its handler for SIGTERM calls `sys.exit`."""
+    import edgecrack
+    from edgecrack_runtime.sinks.table import TableSink
+
+    monkeypatch.setattr(TableSink, "write", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        edgecrack.run(clip, engine="onnxruntime", precision="fp32", size=128, out="out")
+    assert len(overlay_times()) == 1
 
 
 def test_a_mask_that_does_not_fit_is_not_left_torn(cli, clip, monkeypatch):
