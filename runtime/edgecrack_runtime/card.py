@@ -89,7 +89,9 @@ def parse_card(text: str | bytes, origin: Path) -> Card:
             )
         if missing := _REQUIRED_KEYS - fields.keys():
             raise KeyError(min(missing))
-        return msgspec.convert(fields, Card)
+        card = msgspec.convert(fields, Card)
+        _refuse_unknown_keys(fields)
+        return card
     except EdgecrackError as error:
         raise EdgecrackError(f"{origin} cannot be used. {error}") from error
     except UnicodeDecodeError as error:
@@ -100,3 +102,17 @@ def parse_card(text: str | bytes, origin: Path) -> Card:
         raise EdgecrackError(f"{origin} has a card nested past the limit of Python.") from error
     except (ValueError, TypeError, AttributeError, ArithmeticError) as error:
         raise EdgecrackError(f"{origin} is damaged: its card is not valid ({error}).") from error
+
+
+def _refuse_unknown_keys(fields: dict[str, Any]) -> None:
+    """msgspec skips them, so a misspelt `mean` or `sha256` would silently get its default."""
+    sections: list[tuple[dict[str, Any], type]] = [
+        (fields["architecture"], Architecture),
+        (fields["preprocessing"], Preprocessing),
+        *((data, TrainingData) for data in fields["training_data"]),
+    ]
+    for record in fields["exports"].values():
+        sections += [(record, ExportRecord), (record["parity"], Parity)]
+    for section, kind in sections:
+        if unknown := section.keys() - kind.__annotations__.keys():
+            raise ValueError(f"the key `{min(unknown)}` is not known")
