@@ -14,16 +14,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 """An H×W array that is true on a crack."""
 
 Floats: TypeAlias = NDArray[np.float32]
-
-# Limits on input. A header of a few bytes can claim a size that no memory holds.
-MAX_PIXELS = 160_000_000
-"""This admits a medium-format camera's 151 million, and is below the limit of Pillow."""
-
-
 Doubles: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Polyline: TypeAlias = NDArray[np.complex128]
 """Points on the road as x + iy, in metres. x runs to the right and y along the road."""
+
+MAX_PIXELS = 160_000_000
+"""A header of a few bytes can claim a size that no memory holds. This limit admits a medium-format
+camera's 151 million pixels, and is below that of Pillow."""
 
 
 class Size(NamedTuple):

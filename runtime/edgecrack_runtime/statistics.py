@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import asdict, fields
 
 import psutil
@@ -15,11 +14,9 @@ _BIN_RATIO = 1.005
 
 
 class TopologyMeans:
-    def __init__(self, topologies: Iterable[Topology] = ()) -> None:
+    def __init__(self) -> None:
         self._sums = dict.fromkeys((field.name for field in fields(Topology)), 0.0)
         self._frames = self._frames_with_cracks = 0
-        for topology in topologies:
-            self.add(topology)
 
     def add(self, topology: Topology) -> None:
         for name, value in asdict(topology).items():

@@ -34,7 +34,7 @@ class BuildError(EdgecrackError):
 @dataclass(frozen=True)
 class Prediction:
     mask: Mask
-    """At the network's input size."""
+    """An engine gives it at the network's input size. Tiles and multiscale give a larger one."""
     stages_ms: dict[str, float]
 
 

@@ -17,7 +17,7 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
 
 MAX_CACHED_BYTES = 16 << 20
-"""Larger models are not cached: each entry holds the weights again, and saves them little."""
+"""Larger models are not cached: each entry repeats the weights, and saves little time."""
 _GROUP_NORM_OPS = ("Reshape", "Add", "Multiply", "MVN", "Reshape")
 """PyTorch's exported GroupNorm as OpenVINO reads it, from the last node back."""
 
@@ -85,7 +85,7 @@ class OpenVinoEngine(PooledEngine):
         return logits
 
     def _load(self, size: Size | None) -> Any:
-        """Uses the cache: a compiled network loads in a third of the time, with 20 MB less."""
+        """A cached network loads in a third of the time of compiling, with 20 MB less memory."""
         if size is None or len(self._onnx) > MAX_CACHED_BYTES:
             return self._compile(size)
         key = sha256(self._onnx), size, self._config, self._cpu, openvino.get_version()

@@ -10,7 +10,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, RgbImage, Size
+from edgecrack_runtime.arrays import Floats, RgbImage, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.preprocess import logits_to_mask
@@ -73,9 +73,9 @@ class PooledEngine(ABC):
         logits = self.logits(image)
         if not np.isfinite(logits).all():
             raise NotFiniteError
-        mask = logits_to_mask(logits, Size(image.shape[1], image.shape[0]), self.card.threshold)
-        stages_s = {
-            "preprocess": preprocessed - started,
-            "inference": time.perf_counter() - preprocessed,
+        mask = logits_to_mask(logits, image_size(image), self.card.threshold)
+        stages_ms = {
+            "preprocess": 1000 * (preprocessed - started),
+            "inference": 1000 * (time.perf_counter() - preprocessed),
         }
-        return Prediction(mask, {name: 1000 * seconds for name, seconds in stages_s.items()})
+        return Prediction(mask, stages_ms)

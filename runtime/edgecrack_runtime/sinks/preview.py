@@ -57,11 +57,13 @@ class PreviewSink:
         self.url = self._server.url
 
     def __enter__(self) -> "PreviewSink":
-        self._server.start()
+        serve = self._server.serve_forever
+        threading.Thread(target=serve, args=[0.2], name="web", daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._server.close()
+        self._server.shutdown()
+        self._server.server_close()
 
     def write(self, result: FrameResult) -> None:
         self._latest = result, time.monotonic()
@@ -119,13 +121,6 @@ class _Server(ThreadingTCPServer):
         bound, port = self.socket.getsockname()[:2]
         self.routes, self.is_loopback = routes, ipaddress.ip_address(bound).is_loopback
         self.url = f"http://[{bound}]:{port}/" if ":" in bound else f"http://{bound}:{port}/"
-
-    def start(self) -> None:
-        threading.Thread(target=self.serve_forever, args=[0.2], name="web", daemon=True).start()
-
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

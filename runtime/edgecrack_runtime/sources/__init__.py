@@ -41,38 +41,34 @@ class Gap:
 
 
 class Source(Protocol):
-    """Yields its frames once, in order. It is a context manager that owns its file or camera."""
+    """Yields its frames once, in order. It is a context manager that owns its file or camera.
 
-    @property
-    def label(self) -> str:
-        """The path or address that the user gave, with any password redacted."""
+    A subclass inherits the defaults of a source that is not live and keeps no file open.
+    """
 
-    @property
-    def dropped_frames(self) -> int:
-        """The number of frames dropped so far. Only a live source drops any."""
+    label: str
+    """The path or address that the user gave, with any password redacted."""
+    expected_frames: int | None = None
+    """An estimate, for the progress bar."""
+    frame_size: Size | None = None
+    """The first frame's size, or None if the other frames may well differ from it."""
+    rate: Fraction | None = None
+    """The nominal frames per second. Still images have none."""
+    dropped_frames: int = 0
 
     @property
     def gaps(self) -> Sequence[Gap]:
-        """The gaps so far. Only a live source has any."""
+        return ()
 
-    @property
-    def expected_frames(self) -> int | None:
-        """An estimate of the number of frames, for the progress bar."""
+    def __enter__(self) -> "Source":
+        return self
 
-    @property
-    def frame_size(self) -> Size | None:
-        """The first frame's size, or None if the other frames may well differ from it."""
-
-    @property
-    def rate(self) -> Fraction | None:
-        """The nominal frames per second. Still images have none."""
-
-    def __enter__(self) -> "Source": ...
-
-    def __exit__(self, *exception: object) -> None: ...
+    def __exit__(self, *exception: object) -> None:
+        return
 
     def stop(self) -> None:
         """Stop waiting for the next live frame. Any thread may call this."""
+        return
 
     def __iter__(self) -> Iterator[Frame]:
         """Yield every readable frame, and then raise EdgecrackError if some were unreadable."""

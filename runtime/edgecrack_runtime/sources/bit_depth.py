@@ -16,6 +16,7 @@ from edgecrack_runtime.sources import silence_opencv
 _DEPTHS = 10, 12, 14, 16
 _BINS_AND_RANGE = [1 << 16], [0, 1 << 16]
 """For a histogram with one bin per 16-bit value."""
+_PLANAR = "its 16-bit colours lie in separate planes. Save it interleaved."
 
 
 def is_16_bit(stored: Image.Image) -> bool:
@@ -97,12 +98,12 @@ def _read_colour(stored: Image.Image) -> NDArray[np.uint16]:
     is_planar = getattr(stored, "tag_v2", {}).get(ExifTags.Base.PlanarConfiguration) == 2
     is_raw = isinstance(stored, ImageFile.ImageFile) and stored.tile[0][0] == "raw"
     if is_planar and is_raw:
-        raise ValueError("its 16-bit colours lie in separate planes. Save it interleaved.")
+        raise ValueError(_PLANAR)
     upper = np.asarray(ImageOps.exif_transpose(stored).convert("RGB"))
     if upper.max() >= 64:  # All 16 bits are in use, and the lower 8 do not count.
         return np.asarray(upper * np.uint16(257), np.uint16)
     if is_planar:
-        raise ValueError("its 16-bit colours lie in separate planes. Save it interleaved.")
+        raise ValueError(_PLANAR)
     silence_opencv()
     try:
         bgr = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)

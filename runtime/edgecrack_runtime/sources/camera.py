@@ -9,16 +9,15 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from typing import Any
 
 from edgecrack_runtime.arrays import RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame, Gap, connections
+from edgecrack_runtime.sources import Frame, Gap, Source, connections
 from edgecrack_runtime.sources.addresses import redact
 from edgecrack_runtime.sources.connections import Connection, ConnectionLostError, OpenCVConnection
 
@@ -43,18 +42,15 @@ class _Packet:
     connection: Connection
 
 
-class CameraSource:
-    expected_frames = None
-
+class CameraSource(Source):
     def __init__(self, address: str, every: int = 1, duration_s: float | None = None) -> None:
         self.label, self._every, self._duration_s = redact(address), every, duration_s
-        self.dropped_frames = 0
         self._gaps: list[Gap] = []
         self._first: _Packet | None = None
         self._last: _Packet | None = None
         self._waiting_since_s: float | None = None
         self._ended_s: float | None = None
-        self._receiver = _Receiver(partial(_connect, address, self.label), self.label, GAP_S)
+        self._receiver = _Receiver(address, self.label)
         try:
             with closing(_connect(address, self.label)) as connection:
                 self.frame_size = image_size(_read_first_frame(connection))
@@ -65,11 +61,13 @@ class CameraSource:
         self.rate = Fraction(round(fps) if 1 <= fps <= 240 else 30, every)
 
     def __enter__(self) -> "CameraSource":
-        self._receiver.start()
+        self._receiver.thread.start()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._receiver.close()
+        self._receiver.stop()
+        # A thread that is blocked on a dead camera is left to end when its read times out.
+        self._receiver.thread.join(1)
 
     def stop(self) -> None:
         self._ended_s = self._ended_s or time.perf_counter()
@@ -103,7 +101,7 @@ class CameraSource:
             raise EdgecrackError(f"The camera {self.label} gave no frame within --duration.")
 
     def _decode(self, packets: list[_Packet]) -> tuple[int, _Packet, Any] | None:
-        """Decode all packets, since later ones need earlier ones. Keep the last for --every."""
+        """Decode all, as later packets need earlier ones. Return the last that --every keeps."""
         newest = None
         for packet in packets:
             if (picture := packet.connection.decode(packet.data)) is None:
@@ -159,10 +157,10 @@ class CameraSource:
 class _Receiver:
     """A thread that keeps a camera connected and drained, so that no buffer holds stale frames."""
 
-    def __init__(self, connect: Callable[[], Connection], label: str, gap_s: float) -> None:
-        self._connect, self._label, self._gap_s = connect, label, gap_s
+    def __init__(self, address: str, label: str) -> None:
+        self._address, self._label = address, label
         self.stalls: deque[tuple[float, float]] = deque()
-        """The start and end of each wait over `gap_s` in a connection. The consumer pops them."""
+        """The start and end of each wait over `GAP_S` in a connection. The consumer pops them."""
         self.disconnect_cause: str | None = None
         """Why the last connection ended. The consumer clears it."""
         self.stopped = threading.Event()
@@ -170,20 +168,12 @@ class _Receiver:
         self._queue: list[_Packet] = []
         self._received = 0
         self._bug: BaseException | None = None
-        self._thread = threading.Thread(target=self._stay_connected, name="camera", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
+        self.thread = threading.Thread(target=self._stay_connected, name="camera", daemon=True)
 
     def stop(self) -> None:
         with self._changed:
             self.stopped.set()
             self._changed.notify()
-
-    def close(self) -> None:
-        """A thread that is blocked on a dead camera is left to end when its read times out."""
-        self.stop()
-        self._thread.join(1)
 
     def take(self, timeout_s: float | None) -> list[_Packet]:
         """The packets since the last call or the latest key frame. Empty on a stop or a timeout."""
@@ -200,7 +190,7 @@ class _Receiver:
             while not self.stopped.is_set():
                 before = self._received
                 try:
-                    with closing(self._connect()) as connection:
+                    with closing(_connect(self._address, self._label)) as connection:
                         self._drain(connection)
                 except (ConnectionLostError, EdgecrackError) as error:
                     if self.disconnect_cause is None and not self.stopped.is_set():
@@ -219,7 +209,7 @@ class _Receiver:
             if self.stopped.is_set():
                 return
             now_s = time.perf_counter()
-            if last_s and now_s - last_s > self._gap_s:
+            if last_s and now_s - last_s > GAP_S:
                 self.stalls.append((last_s, now_s))
             last_s = now_s
             with self._changed:
@@ -227,8 +217,7 @@ class _Receiver:
                     self._queue = []
                 decodable = is_key or (decodable and len(self._queue) < MAX_QUEUED_PACKETS)
                 if decodable:
-                    packet = _Packet(self._received, now_s, data, connection)
-                    self._queue.append(packet)
+                    self._queue.append(_Packet(self._received, now_s, data, connection))
                     self._changed.notify()
             self._received += 1
 

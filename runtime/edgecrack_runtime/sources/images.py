@@ -18,7 +18,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, Unidentif
 
 from edgecrack_runtime.arrays import RgbImage, check_pixels, pixel_limit_error
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame, bit_depth, hdr
+from edgecrack_runtime.sources import Frame, Source, bit_depth, hdr
 from edgecrack_runtime.sources.addresses import redact_path
 from edgecrack_runtime.sources.listing import (
     IMAGE_SUFFIXES,
@@ -28,7 +28,6 @@ from edgecrack_runtime.sources.listing import (
 )
 
 log = logging.getLogger(__name__)
-
 
 IMAGE_ERRORS = (
     OSError,
@@ -47,13 +46,8 @@ _SERIES_SAMPLES = 8
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
-class ImageSource:
+class ImageSource(Source):
     """One image file, or the images in a folder."""
-
-    frame_size = None
-    rate = None
-    dropped_frames = 0
-    gaps = ()
 
     def __init__(self, path: Path, every: int = 1) -> None:
         self.label, self._every = str(path), every
@@ -64,7 +58,7 @@ class ImageSource:
         if not self.paths:
             suffixes = ", ".join(sorted(IMAGE_SUFFIXES))
             raise EdgecrackError("\n".join([f"{path} holds no images ({suffixes}).", *skipped]))
-        self.expected_frames = len(self.paths[::every])
+        self.expected_frames: int = len(self.paths[::every])
         self._series: dict[str, list[Path]] = defaultdict(list)
         for each in self.paths:
             self._series[_series_name(each)].append(each)
@@ -73,15 +67,6 @@ class ImageSource:
         next(iter(self))  # Fail now if no image can be read, before any earlier result is replaced.
         for warning in skipped:
             log.warning(warning)
-
-    def __enter__(self) -> "ImageSource":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """No file stays open between frames."""
-
-    def stop(self) -> None:
-        """Reading a file never blocks, so there is nothing to stop."""
 
     def __iter__(self) -> Iterator[Frame]:
         problems = []

@@ -10,9 +10,9 @@ import av
 import cv2
 from av.format import Flags
 
-from edgecrack_runtime.arrays import image_size
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame
+from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.sources.addresses import redact_path
 from edgecrack_runtime.sources.decoding import (
     RgbConverter,
@@ -33,11 +33,11 @@ _MPEGTS_OPTIONS = {"resync_size": str(2**31 - 1)}
 """Without this, 64 KiB of zeros end an MPEG-TS file with an error, which loses its last frames."""
 
 
-class VideoSource:
+class VideoSource(Source):
     """The frames of the main stream: upright, with square pixels and the file's own times."""
 
-    dropped_frames = 0
-    gaps = ()
+    frame_size: Size
+    rate: Fraction
 
     def __init__(self, path: Path, every: int = 1, duration_s: float | None = None) -> None:
         self.path, self.label, self._every = path, str(path), every
@@ -73,9 +73,6 @@ class VideoSource:
 
     def __exit__(self, *exception: object) -> None:
         self._container.close()
-
-    def stop(self) -> None:
-        """Reading a file never blocks, so there is nothing to stop."""
 
     def __iter__(self) -> Iterator[Frame]:
         stream = select_stream(self._container, self.label)

@@ -6,12 +6,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Floats, Mask
+from edgecrack_runtime.arrays import Floats, Indices, Mask
 
 Canvas: TypeAlias = NDArray[np.uint8]
 """A contiguous array, 1 on cracks. Its border is 0, so every crack pixel has eight neighbours."""
-
-Indices: TypeAlias = NDArray[np.intp]
 
 Points: TypeAlias = NDArray[np.complex64]
 """Positions or directions, as x + iy."""
@@ -52,11 +50,6 @@ def _lines_to_keep(has_crack: Mask) -> Indices:
     kept[1:] |= has_crack[:-1]
     kept[2:] |= has_crack[:-2]
     return np.flatnonzero(kept)
-
-
-def crack_indices(canvas: Canvas) -> Indices:
-    """Flat indices, in ascending order."""
-    return np.flatnonzero(canvas.view(np.bool_))
 
 
 def to_points(canvas: Canvas, pixels: Indices) -> Points:

@@ -5,8 +5,8 @@ from itertools import compress
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Mask
-from edgecrack_runtime.topology.canvas import Canvas, Indices, Points, Rays
+from edgecrack_runtime.arrays import Floats, Indices, Mask
+from edgecrack_runtime.topology.canvas import Canvas, Points, Rays
 
 SPECK_PX = 5
 """A component or a hole that fits in a square of this side is noise."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Mask
-from edgecrack_runtime.topology.canvas import Indices, Points, Rays, scale_points
+from edgecrack_runtime.arrays import Floats, Indices, Mask
+from edgecrack_runtime.topology.canvas import Points, Rays, scale_points
 from edgecrack_runtime.topology.skeleton import Skeleton
 
 _SMOOTHING_PASSES = 8

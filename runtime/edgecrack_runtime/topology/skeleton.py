@@ -8,15 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Mask
-from edgecrack_runtime.topology.canvas import (
-    Canvas,
-    Indices,
-    Points,
-    crack_indices,
-    crop,
-    to_points,
-)
+from edgecrack_runtime.arrays import Floats, Indices, Mask
+from edgecrack_runtime.topology.canvas import Canvas, Points, crop, to_points
 
 # In exact geometry, the two forks of a crossing are under two radii apart. Thinning adds to that.
 _JUNCTION_RADII = 1.25
@@ -134,7 +127,7 @@ def _thin(canvas: Canvas) -> Indices:
     row = canvas.shape[1]
     around = np.array([1, 1 - row, -row, -1 - row, -1, row - 1, row, row + 1])[:, None]
     present = canvas.flatten()
-    pixels = crack_indices(canvas)
+    pixels = np.flatnonzero(canvas.view(np.bool_))
     border = pixels[~present.take(pixels + around[::2]).all(axis=0)]
     last_writer = np.empty(canvas.size, np.int32)
     phase = 0

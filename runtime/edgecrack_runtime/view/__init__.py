@@ -43,8 +43,7 @@ class View:
     def prepare(self, engine: Engine, frame: Size) -> None:
         """Compile and warm up the engine for frames of this size."""
         multiscale = self.multiscale_for(frame)
-        # On a GPU, one engine computes logits for all sizes. One built for the tiles would be
-        # unused.
+        # A GPU computes the logits of all sizes with one engine, so it needs none for the tiles.
         if not multiscale or isinstance(engine, PooledEngine):
             engine.prepare(self.submitted_size(frame))
         if multiscale:

@@ -106,11 +106,9 @@ class CroppedPredictor:
     def collect(self) -> Prediction:
         prediction = self._engine.collect()
         polygon_mask = self._region.polygon_mask(image_size(prediction.mask))
-        return (
-            prediction
-            if polygon_mask is None
-            else replace(prediction, mask=prediction.mask & polygon_mask)
-        )
+        if polygon_mask is None:
+            return prediction
+        return replace(prediction, mask=prediction.mask & polygon_mask)
 
 
 @lru_cache(maxsize=4)

@@ -18,6 +18,7 @@ from edgecrack_runtime.engines.tensorrt.library import (
     is_rtx,
     library_name,
     make_logger,
+    tensorrt_error,
 )
 from edgecrack_runtime.engines.tensorrt.wrapper import PREFIX
 from edgecrack_runtime.errors import EdgecrackError
@@ -75,7 +76,7 @@ def build_engine(
     try:
         builder = trt.Builder(logger)
     except TypeError as error:  # The bindings raise this for a null pointer.
-        raise _failure(trt, "cannot start", logger.first_error()) from error
+        raise tensorrt_error(trt, "cannot start") from error
     strongly_typed = 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
     network = builder.create_network(0 if options.weakly_typed else strongly_typed)
     # The parser owns the weights, so it must live until the build ends.
@@ -120,12 +121,8 @@ def _build(trt: ModuleType, builder: Any, network: Any, config: Any) -> Any:
     return builder.build_serialized_network(network, config)
 
 
-def _failure(trt: ModuleType, what: str, reason: str | None) -> EdgecrackError:
-    return EdgecrackError(f"{library_name(trt)} {what}: {reason or 'it gave no reason.'}")
-
-
 def _build_error(trt: ModuleType, options: BuildOptions, reason: str | None) -> EdgecrackError:
-    failure = _failure(trt, f"cannot build the {options.precision} engine", reason)
+    failure = tensorrt_error(trt, f"cannot build the {options.precision} engine", reason)
     # Memory that another program holds now may be free at the next start.
     if not reason or "memory" in reason.lower():
         return failure
@@ -137,15 +134,17 @@ def _build_error(trt: ModuleType, options: BuildOptions, reason: str | None) -> 
 def _parse(trt: ModuleType, parser: Any, network: Any, onnx_bytes: bytes) -> None:
     if not parser.parse(onnx_bytes):
         if not parser.num_errors:
-            raise _failure(trt, "cannot read the model", make_logger(trt).first_error())
+            raise tensorrt_error(trt, "cannot read the model")
         # The log opens with a dump of the node, and gives the reason last.
         problem = parser.get_error(0)
         place = f" at the node {problem.node_name()!r}" if problem.node_name() else ""
         lines = [line for line in problem.desc().splitlines() if not is_follow_up_error(line)]
-        raise _failure(trt, f"cannot read the model{place}", " ".join(lines))
+        raise tensorrt_error(trt, f"cannot read the model{place}", " ".join(lines))
     # Empty bytes and web pages parse without complaint.
     if network.num_inputs != 1 or not network.num_outputs:
-        raise _failure(trt, "cannot read the model", "it is not an ONNX network with one input.")
+        raise tensorrt_error(
+            trt, "cannot read the model", "it is not an ONNX network with one input."
+        )
 
 
 def _add_profile(builder: Any, network: Any, config: Any, options: BuildOptions) -> None:

@@ -10,9 +10,8 @@ from typing import TypeVar
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
-from edgecrack_runtime.engines.tensorrt.library import library_name, make_logger
+from edgecrack_runtime.engines.tensorrt.library import library_name, make_logger, tensorrt_error
 from edgecrack_runtime.engines.tensorrt.wrapper import OUTPUT, wrap
-from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
 
 T = TypeVar("T")
@@ -69,10 +68,7 @@ def load_or_build_engine(
     plan = build_engine(trt, graph, options, timings)
     logger.clear()
     if (engine := load(plan)) is None:
-        raise EdgecrackError(
-            f"{library_name(trt)} built an engine, but cannot load it on {gpu}: "
-            f"{logger.first_error() or 'it gave no reason.'}"
-        )
+        raise tensorrt_error(trt, f"built an engine, but cannot load it on {gpu}")
     write_with_checksum(path, label, plan)
     return engine
 

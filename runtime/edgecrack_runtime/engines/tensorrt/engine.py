@@ -23,6 +23,7 @@ from edgecrack_runtime.engines.tensorrt.library import (
     library_name,
     load_tensorrt,
     make_logger,
+    tensorrt_error,
 )
 from edgecrack_runtime.engines.tensorrt.wrapper import INPUT, LOGITS, OUTPUT
 from edgecrack_runtime.errors import EdgecrackError
@@ -50,7 +51,7 @@ class TensorRtEngine:
     """A prepared frame size is preprocessed on the GPU, by an engine built for it.
 
     All other sizes share one engine with dynamic shapes, behind the CPU's preprocessing.
-    Logits come from an engine of their own, which is like that one without its threshold.
+    Logits come from a third engine, which also has dynamic shapes but no threshold.
     Any thread may call, but only one at a time.
     """
 
@@ -219,13 +220,13 @@ class Executor:
         try:
             self._runtime = self._trt.Runtime(self._logger)
         except TypeError as error:  # The bindings raise this for a null pointer.
-            raise self._failure("cannot start") from error
+            raise tensorrt_error(self._trt, "cannot start") from error
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         if self._engine is None:
             return False
         self._context = self._engine.create_execution_context()
         if self._context is None:
-            raise self._failure("cannot set up its engine")
+            raise tensorrt_error(self._trt, "cannot set up its engine")
         return True
 
     def set_sizes(self, frame: Size, result: Size, stream: Stream) -> None:
@@ -237,7 +238,7 @@ class Executor:
         self._sizes = None
         self._logger.clear()
         if not self._context.set_input_shape(INPUT, (1, frame.height, frame.width, 3)):
-            raise self._failure(f"cannot take {frame.width}×{frame.height} pixels")
+            raise tensorrt_error(self._trt, f"cannot take {frame.width}×{frame.height} pixels")
         # TensorRT never learns how large a buffer is, and would write past its end.
         shape = tuple(self._context.get_tensor_shape(self._output))
         if shape != (1, 1, result.height, result.width):
@@ -267,8 +268,4 @@ class Executor:
 
     def _require(self, succeeded: bool) -> None:
         if not succeeded:
-            raise self._failure("cannot run its engine")
-
-    def _failure(self, what: str) -> EdgecrackError:
-        reason = self._logger.first_error() or "it gave no reason."
-        return EdgecrackError(f"{library_name(self._trt)} {what}: {reason}")
+            raise tensorrt_error(self._trt, "cannot run its engine")

@@ -73,6 +73,13 @@ def has_weak_typing(trt: ModuleType) -> bool:
     return not is_rtx(trt) and library_version(trt) < (11, 0)
 
 
+def tensorrt_error(trt: ModuleType, what: str, reason: str | None = None) -> EdgecrackError:
+    """Without a `reason`, it quotes the first error that TensorRT logged."""
+    if reason is None:
+        reason = make_logger(trt).first_error()
+    return EdgecrackError(f"{library_name(trt)} {what}: {reason or 'it gave no reason.'}")
+
+
 def is_follow_up_error(message: str) -> bool:
     """After any error TensorRT asks CUDA for its last one, and without a driver logs that too."""
     return "catchCudaError" in message

@@ -54,7 +54,7 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = O
         sides = [target.height, target.width]
         shape = [1, frame_size.height, frame_size.width, 3]
         graph.input.append(helper.make_tensor_value_info(INPUT, _UINT8, shape))
-        _shrink(builder, frame_size, target)
+        _resize_box_bilinear(builder, frame_size, target)
     graph.node.extend(network)
     if output == LOGITS:
         graph.output.append(helper.make_tensor_value_info(LOGITS, _FLOAT, [1, 1, "y", "x"]))
@@ -104,8 +104,8 @@ class _GraphBuilder:
         return self.constant(np.full((1, 1, 1, 1), value, np.float32))
 
 
-def _shrink(builder: _GraphBuilder, frame_size: Size, target: Size) -> None:
-    """Computes what `preprocess.shrink` computes on the CPU."""
+def _resize_box_bilinear(builder: _GraphBuilder, frame_size: Size, target: Size) -> None:
+    """Computes what `preprocess.resize_box_bilinear` computes on the CPU."""
     image = builder.add("Transpose", builder.add("Cast", INPUT, to=_FLOAT), perm=[0, 3, 1, 2])
     factor = box_factor(frame_size, target)
     if factor > 1:
