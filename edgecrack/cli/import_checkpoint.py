@@ -1,6 +1,6 @@
 """`edgecrack import`."""
 
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -14,11 +14,9 @@ from edgecrack.training.import_checkpoint import import_checkpoint
 @options.model_out
 @options.overwrite
 @options.as_json
-def import_checkpoint_command(
-    checkpoint: Path, out: Path | None, overwrite: bool, as_json: bool
-) -> None:
+def import_checkpoint_command(as_json: bool, **arguments: Any) -> None:
     """Make a model folder from a checkpoint of RIFT's authors."""
-    result = import_checkpoint(checkpoint, out=out, overwrite=overwrite)
+    result = import_checkpoint(**arguments)
     if as_json:
         print_json(result)
         return

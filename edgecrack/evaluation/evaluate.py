@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Sample
 from edgecrack.engines import card_at_size, open_engine
 from edgecrack.engines.deployment import Deployment, Footage
@@ -112,8 +111,10 @@ def evaluate(
             )
         if folder and folder.resolve() == Path(predictions).resolve():
             raise EdgecrackError(f"{folder} holds the predictions. Choose another --out.")
-        threshold = rules.threshold
-        totals, files = _score_saved(Path(predictions), values, rules)
+        pairs, threshold = open_pairs(Path(predictions), values), rules.threshold
+        log.info(f"Scoring {len(pairs)} saved predictions in {predictions}.")
+        items = read_pairs(pairs, values, rules)
+        totals, files = _score_all(items, rules, count=len(pairs), threshold=threshold)
         subject = {"data": str(predictions)}
     elif data is not None and predictions is None:
         stored = folders.find_model(model)
@@ -133,13 +134,12 @@ def evaluate(
             crack_values=values,
         )
         log.info(f"Scoring {selected.description}.")
+        samples = selected.samples
         if deployment.can_fall_back:
-            _check_parity(deployment, selected.samples)
+            _check_parity(deployment, samples)
         with open_engine(stored, deployment.config, size=size, streaming=False) as running:
-            items = predict(selected.samples, running, card=card, protocol=rules, view=view)
-            totals, files = _score_all(
-                items, rules, count=len(selected.samples), threshold=threshold
-            )
+            items = predict(samples, running, card=card, protocol=rules, view=view)
+            totals, files = _score_all(items, rules, count=len(samples), threshold=threshold)
         subject = {
             "data": str(data),
             "model": folders.model_label(stored),
@@ -167,18 +167,6 @@ def evaluate(
         write_atomically(folder / name, content)
     write_json(folder / "summary.json", asdict(result))
     return result
-
-
-def _score_saved(
-    folder: Path, crack_values: CrackValues | None, protocol: Protocol
-) -> tuple[ScoreAccumulator, dict[str, bytes]]:
-    numbers = frozenset(each for each in crack_values or () if not isinstance(each, str)) or None
-    if numbers != crack_values:
-        raise EdgecrackError("Saved labels have no class names. Give --crack-values as numbers.")
-    pairs = open_pairs(folder, numbers)
-    log.info(f"Scoring {len(pairs)} saved predictions in {folder}.")
-    items = read_pairs(pairs, numbers, protocol)
-    return _score_all(items, protocol, count=len(pairs), threshold=protocol.threshold)
 
 
 def _check_parity(deployment: Deployment, samples: Sequence[Sample]) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.dataset import Sample
 from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.labels.masks import is_coloured, read_mask_values
@@ -52,18 +53,20 @@ def predict(
         image, label = sample.read()
         if multiscale := view.multiscale_for(image_size(image)):
             probabilities = multiscale.probabilities(engine, image)
-            yield EvalImage(
-                sample.name, image, protocol.from_probabilities(probabilities, label, card)
-            )
-            continue
-        logits = engine.logits(card.preprocessing.apply(image))
-        if not np.isfinite(logits).all():
-            raise NotFiniteError
-        yield EvalImage(sample.name, image, protocol.from_logits(logits, label, card))
+            prediction = protocol.from_probabilities(probabilities, label, card)
+        else:
+            logits = engine.logits(card.preprocessing.apply(image))
+            if not np.isfinite(logits).all():
+                raise NotFiniteError
+            prediction = protocol.from_logits(logits, label, card)
+        yield EvalImage(sample.name, image, prediction)
 
 
-def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[SavedPair]:
+def open_pairs(folder: Path, crack_values: CrackValues | None) -> list[SavedPair]:
     """Reads every file, and raises one error that lists every problem."""
+    numbers = frozenset(value for value in crack_values or () if not isinstance(value, str))
+    if crack_values and numbers != crack_values:
+        raise EdgecrackError("Saved labels have no class names. Give --crack-values as numbers.")
     if not folder.is_dir():
         found = "is a file, not a folder" if folder.exists() else "does not exist"
         raise EdgecrackError(f"{folder} {found}.")
@@ -80,14 +83,14 @@ def open_pairs(folder: Path, crack_values: frozenset[int] | None) -> list[SavedP
         present = (
             np.unique(read_mask_values(pair.label, by_index=True)).tolist() for pair in pairs
         )
-        findings.warn_of_absent_values(crack_values, set().union(*present))
+        findings.warn_of_absent_values(numbers, set().union(*present))
     for warning in findings.warnings:
         log.warning(warning)
     return pairs
 
 
 def read_pairs(
-    pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, protocol: Protocol
+    pairs: Sequence[SavedPair], crack_values: CrackValues | None, protocol: Protocol
 ) -> Generator[EvalImage, None, None]:
     for pair in pairs:
         levels = read_mask_values(pair.prediction, by_index=False).astype(np.uint8)
@@ -112,29 +115,23 @@ def _pair_up(folder: Path, findings: Findings) -> list[SavedPair]:
             if not files[role]:
                 findings.problem(f"{files[other][0].name} has no {name}{role}.", _PAIRING)
             elif len(files[role]) > 1:
-                findings.problem(
-                    f"{format_list(p.name for p in files[role])} share a name.", _PAIRING
-                )
+                names = format_list(path.name for path in files[role])
+                findings.problem(f"{names} share a name.", _PAIRING)
         if all(files.values()):
             pairs.append(SavedPair(name, files[LABEL][0], files[PREDICTION][0]))
     return pairs
 
 
 def _check_pixels(
-    pairs: Sequence[SavedPair], crack_values: frozenset[int] | None, findings: Findings
+    pairs: Sequence[SavedPair], crack_values: CrackValues | None, findings: Findings
 ) -> None:
-    def read_size_and_maximum(path: Path) -> tuple[Size, int]:
+    def size_and_maximum(path: Path) -> tuple[Size, int]:
         values = read_mask_values(path, by_index=False)
         return image_size(values), int(values.max())
 
-    labels = dict(
-        read_files([pair.label for pair in pairs], read_size_and_maximum, "labels", findings)
-    )
-    predictions = dict(
-        read_files(
-            [pair.prediction for pair in pairs], read_size_and_maximum, "predictions", findings
-        )
-    )
+    label_files, prediction_files = [p.label for p in pairs], [p.prediction for p in pairs]
+    labels = dict(read_files(label_files, size_and_maximum, "labels", findings))
+    predictions = dict(read_files(prediction_files, size_and_maximum, "predictions", findings))
     for pair in pairs:
         if pair.label in labels and pair.prediction in predictions:
             wanted, size = labels[pair.label][0], predictions[pair.prediction][0]

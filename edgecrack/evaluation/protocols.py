@@ -53,9 +53,8 @@ class Protocol:
         return labelled_px > 0 or self.averages_crack_free
 
     def from_levels(self, levels: GreyLevels, label: Mask) -> Prediction:
-        return Prediction(
-            label, (np.arange(256) / 255 > self.threshold)[levels], bin_levels(levels)
-        )
+        is_crack = np.arange(256) / 255 > self.threshold
+        return Prediction(label, is_crack[levels], bin_levels(levels))
 
     def from_probabilities(self, probabilities: Floats, label: Mask, card: Card) -> Prediction:
         """For a large image that is segmented at several scales. Takes the finest scale's map."""
@@ -69,15 +68,15 @@ class Protocol:
         size = image_size(label)
         input_size = card.preprocessing.input_size(size)
         enlarged = resize_bilinear(logits, input_size)
+        if not self.as_deployed:
+            label = preprocess_label(label, card.preprocessing)
         if self.rift_scoring:
-            return self.from_levels(
-                rift_levels(enlarged), preprocess_label(label, card.preprocessing)
-            )
+            return self.from_levels(rift_levels(enlarged), label)
         mask = logits_to_mask(logits, input_size, self.threshold_for(card))
         bins = bin_logits(enlarged)
         if self.as_deployed:
             return Prediction(label, resize_mask(mask, size), resize_bins(bins, size))
-        return Prediction(preprocess_label(label, card.preprocessing), mask, bins)
+        return Prediction(label, mask, bins)
 
 
 PROTOCOLS = {

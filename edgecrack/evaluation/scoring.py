@@ -1,6 +1,5 @@
 """The scores of one image, and their accumulation over a set of images."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,30 +76,6 @@ class CrackFree:
     """The false positive pixels, as a fraction of all pixels of these images."""
 
 
-class _RunningMean:
-    """The mean over images of a score, at one threshold or at each."""
-
-    def __init__(self) -> None:
-        self._count = 0
-        self._sums: Scores = np.zeros(1)
-        self._squares: Scores = np.zeros(1)
-
-    def add(self, values: ArrayLike) -> None:
-        self._count += 1
-        self._sums = self._sums + np.asarray(values)
-        self._squares = self._squares + np.square(values)
-
-    @property
-    def best(self) -> int:
-        return int(self._sums.argmax())
-
-    def mean_and_std(self) -> tuple[float, float]:
-        """At the best threshold."""
-        count = max(1, self._count)
-        mean, square = float(self._sums[self.best] / count), self._squares[self.best] / count
-        return mean, float(np.sqrt(max(0.0, square - mean**2)))
-
-
 class ScoreAccumulator:
     """Pools and averages the scores of images, in constant memory."""
 
@@ -109,7 +84,9 @@ class ScoreAccumulator:
         self.images = self.averaged_images = 0
         self.pixels = Confusion.zeros()
         self.sweep = Confusion.zeros(len(THRESHOLDS))
-        self._means: defaultdict[str, _RunningMean] = defaultdict(_RunningMean)
+        # For each of MEANS, the sums over images: at one threshold, or at each.
+        self._sums: dict[str, Scores] = {name: np.zeros(1) for name in MEANS}
+        self._squares = dict(self._sums)
         self._skeleton = self._centreline = PrecisionRecall()
         self._segments = self._false_positive_images = self._false_positive_px = Ratio()
 
@@ -130,7 +107,8 @@ class ScoreAccumulator:
             values: dict[str, ArrayLike] = {"miou": for_miou.miou, "ods": scores.sweep.f1}
             values.update(scores.as_dict())
             for name in MEANS:
-                self._means[name].add(values[name])
+                self._sums[name] = self._sums[name] + np.asarray(values[name])
+                self._squares[name] = self._squares[name] + np.square(values[name])
 
     def metrics(self) -> dict[str, float | None]:
         """All None if there was no image to average."""
@@ -146,15 +124,18 @@ class ScoreAccumulator:
             "centreline_precision": float(self._centreline.precision),
             "centreline_recall": float(self._centreline.recall),
         }
-        for name in MEANS:
-            metrics[name], metrics[f"{name}_std"] = self._means[name].mean_and_std()
+        count = max(1, self.averaged_images)
+        for name, sums in self._sums.items():
+            best = sums.argmax()
+            mean, square = float(sums[best] / count), self._squares[name][best] / count
+            metrics[name], metrics[f"{name}_std"] = mean, float(np.sqrt(max(0.0, square - mean**2)))
         return {name: value if self.averaged_images else None for name, value in metrics.items()}
 
     def best_thresholds(self) -> dict[str, float]:
         """For the metrics that choose their threshold on the images that they score."""
-        best = {"ods": self._means["ods"].best} if self.averaged_images else {}
+        best = {"ods": self._sums["ods"].argmax()} if self.averaged_images else {}
         if self._protocol.rift_scoring:
-            best |= {"miou": self._means["miou"].best, "f1": int(self.sweep.f1.argmax())}
+            best |= {"miou": self._sums["miou"].argmax(), "f1": self.sweep.f1.argmax()}
         return {name: THRESHOLDS[index] for name, index in best.items()}
 
     def crack_free(self) -> CrackFree:

@@ -5,7 +5,6 @@ Attributes are named as in the authors' checkpoints, so that those load without 
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -20,18 +19,7 @@ from edgecrack.models.rift_variants import (
     SecondDiagonal,
     global_context,
 )
-from edgecrack.models.settings import RIFT_RULES
-
-
-@dataclass(frozen=True)
-class BlockSettings:
-    expand_ratio: float = 2.0
-    norm_groups: int = 8
-    directional: bool = True
-    frequency_prior: str = "none"
-    context: bool = False
-    competition: bool = False
-    multi_diagonal: bool = False
+from edgecrack.models.settings import RIFT_RULES, RiftSettings
 
 
 def group_norm(channels: int, max_groups: int) -> nn.GroupNorm:
@@ -57,7 +45,7 @@ class DirectionalBlock(nn.Module):
     """The paper's SDM: local evidence, plus gated continuity along three directions."""
 
     def __init__(
-        self, channels: int, kernel: int, drop_rate: float, settings: BlockSettings
+        self, channels: int, kernel: int, drop_rate: float, settings: RiftSettings
     ) -> None:
         super().__init__()
         hidden = max(channels, round(settings.expand_ratio * channels))
@@ -106,24 +94,19 @@ class DirectionalBlock(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(
-        self,
-        widths: Sequence[int],
-        depths: Sequence[int],
-        kernels: Sequence[int],
-        drop_path: float,
-        block: BlockSettings,
-    ) -> None:
+    def __init__(self, settings: RiftSettings) -> None:
         super().__init__()
-        norm_groups = block.norm_groups
+        widths, depths, norm_groups = settings.widths, settings.depths, settings.norm_groups
+        size = settings.kernel_size
+        kernels = [size] * len(widths) if isinstance(size, int) else size
         self.stem = nn.Sequential(
             conv_norm_act(3, widths[0] // 2, 3, norm_groups, stride=2),
             conv_norm_act(widths[0] // 2, widths[0], 3, norm_groups, stride=2),
         )
-        rates = iter(torch.linspace(0, drop_path, sum(depths)).tolist())
+        rates = iter(torch.linspace(0, settings.drop_path, sum(depths)).tolist())
         self.stages = nn.ModuleList(
             nn.Sequential(
-                *(DirectionalBlock(width, kernel, next(rates), block) for _ in range(depth))
+                *(DirectionalBlock(width, kernel, next(rates), settings) for _ in range(depth))
             )
             for width, depth, kernel in zip(widths, depths, kernels, strict=True)
         )
@@ -142,10 +125,11 @@ class Encoder(nn.Module):
 class Fusion(nn.Module):
     """The paper's MSF: the coarser level decides how much of the finer one is added."""
 
-    def __init__(self, width: int, norm_groups: int, gated: bool) -> None:
+    def __init__(self, settings: RiftSettings) -> None:
         super().__init__()
+        width, norm_groups = settings.decoder_width, settings.norm_groups
         self.gate = None
-        if gated:
+        if settings.decoder == "gated":
             self.gate = nn.Sequential(
                 nn.Conv2d(2 * width, width, 1, bias=False),
                 group_norm(width, norm_groups),
@@ -164,12 +148,11 @@ class Fusion(nn.Module):
 
 
 class Decoder(nn.Module):
-    def __init__(self, widths: Sequence[int], width: int, norm_groups: int, gated: bool) -> None:
+    def __init__(self, settings: RiftSettings) -> None:
         super().__init__()
+        widths, width, norm_groups = settings.widths, settings.decoder_width, settings.norm_groups
         self.laterals = nn.ModuleList(conv_norm_act(w, width, 1, norm_groups) for w in widths)
-        self.fuse43 = Fusion(width, norm_groups, gated)
-        self.fuse32 = Fusion(width, norm_groups, gated)
-        self.fuse21 = Fusion(width, norm_groups, gated)
+        self.fuse43, self.fuse32, self.fuse21 = (Fusion(settings) for _ in range(3))
         self.head = nn.Sequential(
             conv_norm_act(width, width, 3, norm_groups), nn.Conv2d(width, 1, 1)
         )
@@ -186,20 +169,11 @@ class Rift(nn.Module):
     rules = RIFT_RULES
 
     def __init__(
-        self,
-        widths: Sequence[int],
-        depths: Sequence[int],
-        decoder_width: int,
-        kernel_size: int | Sequence[int] = 13,
-        drop_path: float = 0.05,
-        decoder: str = "gated",
-        **block_settings: Any,
+        self, widths: Sequence[int], depths: Sequence[int], decoder_width: int, **options: Any
     ) -> None:
         super().__init__()
-        block = BlockSettings(**block_settings)
-        kernels = [kernel_size] * len(widths) if isinstance(kernel_size, int) else kernel_size
-        self.encoder = Encoder(widths, depths, kernels, drop_path, block)
-        self.decoder = Decoder(widths, decoder_width, block.norm_groups, decoder == "gated")
+        settings = RiftSettings(widths, depths, decoder_width=decoder_width, **options)
+        self.encoder, self.decoder = Encoder(settings), Decoder(settings)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 nn.init.kaiming_normal_(module.weight, mode="fan_out", nonlinearity="relu")

@@ -1,6 +1,6 @@
 """The settings that each network takes, from a recipe's [network] table or a stored card.
 
-A default here is only the value that an error message suggests. Networks have their own defaults.
+Error messages suggest the defaults here. RIFT also uses them, where ARCHITECTURES sets no other.
 """
 
 import json

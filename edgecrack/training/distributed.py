@@ -28,7 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def autocast_dtype(device: torch.device, mixed: bool) -> torch.dtype:
-    """The autocast dtype. Mixed precision is slower on a CPU, even with BF16 instructions."""
+    """Mixed precision needs tensor cores. On a CPU it is slower, even with BF16 instructions."""
     major = torch.cuda.get_device_capability(device)[0] if mixed and device.type == "cuda" else 0
     return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
 
@@ -153,17 +153,13 @@ class _AllReduce(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: object, tensor: Tensor) -> Tensor:
-        return _sum_over_ranks(tensor)
+        total = tensor.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
 
     @staticmethod
     def backward(ctx: object, *gradients: Tensor) -> Tensor:
-        return _sum_over_ranks(*gradients)
-
-
-def _sum_over_ranks(tensor: Tensor) -> Tensor:
-    total = tensor.clone(memory_format=torch.contiguous_format)
-    distributed.all_reduce(total)
-    return total
+        return _AllReduce.forward(ctx, *gradients)
 
 
 def _as_tensor(content: bytes) -> Tensor:

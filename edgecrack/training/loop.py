@@ -23,7 +23,6 @@ from edgecrack.training.distributed import (
 from edgecrack.training.losses import Loss
 from edgecrack.training.optimizer import learning_rate
 from edgecrack.training.plan import Pretrained, TrainingPlan
-from edgecrack.training.settings import TrainingSettings
 from edgecrack.training.state import (
     EpochMetrics,
     TrainingState,
@@ -58,27 +57,27 @@ def fit(
             if group.is_main:
                 log.info("Resuming after epoch %d.", state.epochs_done)
         if plan.pretrained and group.is_main:
-            _validate_pretrained(state, settings, pretrained=plan.pretrained, val=val)
-        network = _wrap_in_ddp(state.network, settings, group)
+            _validate_pretrained(state, plan.pretrained, val)
+        network: nn.Module = state.network
+        if group.world_size > 1:
+            # A classifier's encoder may end in layers that no feature passes through.
+            unused = has_encoder(resolve_architecture(settings))
+            network = DistributedDataParallel(network, find_unused_parameters=unused)
         for epoch in range(state.epochs_done + 1, settings.epochs + 1):
             started_s = time.perf_counter()
-            loss = _train_epoch(
-                network.train(), state, settings, batches=train, epoch=epoch, group=group
-            )
+            loss = _train_epoch(network.train(), state, train=train, epoch=epoch, group=group)
             if group.is_main:
                 train_s = time.perf_counter() - started_s
-                state.add(_validate(state, settings, val, epoch=epoch, loss=loss, train_s=train_s))
+                state.add(_validate(state, val, epoch=epoch, loss=loss, train_s=train_s))
                 save_checkpoint(checkpoint, state)
-                _log_epoch(state, settings)
+                _log_epoch(state)
     return state
 
 
-def _validate_pretrained(
-    state: TrainingState, settings: TrainingSettings, *, pretrained: Pretrained, val: ResizedSamples
-) -> None:
+def _validate_pretrained(state: TrainingState, pretrained: Pretrained, val: ResizedSamples) -> None:
     """Records the starting weights as epoch 0, which is kept if no later epoch does better."""
     if not state.history:
-        state.add(_validate(state, settings, val, epoch=0))
+        state.add(_validate(state, val, epoch=0))
     elif state.history[0].epoch != 0:  # The first release wrote checkpoints without epoch 0.
         try:
             starting = pretrained.weights()
@@ -90,40 +89,26 @@ def _validate_pretrained(
             return
         latest = copy_weights(state.network)
         state.network.body.load_state_dict(starting)
-        state.add(_validate(state, settings, val, epoch=0))
+        state.add(_validate(state, val, epoch=0))
         state.network.body.load_state_dict(latest)
     before = state.history[0]
     log.info(f"Before training: validation {before.score_name} {before.score:.3f}")
 
 
-def _wrap_in_ddp(network: nn.Module, settings: TrainingSettings, group: ProcessGroup) -> nn.Module:
-    if group.world_size == 1:
-        return network
-    # A classifier's encoder may end in layers that no feature passes through.
-    unused = has_encoder(resolve_architecture(settings))
-    return DistributedDataParallel(network, find_unused_parameters=unused)
-
-
 def _train_epoch(
-    network: nn.Module,
-    state: TrainingState,
-    settings: TrainingSettings,
-    *,
-    batches: BatchLoader,
-    epoch: int,
-    group: ProcessGroup,
+    network: nn.Module, state: TrainingState, *, train: BatchLoader, epoch: int, group: ProcessGroup
 ) -> float:
-    optimizer, scaler, device, steps = state.optimizer, state.scaler, group.device, batches.steps
+    settings = state.settings
+    optimizer, scaler, device, steps = state.optimizer, state.scaler, group.device, train.steps
     dtype = autocast_dtype(device, settings.mixed_precision)
     loss_fn = Loss(settings, group.all_reduce)
     torch.manual_seed(int(np.random.SeedSequence([settings.seed, epoch]).generate_state(1)[0]))
     total = torch.zeros((), device=device)
     norms = SyncBatchNorm(group) if group.world_size > 1 else nullcontext()
+    batches = train.epoch(epoch, group.shard(settings.batch_size))
     bar = progress_bar(f"Epoch {epoch}/{settings.epochs}", steps)
     with bar if group.is_main else nullcontext(lambda: None) as advance:
-        for step, (images, targets) in enumerate(
-            batches.epoch(epoch, group.shard(settings.batch_size)), start=(epoch - 1) * steps
-        ):
+        for step, (images, targets) in enumerate(batches, start=(epoch - 1) * steps):
             for parameters in optimizer.param_groups:
                 parameters["lr"] = learning_rate(settings, step, steps)
             with norms, torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
@@ -150,7 +135,6 @@ def _check_finite(loss: float, epoch: int) -> None:
 
 def _validate(
     state: TrainingState,
-    settings: TrainingSettings,
     val: ResizedSamples,
     *,
     epoch: int,
@@ -158,9 +142,9 @@ def _validate(
     train_s: float = 0.0,
 ) -> EpochMetrics:
     started_s = time.perf_counter()
-    scores = best_scores(score_thresholds(state.network, val, Loss(settings)))
+    scores = best_scores(score_thresholds(state.network, val, Loss(state.settings)))
     _check_finite(scores.loss, epoch)
-    miou = rift_miou(state.network, val) if settings.choose_by == "miou" else None
+    miou = rift_miou(state.network, val) if state.settings.choose_by == "miou" else None
     return EpochMetrics(
         epoch=epoch,
         train_loss=loss,
@@ -172,11 +156,11 @@ def _validate(
     )
 
 
-def _log_epoch(state: TrainingState, settings: TrainingSettings) -> None:
-    last = state.history[-1]
-    left_s = last.seconds * (settings.epochs - last.epoch)
+def _log_epoch(state: TrainingState) -> None:
+    last, epochs = state.history[-1], state.settings.epochs
+    left_s = last.seconds * (epochs - last.epoch)
     left = f"{left_s / 60:.0f} min" if left_s > 90 else f"{left_s:.0f} s"
     log.info(
-        f"Epoch {last.epoch}/{settings.epochs}: loss {last.train_loss:.3f}, validation "
+        f"Epoch {last.epoch}/{epochs}: loss {last.train_loss:.3f}, validation "
         f"{last.score_name} {last.score:.3f}{' (best)' * (last is state.best_epoch)}, {left} left"
     )

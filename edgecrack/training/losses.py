@@ -14,7 +14,7 @@ from torch.nn import functional
 from edgecrack.training.settings import TrainingSettings
 
 IGNORE_INDEX = -1
-"""The ignore index: no term counts a pixel that has this value in the target."""
+"""No term counts a pixel that has this value in the target."""
 SMOOTHING = 1
 EPSILON = 1e-6
 COARSE_STRIDE, COARSE_ITERATIONS = 4, 3

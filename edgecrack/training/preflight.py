@@ -48,7 +48,7 @@ def resolve_settings(
             f"{settings.arch} has no encoder that --encoder could replace. Pass --arch unet too."
         )
     arch, preprocessing = resolve_architecture(settings), resolve_preprocessing(settings)
-    check_network(settings)
+    _check_network(settings)
     if preprocessing.fixed_size and settings.augmentation == "crops":
         if given.get("crop", settings.size) != settings.size:
             raise EdgecrackError(
@@ -81,7 +81,7 @@ def check_batch_divides(settings: TrainingSettings, world_size: int) -> None:
         )
 
 
-def check_network(settings: TrainingSettings) -> None:
+def _check_network(settings: TrainingSettings) -> None:
     """A recipe can ask for a RIFT that is too large even to be built."""
     arch = resolve_architecture(settings)
     if has_encoder(arch):
@@ -90,9 +90,8 @@ def check_network(settings: TrainingSettings) -> None:
         raise EdgecrackError(f"depths may add up to {MAX_BLOCKS} at most, not {blocks}.")
     with torch.random.fork_rng(devices=[]), _MetaWeights():
         network = Network(arch, resolve_preprocessing(settings))
-    _check_fits(
-        _weight_bytes(network), torch.device("cpu"), "Lower the network's widths or depths."
-    )
+    advice = "Lower the network's widths or depths."
+    _check_fits(_weight_bytes(network), torch.device("cpu"), advice)
 
 
 def check_memory(

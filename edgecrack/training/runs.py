@@ -1,6 +1,7 @@
-"""Starts a new run or resumes a stopped one: its folder, its plan and its data."""
+"""Opens a run's folder, plan and data: a new run, a stopped one, or the one that rank 0 sends."""
 
 import logging
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,13 +13,7 @@ from edgecrack.data.dataset import Dataset
 from edgecrack.io import folders, model_folders
 from edgecrack.io.folders import FolderLockedError
 from edgecrack.training.distributed import ProcessGroup
-from edgecrack.training.plan import (
-    Pretrained,
-    TrainingPlan,
-    has_same_split,
-    read_plan,
-    write_plan,
-)
+from edgecrack.training.plan import Pretrained, TrainingPlan, has_same_split, read_plan, write_plan
 from edgecrack.training.preflight import check_batch_divides, check_memory, resolve_settings
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -49,13 +44,41 @@ class TrainingRequest:
     split_file: Path | None
     crack_values: CrackValues | None
     start_from: str | Path | None
+    out: Path | None
+    resume: bool
+    overwrite: bool
 
 
 @contextmanager
-def start_run(
-    out: Path | None, request: TrainingRequest, group: ProcessGroup, *, overwrite: bool
-) -> Iterator[TrainingRun]:
-    """The run's folder is locked until the context is left."""
+def open_run(request: TrainingRequest, group: ProcessGroup) -> Iterator[TrainingRun]:
+    """Rank 0 locks the run's folder until the context is left. Other ranks get a temporary one."""
+    with ExitStack() as stack:
+        if not group.is_main:
+            temporary = stack.enter_context(tempfile.TemporaryDirectory(prefix="edgecrack-"))
+            yield _receive_run(Path(temporary), group)
+            return
+        begin = _resume_run if request.resume else _start_run
+        try:
+            run = stack.enter_context(begin(request, group))
+        except Exception:
+            if group.world_size > 1:
+                group.broadcast_files({})  # Without files, the other ranks exit silently.
+            raise
+        if group.world_size > 1:
+            _send_run(run, group)
+        yield run
+
+
+def finish_run(run: TrainingRun) -> None:
+    """Puts the model into use. The checkpoint is removed last, so --resume can finish this."""
+    model_folders.finish_training(run.folder, run.workspace)
+    folders.point_latest_at(run.folder)
+    (run.folder / folders.CHECKPOINT_FILE).unlink()
+
+
+@contextmanager
+def _start_run(request: TrainingRequest, group: ProcessGroup) -> Iterator[TrainingRun]:
+    out, overwrite = request.out, request.overwrite
     pretrained = None if request.start_from is None else Pretrained.load(request.start_from)
     if pretrained and out and str(out.resolve()) == pretrained.model:
         raise EdgecrackError(f"{out} holds the model that --from names. Choose another --out.")
@@ -74,11 +97,8 @@ def start_run(
 
 
 @contextmanager
-def resume_run(
-    out: Path | None, request: TrainingRequest, group: ProcessGroup
-) -> Iterator[TrainingRun]:
-    """The run's folder is locked until the context is left."""
-    with _unfinished_run(out) as (folder, workspace):
+def _resume_run(request: TrainingRequest, group: ProcessGroup) -> Iterator[TrainingRun]:
+    with _unfinished_run(request.out) as (folder, workspace):
         plan = read_plan(workspace)
         _check_same_settings(folder, plan, request)
         _check_same_sources(folder, workspace, plan=plan, request=request)
@@ -88,18 +108,25 @@ def resume_run(
         yield TrainingRun(folder, workspace, plan=plan, datasets=datasets)
 
 
-def finish_run(run: TrainingRun) -> None:
-    """Puts the model into use. The checkpoint is removed last, so --resume can finish this."""
-    model_folders.finish_training(run.folder, run.workspace)
-    folders.point_latest_at(run.folder)
-    (run.folder / folders.CHECKPOINT_FILE).unlink()
+def _send_run(run: TrainingRun, group: ProcessGroup) -> None:
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
+        write_plan(Path(temporary), run.plan, run.datasets, movable=False)
+        files = [*Path(temporary).iterdir(), *run.workspace.glob(folders.CHECKPOINT_FILE)]
+        group.broadcast_files({file.name: file.read_bytes() for file in files})
+
+
+def _receive_run(folder: Path, group: ProcessGroup) -> TrainingRun:
+    if not (files := group.broadcast_files({})):
+        raise SystemExit(0)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    plan = read_plan(folder)
+    return TrainingRun(folder, folder, plan=plan, datasets=plan.reopen_data(folder))
 
 
 def _new_plan(request: TrainingRequest, pretrained: Pretrained | None) -> TrainingPlan:
-    roots, given = (
-        request.roots,
-        pretrained.settings(request.settings) if pretrained else request.settings,
-    )
+    roots = request.roots
+    given = pretrained.settings(request.settings) if pretrained else request.settings
     if not roots and DEFAULT_DATA.is_dir():
         log.info("No --data was given, so this trains on ./data.")
         roots = (DEFAULT_DATA,)

@@ -48,6 +48,7 @@ class EpochMetrics:
 
 @dataclass
 class TrainingState:
+    settings: TrainingSettings
     network: Network
     optimizer: torch.optim.Optimizer
     scaler: torch.GradScaler
@@ -106,7 +107,8 @@ def initial_state(
         else torch.optim.AdamW(network.parameters(), weight_decay=settings.weight_decay)
     )
     scaled = autocast_dtype(device, settings.mixed_precision) == torch.float16
-    return TrainingState(network, optimizer, torch.GradScaler(device.type, enabled=scaled))
+    scaler = torch.GradScaler(device.type, enabled=scaled)
+    return TrainingState(settings, network, optimizer=optimizer, scaler=scaler)
 
 
 def save_checkpoint(path: Path, state: TrainingState) -> None:

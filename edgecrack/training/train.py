@@ -1,7 +1,6 @@
 """`edgecrack train`."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,13 +59,8 @@ def train(
     require_extra("train", "Training")
     from edgecrack.training.distributed import choose_device, init_process_group
     from edgecrack.training.preflight import explain_out_of_memory
-    from edgecrack.training.runs import TrainingRequest, finish_run, resume_run, start_run
-    from edgecrack.training.trainer import (
-        broadcast_run,
-        release_workers_on_error,
-        train_as_worker,
-        train_model,
-    )
+    from edgecrack.training.runs import TrainingRequest, finish_run, open_run
+    from edgecrack.training.trainer import train_model
 
     roots = as_paths("data", data)
     named = {
@@ -97,29 +91,19 @@ def train(
         split_file=as_optional_path("split_file", split_file),
         crack_values=as_crack_values(crack_values),
         start_from=start_from,
+        out=as_optional_path("out", out),
+        resume=resume,
+        overwrite=overwrite,
     )
-    folder = as_optional_path("out", out)
-
     with (
         init_process_group(choose_device(device)) as group,
         limit_spinning(),
         explain_out_of_memory(),
-        ExitStack() as lock,
+        open_run(request, group) as run,
     ):
-        if not group.is_main:
-            train_as_worker(group)
+        if (card := train_model(run, group)) is None:
             raise SystemExit(0)
-        with release_workers_on_error(group):
-            run = lock.enter_context(
-                resume_run(folder, request, group)
-                if resume
-                else start_run(folder, request, group, overwrite=overwrite)
-            )
-        broadcast_run(group, run)
-        card = train_model(run, group)
         finish_run(run)
-
-    assert card is not None
     return TrainResult(
         model=str(run.folder),
         arch=run.plan.settings.arch,

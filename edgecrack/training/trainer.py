@@ -1,30 +1,35 @@
-"""Carries out a run, from its plan to a complete model, on rank 0 and on the other ranks."""
+"""Carries out a run, from its plan to a model folder: the weights, the card and the report."""
 
+import csv
+import io
 import logging
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, fields
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from edgecrack.data.dataset import Dataset, rendered_dataset
+from edgecrack.evaluation.plots import Panel, figure_to_png, sheet_png
 from edgecrack.io.folders import CHECKPOINT_FILE
-from edgecrack.models import has_encoder, licence_notice
+from edgecrack.models import Network, has_encoder, licence_notice
 from edgecrack.models.weights import save_model
 from edgecrack.training.batches import BatchLoader, ResizedSamples
 from edgecrack.training.distributed import ProcessGroup, autocast_dtype
 from edgecrack.training.loop import fit
 from edgecrack.training.losses import Loss
-from edgecrack.training.plan import read_plan, write_plan
-from edgecrack.training.report import write_report
 from edgecrack.training.runs import TrainingRun
-from edgecrack.training.state import resolve_architecture, resolve_preprocessing
-from edgecrack.training.validation import score_thresholds
+from edgecrack.training.state import EpochMetrics, resolve_architecture, resolve_preprocessing
+from edgecrack.training.validation import predict, score_thresholds
 from edgecrack_runtime.card import Card, TrainingData
+from edgecrack_runtime.files import write_atomically
+from edgecrack_runtime.preprocess import to_logit
 
 log = logging.getLogger(__name__)
 
 MIN_VALIDATION_IMAGES = 2
+SHEET_IMAGES = 12
 
 
 def train_model(run: TrainingRun, group: ProcessGroup) -> Card | None:
@@ -75,44 +80,11 @@ def train_model(run: TrainingRun, group: ProcessGroup) -> Card | None:
             f"Fine-tuning did not improve {pretrained.model}: its validation {best.score_name} is "
             f"{best.score:.3f}, and the best epoch's {trained:.3f}. The starting weights are kept."
         )
-    write_report(folder, state, val)
+    write_atomically(folder / "history.csv", _history_csv(state.history))
+    write_atomically(folder / "curves.png", _curves_png(state.history, best))
+    write_atomically(folder / "predictions.png", _sheet_png(state.network, val, best.threshold))
     save_model(folder, state.network, card)
     return card
-
-
-def broadcast_run(group: ProcessGroup, run: TrainingRun) -> None:
-    """Sends the plan, the split and any checkpoint from rank 0 to the other ranks."""
-    if group.world_size == 1:
-        return
-    with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
-        write_plan(Path(temporary), run.plan, run.datasets, movable=False)
-        files = [*Path(temporary).iterdir(), *run.workspace.glob(CHECKPOINT_FILE)]
-        group.broadcast_files({file.name: file.read_bytes() for file in files})
-
-
-@contextmanager
-def release_workers_on_error(group: ProcessGroup) -> Iterator[None]:
-    """If rank 0 fails in here, it broadcasts no files, and the other ranks exit silently."""
-    try:
-        yield
-    except Exception:
-        if group.world_size > 1:
-            group.broadcast_files({})
-        raise
-
-
-def train_as_worker(group: ProcessGroup) -> None:
-    """Receives the run from rank 0 and trains with it, in a temporary folder."""
-    if not (files := group.broadcast_files({})):
-        return
-    with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
-        folder = Path(temporary)
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        plan = read_plan(folder)
-        train_model(
-            TrainingRun(folder, folder, plan=plan, datasets=plan.reopen_data(folder)), group
-        )
 
 
 def _log_run(run: TrainingRun, group: ProcessGroup, precision: str) -> None:
@@ -153,3 +125,40 @@ def _credit_training_data(
     if run.plan.pretrained:
         credited += run.plan.pretrained.card.training_data
     return tuple(dict.fromkeys(credited))
+
+
+def _history_csv(history: Sequence[EpochMetrics]) -> bytes:
+    text = io.StringIO()
+    header = [each.name for each in fields(EpochMetrics)]
+    csv.writer(text).writerows([header, *map(astuple, history)])
+    return text.getvalue().encode()
+
+
+def _curves_png(history: Sequence[EpochMetrics], chosen: EpochMetrics) -> bytes:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    losses, scores = figure.subplots(1, 2)
+    epochs = [epoch.epoch for epoch in history]
+    training = np.array([epoch.train_loss for epoch in history], float)  # None is left out.
+    losses.plot(epochs, training, ".-", label="training")
+    losses.plot(epochs, [epoch.val_loss for epoch in history], ".-", label="validation")
+    xlabel = "epoch (0: the starting weights)" if epochs[0] == 0 else "epoch"
+    losses.set(xlabel=xlabel, title="Loss")
+    scores.plot(epochs, [epoch.score for epoch in history], ".-C1")
+    scores.plot(chosen.epoch, chosen.score, "k*", markersize=12, label="chosen")
+    scores.set(xlabel=xlabel, title=f"Validation {chosen.score_name}")
+    for axes in (losses, scores):
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        axes.grid(alpha=0.3)
+        axes.legend()
+    return figure_to_png(figure)
+
+
+def _sheet_png(network: Network, val: ResizedSamples, threshold: float) -> bytes:
+    """Evenly spaced validation images, each beside its prediction and its errors."""
+    panels = []
+    for index in np.unique(np.linspace(0, len(val) - 1, SHEET_IMAGES).astype(int)).tolist():
+        image, label = val[index]
+        mask = (predict(network, image)[0, 0] > to_logit(threshold)).cpu().numpy()
+        name = val.samples[index].name
+        panels.append(Panel(name, "validation", image=image, label=label, mask=mask))
+    return sheet_png(f"At the threshold {threshold:g}", panels)

@@ -1,4 +1,4 @@
-"""PixelScores on held-out images, at every threshold at once."""
+"""Scores on held-out images, at every threshold at once."""
 
 from dataclasses import dataclass
 

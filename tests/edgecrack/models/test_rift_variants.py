@@ -5,8 +5,9 @@ import torch
 from torch import distributed
 
 from edgecrack.models import Network, architecture
-from edgecrack.models.rift import BlockSettings, DirectionalBlock
+from edgecrack.models.rift import DirectionalBlock
 from edgecrack.models.rift_variants import ABLATIONS, Competition, FrequencyPrior
+from edgecrack.models.settings import RiftSettings
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 from tests.export.networks import TINY
@@ -37,7 +38,7 @@ def test_every_ablation_changes_the_logits_and_every_weight_of_it_learns(name):
 
 def reach(kernel=13, **settings):
     """The pixels that a block's output at the centre depends on, without the norms' pooling."""
-    block = DirectionalBlock(4, kernel, 0.0, BlockSettings(**settings))
+    block = DirectionalBlock(4, kernel, 0.0, RiftSettings(**settings))
     block.norm = block.mix_norm = torch.nn.Identity()
     if block.second_diagonal:
         torch.nn.init.ones_(block.second_diagonal.alpha)

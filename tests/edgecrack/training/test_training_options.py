@@ -50,8 +50,8 @@ def surroundings(monkeypatch, small_dataset):
             Path("data", kind, name).write_bytes((small_dataset / kind / name).read_bytes())
     torch.save(Rift([8, 8, 8, 8], [1, 1, 1, 1], 8).state_dict(), "authors.pth")
 
-    def validate(state, settings, *_, **__):
-        assert settings.epochs < 2**31, "This run would never end."
+    def validate(state, *_, **__):
+        assert state.settings.epochs < 2**31, "This run would never end."
         raise UnderWayError
 
     def gate(*_):
