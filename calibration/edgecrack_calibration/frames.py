@@ -1,6 +1,6 @@
 """Splits frames into three sets: for calibration, for the layer search and for the parity gate."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -70,7 +70,8 @@ def split_frames(pool: FramePool, predict: Predict) -> FrameSplit:
 
 def non_blank_frames(pool: FramePool) -> list[InputFrame]:
     """The pool's frames without blank ones and duplicates."""
-    visible = [frame for frame in _distinct(pool.frames) if not _is_blank(frame.image)]
+    distinct = {hash(frame.image.tobytes()): frame for frame in pool.frames}
+    visible = [frame for frame in distinct.values() if not _is_blank(frame.image)]
     if not visible:
         raise EdgecrackError(
             f"The frames of {pool.origin} are black or of one flat colour. {_ADVICE}"
@@ -79,7 +80,6 @@ def non_blank_frames(pool: FramePool) -> list[InputFrame]:
 
 
 def evenly_spaced(items: Sequence[T], most: int) -> list[T]:
-    """Up to `most` items, evenly spaced."""
     count = min(most, len(items))
     return [items[index * len(items) // count] for index in range(count)]
 
@@ -114,10 +114,6 @@ def _cracked_frames(pool: FramePool, predict: Predict) -> list[InputFrame]:
             f"Ranges taken from crack-free road would clip the response to cracks. {_ADVICE}"
         )
     return cracked
-
-
-def _distinct(frames: Iterable[InputFrame]) -> list[InputFrame]:
-    return list({hash(frame.image.tobytes()): frame for frame in frames}.values())
 
 
 def _is_blank(image: RgbImage) -> bool:

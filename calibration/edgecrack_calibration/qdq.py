@@ -1,5 +1,6 @@
 """Adds and removes Q/DQ pairs, in the form that TensorRT accepts: symmetric int8, FP32 scales."""
 
+import copy
 import math
 from collections.abc import Collection, Mapping
 
@@ -46,8 +47,7 @@ def quantize(
     model: onnx.ModelProto, ranges: Mapping[str, float], layers: Collection[str]
 ) -> onnx.ModelProto:
     """A copy in which `layers` take quantized inputs and weights. Outputs and biases stay float."""
-    result = onnx.ModelProto()
-    result.CopyFrom(model)
+    result = copy.deepcopy(model)
     graph = result.graph
     weights = {tensor.name: tensor for tensor in model.graph.initializer}
     nodes: list[onnx.NodeProto] = []
@@ -67,10 +67,9 @@ def quantize(
             paired.add(tensor)
             scale = np.asarray(np.maximum(np.divide(limit, levels), MIN_SCALE), np.float32)
             grid = [f"{tensor}.scale", f"{tensor}.zero"]
+            zero_point = np.zeros_like(scale, np.int8)
             graph.initializer.append(numpy_helper.from_array(scale, grid[0]))
-            graph.initializer.append(
-                numpy_helper.from_array(np.zeros_like(scale, np.int8), grid[1])
-            )
+            graph.initializer.append(numpy_helper.from_array(zero_point, grid[1]))
             first = add_clip(tensor, limit) if tensor in concatenated else tensor
             for op, source, target in (
                 ("QuantizeLinear", first, f"{tensor}.q"),
@@ -92,8 +91,7 @@ def quantize(
 
 def remove_qdq(model: onnx.ModelProto) -> onnx.ModelProto:
     """The FP32 graph that `quantize` was given: an INT8 file holds its weights unrounded."""
-    result = onnx.ModelProto()
-    result.CopyFrom(model)
+    result = copy.deepcopy(model)
     graph = result.graph
     sources: dict[str, str] = {}
     nodes = []

@@ -4,6 +4,7 @@ It measures the range of each layer's input and quantizes all layers. If that mi
 sensitivity analysis ranks the layers, and the most sensitive go back to floating point.
 """
 
+import copy
 import logging
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -88,8 +89,7 @@ def measure_ranges(
     preprocessing: Preprocessing,
 ) -> dict[str, float]:
     """For each tensor, the magnitude at which to clip it."""
-    tapped = onnx.ModelProto()
-    tapped.CopyFrom(model)
+    tapped = copy.deepcopy(model)
     tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
     session = open_session(tapped.SerializeToString())
 

@@ -25,7 +25,7 @@ from edgecrack_runtime.threads import STOP_SIGNALS
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        # They are as orderly as Ctrl-C, unless `nohup` has said to ignore one.
+        # Stop signals end a command as cleanly as Ctrl-C does, unless `nohup` ignores them.
         heeded = [each for each in STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
         before = {each: signal.signal(each, signal.default_int_handler) for each in heeded}
         if isinstance(sys.stdout, io.TextIOWrapper):

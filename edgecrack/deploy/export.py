@@ -6,7 +6,7 @@ so they are imported only once an export has begun.
 
 import logging
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -119,13 +119,21 @@ def export(
 
         if in_place:
             folder = source.path
-            _write_in_place(source, graphs, records=records, kept=kept)
+            # A file that was kept changes the card only if it now misses its budget.
+            new = {p: r for p, r in records.items() if p not in kept or r.parity.passed is False}
+            if new:
+                with model_folders.updating_model(folder) as staged:
+                    graphs.write(staged, card=source.card, records=new, kept=kept)
         else:
             # A new folder is claimed only now, so that a failed export leaves none behind.
             origin = source.origin()
             weights = origin.read_weights() if origin.weights_file else None
             folder = lock.enter_context(model_folders.claim_model_folder(folder, overwrite))
-            _write_new_model(folder, graphs, card=source.card, weights=weights, records=records)
+            with model_folders.replacing_model(folder) as staged:
+                if weights:
+                    write_atomically(staged / WEIGHTS_FILE, weights)
+                card = replace(source.card, exports={})
+                graphs.write(staged, card=card, records=records, kept=())
 
         exported = open_model(folder)
         results += _check_in_tensorrt(exported, precisions, frames.gate)
@@ -183,7 +191,7 @@ def _build_graphs(
 
 
 def _check_before_writing(card: Card, graphs: "Graphs", gate: "Gate") -> list[EngineResult]:
-    """Checks temporary files in the engines that need no build. The real files hold the result."""
+    """Checks temporary copies in the engines that need no build, since a file stores its parity."""
     with tempfile.TemporaryDirectory(prefix="edgecrack-") as temporary:
         files = {p: Path(temporary, onnx_name(p)) for p in graphs.by_precision}
         for precision, file in files.items():
@@ -238,39 +246,6 @@ def _export_records(
             float_layers=graphs.float_layers if precision == "int8" else (),
         )
     return records
-
-
-def _write_in_place(
-    model: StoredModel,
-    graphs: "Graphs",
-    *,
-    records: Mapping[str, ExportRecord],
-    kept: Sequence[str],
-) -> None:
-    """Writes nothing if all files were kept and none of them missed its budget."""
-    from edgecrack_export.graphs import write_graphs
-
-    changed = {p: r for p, r in records.items() if p not in kept or r.parity.passed is False}
-    if changed:
-        with model_folders.updating_model(model.path) as staged:
-            write_graphs(staged, graphs, card=model.card, records=changed, kept=kept)
-
-
-def _write_new_model(
-    folder: Path,
-    graphs: "Graphs",
-    *,
-    card: Card,
-    weights: bytes | None,
-    records: Mapping[str, ExportRecord],
-) -> None:
-    """Replaces any model that the folder holds."""
-    from edgecrack_export.graphs import write_graphs
-
-    with model_folders.replacing_model(folder) as staged:
-        if weights:
-            write_atomically(staged / WEIGHTS_FILE, weights)
-        write_graphs(staged, graphs, card=replace(card, exports={}), records=records)
 
 
 def _select_auto(model: StoredModel, results: Sequence[EngineResult]) -> str | None:

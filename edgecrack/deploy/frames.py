@@ -4,7 +4,7 @@ They come from `--calibration`, or else from the model's training data, or else 
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from edgecrack.data.dataset import Dataset, Sample, rendered_dataset
 from edgecrack.data.samples import preprocess_label
+from edgecrack.engines.benchmark import FULL_HD
 from edgecrack.io.folders import PLAN_FILE
 from edgecrack.training.plan import read_plan
 from edgecrack_calibration.frames import (
@@ -24,7 +25,7 @@ from edgecrack_calibration.frames import (
 )
 from edgecrack_export.gate import Gate
 from edgecrack_export.graphs import CalibrationSet
-from edgecrack_runtime.arrays import Mask, RgbImage, Size
+from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.engines import Engine, predict_masks
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
@@ -82,7 +83,7 @@ def frame_pool(model: StoredModel, footage: Path | None, for_int8: bool) -> Fram
         "The model's training images are not available, so rendered roads are used instead. "
         "Pass --calibration with your own footage for a result that holds on real roads."
     )
-    size = preprocessing.input_size(Size(1920, 1080))
+    size = preprocessing.input_size(FULL_HD)
     return _labelled_pool([rendered_dataset(0, 100, size)], preprocessing, for_int8)
 
 
@@ -114,22 +115,15 @@ def _read_footage(path: Path, preprocessing: Preprocessing) -> list[InputFrame]:
 
     from edgecrack_runtime.sources.video import VideoSource
 
-    with VideoSource(path) as source:
-        return _subsample((frame.image for frame in source), source.expected_frames, preprocessing)
-
-
-def _subsample(
-    images: Iterable[RgbImage], expected: int | None, preprocessing: Preprocessing
-) -> list[InputFrame]:
-    """Takes evenly spaced frames, in bounded memory however long the video is."""
+    # Takes evenly spaced frames, in bounded memory however long the video is.
     frames: list[InputFrame] = []
     every = 1
-    with progress_bar("Reading", expected) as advance:
-        for index, image in enumerate(images):
+    with VideoSource(path) as source, progress_bar("Reading", source.expected_frames) as advance:
+        for index, frame in enumerate(source):
             if index % every == 0:
                 if len(frames) == MAX_CANDIDATES:
                     frames, every = frames[::2], 2 * every
-                frames.append(_input_frame(preprocessing, image))
+                frames.append(_input_frame(preprocessing, frame.image))
             advance()
     return frames
 

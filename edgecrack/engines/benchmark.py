@@ -71,8 +71,8 @@ class BenchmarkResult:
     parity: Parity | None = None
     gpu_memory_mb: float | None = None
     peak_rss_mb: float | None = None
+    """Only a profile measures this and the latency."""
     latency_ms: float | None = None
-    """Only a profile has the last two."""
 
     @property
     def fps(self) -> float | None:
@@ -81,9 +81,8 @@ class BenchmarkResult:
 
 def benchmark_frames(model: StoredModel, workload: Workload) -> list[RgbImage]:
     """Rendered roads of the workload's frame size, or of the network's input for a 16:9 camera."""
-    size = workload.frame_size or card_at_size(model, workload.size).preprocessing.input_size(
-        FULL_HD
-    )
+    preprocessing = model.card.preprocessing.with_size(workload.size)
+    size = workload.frame_size or preprocessing.input_size(FULL_HD)
     return [render_road(seed, size)[0] for seed in range(BENCHMARK_FRAMES)]
 
 
@@ -123,19 +122,17 @@ def benchmark_configs(
     # A build draws a progress bar of its own.
     for engine in engines if any(map(_builds, missing)) else track(engines, "Timing the engines"):
         own = [config for config in missing if config.engine == engine]
-        for config, result in measure_in_subprocess(
-            model, own, workload.for_engine(engine)
-        ).items():
-            results[config] = result
-            if not result.transient:
-                cache_result(model, config, workload, result)
+        results |= measure_in_subprocess(model, own, workload.for_engine(engine))
+        for config in own:
+            if not results[config].transient:
+                cache_result(model, config, workload, results[config])
     return results
 
 
 def profile_configs(
     model: StoredModel, configs: Sequence[EngineConfig], side: int
 ) -> dict[EngineConfig, BenchmarkResult]:
-    """Profiles on square frames. Each has a process of its own, for the sake of peak memory."""
+    """Profiles on square frames. Each gets its own process, so that it has its own peak memory."""
     workload = Workload(side, Size(side, side))
     # Rendered here, or the renderer's memory would be the peak of a small model.
     frames = [render_road(seed, Size(side, side))[0] for seed in range(PROFILE_FRAMES)]

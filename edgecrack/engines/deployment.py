@@ -17,7 +17,7 @@ import numpy as np
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.benchmark import Workload
 from edgecrack.engines.reference import open_monitor_reference
-from edgecrack.engines.selection import Selection, more_precise_configs, select_engine
+from edgecrack.engines.selection import more_precise_configs, select_engine
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.engines import (
     Engine,
@@ -92,13 +92,10 @@ class Deployment:
     ) -> None:
         self._model, self._size, self._footage, self._view = model, size, footage, view
         self._engine_name, self._auto = engine, precision == "auto"
-        frame_size = footage.frame_size
         self._workload = Workload(size)
-        if frame_size and not view.multiscale_for(frame_size):
+        if (frame_size := footage.frame_size) and not view.multiscale_for(frame_size):
             self._workload = Workload(size, view.submitted_size(frame_size))
-        self.selection: Selection = select_engine(
-            model, *(start_with or (engine, precision)), self._workload
-        )
+        self.selection = select_engine(model, *(start_with or (engine, precision)), self._workload)
         self._resources = ExitStack()
         self._waiting: deque[RgbImage] = deque()
         self._recomputed: deque[Prediction] = deque()

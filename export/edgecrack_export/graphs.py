@@ -1,6 +1,7 @@
 """A model's graph in each precision: derived from FP32, linted, and written with its card."""
 
-from collections.abc import Collection, Mapping, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -41,6 +42,25 @@ class Graphs:
     float_layers: tuple[str, ...]
     """The layers that a new calibration left in floating point."""
 
+    def write(
+        self, folder: Path, *, card: Card, records: Mapping[str, ExportRecord], kept: Sequence[str]
+    ) -> None:
+        """Writes an ONNX file for each record whose precision is not `kept`, and then the card."""
+        exports = dict(card.exports)
+        for precision, record in records.items():
+            if precision in kept:
+                # The file is left as it is, but `auto` must learn that it missed its budget.
+                earlier = card.exports[precision]
+                record = replace(record, sha256=earlier.sha256, float_layers=earlier.float_layers)
+            else:
+                # The card inside lists only this file, since the others may be replaced later.
+                own_card = replace(card, exports={precision: record})
+                content = _serialize_with_card(self.by_precision[precision], own_card, precision)
+                write_atomically(folder / onnx_name(precision), content)
+                record = replace(record, sha256=sha256(content))
+            exports[precision] = record
+        write_card(folder, replace(card, exports=exports))
+
 
 def convert_graphs(
     existing: Mapping[str, onnx.ModelProto],
@@ -72,31 +92,6 @@ def convert_graphs(
     return Graphs({precision: graphs[precision] for precision in precisions}, float_layers)
 
 
-def write_graphs(
-    folder: Path,
-    graphs: Graphs,
-    *,
-    card: Card,
-    records: Mapping[str, ExportRecord],
-    kept: Collection[str] = (),
-) -> None:
-    """Writes an ONNX file for each record whose precision is not `kept`, and then the card."""
-    exports = dict(card.exports)
-    for precision, record in records.items():
-        if precision in kept:
-            # The file is left as it is, but `auto` must learn that it missed its budget.
-            earlier = card.exports[precision]
-            record = replace(record, sha256=earlier.sha256, float_layers=earlier.float_layers)
-        else:
-            # The card inside lists this file alone, since the others may be made again without it.
-            own_card = replace(card, exports={precision: record})
-            content = _serialize_with_card(graphs.by_precision[precision], own_card, precision)
-            write_atomically(folder / onnx_name(precision), content)
-            record = replace(record, sha256=sha256(content))
-        exports[precision] = record
-    write_card(folder, replace(card, exports=exports))
-
-
 def parse_onnx(content: bytes, origin: Path) -> onnx.ModelProto:
     try:
         return onnx.load_from_string(content)
@@ -106,8 +101,7 @@ def parse_onnx(content: bytes, origin: Path) -> onnx.ModelProto:
 
 def _serialize_with_card(model: onnx.ModelProto, card: Card, precision: str) -> bytes:
     """The card and a checksum go into the metadata, so that one file is enough on a device."""
-    labelled = onnx.ModelProto()
-    labelled.CopyFrom(model)
+    labelled = copy.deepcopy(model)
     metadata = {CARD_KEY: card.to_json(), PRECISION_KEY: precision}
     onnx.helper.set_model_props(labelled, {**metadata, CHECKSUM_KEY: BLANK_CHECKSUM})
     checksum = sha256(labelled.SerializeToString())

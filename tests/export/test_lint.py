@@ -28,7 +28,7 @@ def model_of(nodes, constants=None, source=FLOAT, target=FLOAT, opset=18):
 
 
 def convolution(dtype=np.float32, opset=18, axis=0, x_grid=("x_scale", "x_zero"), **changes):
-    """QuantizedGraph as TensorRT wants it, but for the changes."""
+    """Quantized as TensorRT requires, apart from the changes."""
     constants = {
         "w": np.ones((4, 3, 1, 1), dtype),
         "w_scale": np.ones(4, dtype),

@@ -76,7 +76,7 @@ def odd_options(words):
         if not (option.is_flag or isinstance(option.type, click.Choice))
         if option.opts[0] not in REACHING_OUT
         for value in ODD
-        # A folder of videos is an archive, which takes a process for each. Times are no ports.
+        # A folder of videos is an archive, which takes a process for each. A time is not a port.
         if (option.opts[0], value) not in {("--video", "."), ("--video", "")}
         if option.opts[0] != "--preview" or ":" not in value
     ]
