@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import cv2
 import numpy as np
@@ -78,7 +79,7 @@ def check_data(
         return _summarise(found, {})
     if folder and _holds_dataset_images(folder, found.findings.root):
         raise EdgecrackError(f"{folder} holds the dataset's images. Choose another --out.")
-    names = [item.name for items in found.splits.values() for item in items]
+    names = [name for names in found.splits.values() for name in names]
     fractions = {name: _crack_fraction(found, name) for name in track(names, "Measuring labels")}
     sheet = _draw_contact_sheet(_choose_examples(found, fractions))
     Image.fromarray(sheet).save(png := BytesIO(), "PNG", compress_level=1)
@@ -103,27 +104,23 @@ def _crack_fraction(found: Inspection, name: str) -> float:
 
 
 def _summarise(found: Inspection, fractions: dict[str, float]) -> DataCheck:
-    def measure(names: list[str]) -> tuple[int, int | None, float | None]:
+    def measure(names: list[str]) -> dict[str, Any]:
         shares = [fractions[name] for name in names if name in fractions]
-        with_cracks = sum(share > 0 for share in shares) if fractions else None
-        return len(names), with_cracks, fmean(shares) if shares else None
+        return {
+            "images": len(names),
+            "images_with_cracks": sum(share > 0 for share in shares) if fractions else None,
+            "crack_fraction": fmean(shares) if shares else None,
+        }
 
-    splits = {split: [item.name for item in items] for split, items in found.splits.items()}
-    images, with_cracks, fraction = measure([name for names in splits.values() for name in names])
-    keys = ("images", "images_with_cracks", "crack_fraction")
     return DataCheck(
         format_version=FORMAT_VERSION,
         data=str(found.findings.root),
         layout=found.format,
         licence=found.licence,
         passed=not found.findings.problems,
-        images=images,
-        images_with_cracks=with_cracks,
-        crack_fraction=fraction,
+        **measure([name for names in found.splits.values() for name in names]),
         split_origin=found.split_origin,
-        splits={
-            split: dict(zip(keys, measure(names), strict=True)) for split, names in splits.items()
-        },
+        splits={split: measure(names) for split, names in found.splits.items()},
         problems=[
             {"found": problem, "remedy": remedy}
             for remedy, problems in found.findings.problems.items()
@@ -136,10 +133,10 @@ def _summarise(found: Inspection, fractions: dict[str, float]) -> DataCheck:
 
 def _choose_examples(found: Inspection, fractions: dict[str, float]) -> list[tuple[str, Sample]]:
     """Captioned samples, from the most cracked to the least. Wrong labels show at the extremes."""
-    splits = {split: items for split, items in found.splits.items() if items}
+    splits = {split: names for split, names in found.splits.items() if names}
     examples: list[tuple[str, Sample]] = []
-    for split, items in splits.items():
-        names = sorted((item.name for item in items), key=lambda name: -fractions[name])
+    for split, names in splits.items():
+        names = sorted(names, key=lambda name: -fractions[name])
         count = min(len(names), SHEET_ROWS // len(splits) * SHEET_COLUMNS)
         chosen = (names[round(at)] for at in np.linspace(0, len(names) - 1, count))
         examples += [(f"{split}  {fractions[name]:.2%}", found.samples[name]) for name in chosen]

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import TypeAlias
 
-from edgecrack.data.findings import Findings, format_list
 from edgecrack_runtime.errors import EdgecrackError
 
 CrackValues: TypeAlias = frozenset[int | str]
@@ -32,16 +31,6 @@ def as_crack_values(value: object) -> CrackValues | None:
     return frozenset(values) or None
 
 
-def numeric_values(crack_values: CrackValues | None, findings: Findings) -> frozenset[int] | None:
-    """For labels without class names. A name is no error: it may be meant for another `--data`."""
-    given = crack_values or frozenset()
-    if names := sorted(repr(value) for value in given if isinstance(value, str)):
-        findings.warn(
-            f"these labels hold numbers, so --crack-values {format_list(names)} is ignored"
-        )
-    return frozenset(value for value in given if not isinstance(value, str)) or None
-
-
 def normalise_name(name: object) -> str:
     """For comparing class and file names. People vary the case, and macOS decomposes accents."""
     return unicodedata.normalize("NFC", str(name)).strip().casefold()
@@ -50,18 +39,3 @@ def normalise_name(name: object) -> str:
 def is_crack_name(name: str) -> bool:
     """True for `Crack` and `alligator_cracking`, false for `no-crack` and `uncracked`."""
     return "crack" in _NO_CRACK.sub("", name.lower())
-
-
-def ask_for_crack_values(found: str, example: object, findings: Findings) -> None:
-    findings.problem(
-        f"{found}, so it is unclear which mean crack.",
-        f"Pass --crack-values {example}, or list several.",
-    )
-
-
-def warn_of_unknown_classes(unknown: Iterable[int | str], known: str, findings: Findings) -> None:
-    if shown := format_list(sorted(map(repr, unknown))):
-        findings.warn(
-            f"--crack-values has {shown}, but there is no such class; "
-            f"the labels have {known or 'none'}"
-        )

@@ -12,6 +12,7 @@ from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.files.paths import is_secondary
 from edgecrack.data.findings import Findings, Purpose, format_list
 from edgecrack.data.formats import FORMATS, detect_format, not_a_dataset_error
+from edgecrack.data.labels.context import LabelContext
 from edgecrack.data.samples import FileSample, ImageInfo, read_files, read_image_info
 from edgecrack.data.splits.assignment import SplitItem, Splits, apply_split_file, assign_splits
 from edgecrack.data.splits.near_duplicates import warn_of_near_duplicates
@@ -52,7 +53,8 @@ class Inspection:
     format: str
     licence: str | None
     split_origin: str
-    splits: Splits
+    splits: dict[str, list[str]]
+    """The names of the samples in each split."""
     samples: dict[str, FileSample]
     """By name. If there are problems, some are missing or wrong."""
     images: dict[Path, ImageInfo]
@@ -82,10 +84,7 @@ def open_dataset(
         format=found.format,
         licence=found.licence,
         split_origin=found.split_origin,
-        **{
-            split: tuple(found.samples[item.name] for item in items)
-            for split, items in found.splits.items()
-        },
+        **{split: tuple(found.samples[n] for n in names) for split, names in found.splits.items()},
     )
 
 
@@ -107,7 +106,9 @@ def inspect_dataset(
     # Not resolve(): the user knows a linked folder by the link's own name.
     findings = Findings(root := Path(os.path.normpath(root.absolute())), purpose)
     try:
-        return _inspect(findings, seed=seed, split_file=split_file, crack_values=crack_values)
+        return _inspect(
+            findings, seed=seed, split_file=split_file, crack_values=crack_values or frozenset()
+        )
     except OSError as error:
         raise EdgecrackError(
             f"{error.filename or root} cannot be read: {error.strerror}."
@@ -118,7 +119,7 @@ def inspect_dataset(
 
 
 def _inspect(
-    findings: Findings, *, seed: int, split_file: Path | None, crack_values: CrackValues | None
+    findings: Findings, *, seed: int, split_file: Path | None, crack_values: CrackValues
 ) -> Inspection:
     root = findings.root
     if not root.is_dir():
@@ -129,7 +130,7 @@ def _inspect(
     pairs, items = _select_images(pairs, split_file, findings)
 
     images = dict(read_files([pair.image for pair in pairs], read_image_info, "images", findings))
-    labels = FORMATS[name].read_labels(pairs, images, crack_values=crack_values, findings=findings)
+    labels = FORMATS[name].read_labels(pairs, LabelContext(images, crack_values, findings))
     for index, item in enumerate(items):
         if image := images.get(root / item.name):
             item = replace(item, digest=image.digest, fingerprint=image.fingerprint)
@@ -139,7 +140,7 @@ def _inspect(
     origin = "split file" if split_file else "folders"
     splits, origin = assign_splits(items, origin, seed=seed, findings=findings)
     # After another problem, the cracks may be in the labels that could not be read.
-    if not findings.problems and splits["train"]:
+    if findings.purpose != "eval" and not findings.problems and splits["train"]:
         _check_for_cracks(splits, crack_values, findings)
     if origin == "seeded" and (root / "train.txt").is_file():
         findings.warn(
@@ -154,7 +155,7 @@ def _inspect(
         format=name,
         licence=licence or "; ".join(sorted(licences)) or None,
         split_origin=origin,
-        splits=splits,
+        splits={split: [item.name for item in some] for split, some in splits.items()},
         samples={sample.name: sample for sample in samples},
         images=images,
         findings=findings,
@@ -182,16 +183,16 @@ def _select_images(
     return pairs, items
 
 
-def _check_for_cracks(splits: Splits, crack_values: CrackValues | None, findings: Findings) -> None:
+def _check_for_cracks(splits: Splits, crack_values: CrackValues, findings: Findings) -> None:
     train, val = splits["train"], splits["val"]
     if not any(item.has_cracks for item in train):
-        values = format_list(sorted(crack_values or (), key=lambda v: (isinstance(v, str), v)))
-        findings.training_problem(
+        values = format_list(sorted(crack_values, key=lambda v: (isinstance(v, str), v)))
+        findings.problem(
             f"The labels of the {len(train)} training images mark no crack"
             f"{f' with --crack-values {values}' if values else ''}.",
             "Add images with labelled cracks, or say what means crack with --crack-values.",
         )
-    elif findings.purpose != "eval" and val and not any(item.has_cracks for item in val):
+    elif val and not any(item.has_cracks for item in val):
         findings.warn(
             "no validation image has a crack, so validation measures only false positives"
         )

@@ -41,11 +41,6 @@ class Findings:
         except EdgecrackError as error:
             self.problem(str(error), remedy)
 
-    def training_problem(self, found: str, remedy: str) -> None:
-        """A problem for `train` and `data check`, which `eval` ignores."""
-        if self.purpose != "eval":
-            self.problem(found, remedy)
-
     def too_few_to_train(self, found: str, remedy: str) -> None:
         """A problem for `train` only: `data check` must pass a dataset that is just a test set."""
         if self.purpose == "train":

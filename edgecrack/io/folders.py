@@ -6,7 +6,6 @@ import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -75,8 +74,8 @@ def default_model_for_footage() -> str:
     model = default_model()
     if model != "bundled" and (latest := find_model(model)).card.rendered_only:
         log.info(
-            f"Taking the bundled model, because {latest.path} has seen rendered roads only. "
-            f"--model {latest.path} takes that one."
+            f"Using the bundled model, because {latest.path} was trained on rendered roads only. "
+            f"To use that one, pass --model {latest.path}."
         )
         return "bundled"
     return model
@@ -87,7 +86,7 @@ def model_label(model: StoredModel) -> str:
 
 
 def point_latest_at(folder: Path) -> None:
-    """Relative for a folder in `runs/`, so that the project can be moved."""
+    """The path is relative for a folder in `runs/`, so that the project can be moved."""
     inside = folder.resolve().parent == RUNS.resolve()
     try:
         RUNS.mkdir(exist_ok=True)
@@ -104,15 +103,13 @@ def numbered_folders(parent: Path) -> list[Path]:
 
 def new_numbered_folder(parent: Path) -> Path:
     earlier = numbered_folders(parent)
-    numbers = count(int(earlier[-1].name) + 1 if earlier else 1)
+    number = int(earlier[-1].name) if earlier else 0
     parent.mkdir(parents=True, exist_ok=True)
     while True:
-        folder = parent / f"{next(numbers):03}"
-        try:
-            folder.mkdir()
-        except FileExistsError:  # Another command took this number a moment ago.
-            continue
-        return folder
+        number += 1
+        with suppress(FileExistsError):  # Another command took this number a moment ago.
+            (folder := parent / f"{number:03}").mkdir()
+            return folder
 
 
 def check_output(out: Path | None, names: Sequence[str], overwrite: bool) -> None:
@@ -145,7 +142,7 @@ def claim_output(out: Path | None, parent: Path, names: Sequence[str], overwrite
 
 
 def remove(folder: Path, names: Sequence[str]) -> None:
-    """In their order. A subfolder goes only if that has left it empty: the rest is the user's."""
+    """Removes `names` in order. A subfolder stays if it still holds files: they are the user's."""
     for path in (folder / name for name in names):
         if path.is_dir():
             with suppress(OSError):
@@ -163,14 +160,14 @@ def locked(marker: Path, keep: Callable[[], bool] = lambda: False) -> Iterator[B
     """Holds an exclusive lock on `marker`, and gives it open for appending, without a buffer.
 
     The marker is made if need be, and removed at the end unless `keep()`. The system drops the
-    lock of a process that is killed, so a marker that is left behind stands in nobody's way.
+    lock of a process that is killed, so a marker that is left behind blocks no later command.
     """
     with _open_locked(marker) as file:
         try:
             yield file
         finally:
             if not keep():
-                # Elsewhere it goes while still locked, or it might be the next holder's by then.
+                # Remove it while it is locked, before another command takes it. Windows cannot.
                 if sys.platform == "win32":
                     file.close()
                 with suppress(OSError):
@@ -186,7 +183,7 @@ def _open_locked(marker: Path) -> BinaryIO:
                 f"Another command is writing to {marker.parent}. Wait for it, or choose another "
                 "--out."
             )
-        # The last holder may have removed the file since we opened it. That lock stops nobody.
+        # If the last holder removed the file after we opened it, this lock excludes nobody.
         with suppress(FileNotFoundError):
             if os.path.samestat(os.fstat(file.fileno()), marker.stat()):
                 return file
@@ -194,7 +191,7 @@ def _open_locked(marker: Path) -> BinaryIO:
 
 
 def _try_to_lock(file: BinaryIO) -> bool:
-    """False only if it is taken. Some network disks have no locks, and are written without."""
+    """False only if another process holds it. A network disk without locks counts as free."""
     try:
         if sys.platform == "win32":
             import msvcrt

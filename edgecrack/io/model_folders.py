@@ -24,7 +24,6 @@ from pathlib import Path
 from typing import Any
 
 from edgecrack.io import folders
-from edgecrack.io.folders import locked
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.store import CARD_FILE, FILE_PRECISIONS, WEIGHTS_FILE, onnx_name
@@ -57,7 +56,7 @@ def read_recorded_data(folder: Path) -> RecordedData:
 
 @contextmanager
 def open_plan(folder: Path) -> Iterator[dict[str, Any]]:
-    """The fields of `training.json`. One that the caller finds missing is reported as damage."""
+    """The fields of `training.json`. A `KeyError` in the block is reported as a damaged file."""
     file = folder / folders.PLAN_FILE
     try:
         fields = json.loads(file.read_bytes())
@@ -117,10 +116,10 @@ def claim_model_folder(out: Path | None, overwrite: bool) -> Iterator[Path]:
 @contextmanager
 def lock_model_folder(folder: Path) -> Iterator[None]:
     """Keeps other commands from writing there, and first cleans up after one that was killed."""
-    if not os.access(folder, os.W_OK):  # Its files can still be checked, which writes nothing.
+    if not os.access(folder, os.W_OK):  # A read-only model can still be checked.
         yield
         return
-    with locked(folder / LOCK_FILE):
+    with folders.locked(folder / LOCK_FILE):
         _complete_swap(folder)
         for path in folder.glob(".*.part"):
             if (match := _HALF_WRITTEN.fullmatch(path.name)) and _is_model_file(match[1]):

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from edgecrack.io import folders
-from edgecrack.io.folders import locked
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_json
 from edgecrack_runtime.threads import defer_interrupts
@@ -27,13 +26,13 @@ Summary = TypeVar("Summary", bound=Any)
 SUMMARY_FILE = "summary.json"
 UNFINISHED_FILE = ".unfinished"
 _FAILED_WRITE = "Writing to"
-"""How `cut_short_by` then begins, also in stored summaries."""
+"""How `cut_short_by` begins after a failed write. Stored summaries are matched against it."""
 _RESERVED_BYTES = 256 << 10
 
 
 LOGGERS = ("edgecrack", "edgecrack_export", "edgecrack_calibration", "edgecrack_runtime")
 _current: ContextVar["_Collector"] = ContextVar("collector")
-"""Keeps apart the warnings of runs that a program makes side by side."""
+"""Separates the warnings of runs that one program makes at the same time."""
 
 
 @contextmanager
@@ -44,12 +43,12 @@ def claim_results_folder(
 
     A marker file shows that it is ours until the summary exists, and reserves disk space for that.
     """
-    # Asked before the marker is made, which would pass for that of a run that was killed.
+    # Listed before our marker exists, which `earlier` would take for that of a killed run.
     names = earlier(out) if out else ()
     folders.check_output(out, names, overwrite)
     folder = folders.claim_output(out, folders.RESULTS, (), overwrite)
     marker = folder / UNFINISHED_FILE
-    with locked(marker, keep=lambda: not (folder / SUMMARY_FILE).exists()) as file:
+    with folders.locked(marker, keep=lambda: not (folder / SUMMARY_FILE).exists()) as file:
         folders.claim_output(folder, folders.RESULTS, names, overwrite)
         file.truncate(0)
         file.write(os.urandom(_RESERVED_BYTES))  # Some file systems compress zeros away.
@@ -111,7 +110,7 @@ class ResultWriter:
         return summary
 
     def raise_error(self, kept: str | None = None) -> None:
-        """If there was one. `kept` tells the user what was saved, if anything."""
+        """Raises the recorded error, if any. `kept` tells the user what was saved."""
         if self.error is None:
             return
         if kept and isinstance(self.error, EdgecrackError):
@@ -129,7 +128,7 @@ def _describe(error: BaseException | None) -> str | None:
         return "Ctrl-C or SIGTERM"
     if isinstance(error, EdgecrackError):
         return str(error)
-    # Its text may quote a camera's address.
+    # Only the type is stored: the text may quote a camera's address, with its password.
     return f"A fault in edgecrack ({type(error).__name__})" if error else None
 
 
@@ -153,13 +152,13 @@ def table_rows(table: Path, *columns: str) -> Iterator[dict[str, str]]:
 
 
 def may_lack_a_row(folder: Path) -> bool:
-    """A kill or a failed write can come between a picture and the row that would name it."""
+    """Whether the work may have ended between saving a picture and writing its table row."""
     failed = str(read_summary(folder).get("cut_short_by")).startswith(_FAILED_WRITE)
     return failed or (folder / UNFINISHED_FILE).exists()
 
 
 def refuse_to_replace(paths: Sequence[Path], spare: int = 0) -> None:
-    """Refuses if over `spare` files are in the way that the earlier table does not name."""
+    """`paths` are in the way, and the earlier table does not list them. `spare` are allowed."""
     if len(paths) > spare:
         raise EdgecrackError(
             f"{min(paths)} is not among the earlier results, and the new ones could replace it. "
@@ -176,7 +175,7 @@ class _Collector(logging.Handler):
         if _current.get(self) is not self:
             return
         self.messages.append(record.getMessage())
-        # Python prints a warning that no handler takes, and gathering it must not end that.
+        # Python prints a warning if there is no handler, and this one must not prevent that.
         if logging.lastResort and not _is_handled(logging.getLogger(record.name)):
             logging.lastResort.handle(record)
 
@@ -189,7 +188,7 @@ def _is_handled(logger: logging.Logger) -> bool:
 
 @contextmanager
 def collect_warnings() -> Iterator[list[str]]:
-    """A list that grows until the context is left."""
+    """Yields a list that receives every warning that edgecrack logs inside the block."""
     collector, loggers = _Collector(), [logging.getLogger(name) for name in LOGGERS]
     token = _current.set(collector)
     for logger in loggers:

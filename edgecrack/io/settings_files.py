@@ -21,7 +21,7 @@ from msgspec import Meta
 from edgecrack.io.text_files import MAX_DEPTH, SizeLimit, check_nesting, nesting_error, read_text
 from edgecrack_runtime.errors import EdgecrackError
 
-SETTINGS = SizeLimit(0.1, "a rig or its thresholds")
+SETTINGS_LIMIT = SizeLimit(0.1, "a rig or its thresholds")
 # The parser's memory grows with the square of a dotted key's length.
 _DEEP_KEY = re.compile(rf"^(?:[^.=#\n]*\.){{{MAX_DEPTH}}}", re.MULTILINE)
 _TYPE_NAMES = {bool: "true or false", str: "text", dict: "a table of settings"}
@@ -128,7 +128,7 @@ def validate(settings: Mapping[str, Any], rules: Mapping[str, Rule], origin: str
 
 def read_settings(file: Path, schema: type) -> dict[str, Any]:
     """The checked content of a TOML file without tables, whose keys are fields of `schema`."""
-    settings = read_toml(file, SETTINGS)
+    settings = read_toml(file, SETTINGS_LIMIT)
     if tables := [name for name, value in settings.items() if isinstance(value, dict)]:
         raise EdgecrackError(
             f"In {file}, leave out the line [{tables[0]}]: the file has no tables."

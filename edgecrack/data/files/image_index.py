@@ -87,7 +87,7 @@ class ImageIndex:
 
 
 def find_annotation_files(root: Path, suffix: str) -> list[Path]:
-    """Searches `root`, its subfolders, and a level more in or for `annotations/` and `labels/`."""
+    """Searches one folder deep, or two if either of them is `annotations/` or `labels/`."""
 
     def is_searched(parts: tuple[str, ...]) -> bool:
         return len(parts) < 2 or any(part.lower() in _LABEL_FOLDERS for part in parts)

@@ -5,12 +5,10 @@ reads those labels. Most formats share the second, as `read_masks` or `read_anno
 add what is wrong to the findings and continue.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
-from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.files.metadata import read_metadata
 from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.files.paths import walk_folders
@@ -26,29 +24,19 @@ from edgecrack.data.formats import (
     yolo,
 )
 from edgecrack.data.labels.annotations import read_annotations
+from edgecrack.data.labels.context import LabelContext
 from edgecrack.data.labels.masks import read_masks
-from edgecrack.data.samples import ImageInfo, Label
+from edgecrack.data.samples import Label
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.listing import list_images
-
-
-class LabelReader(Protocol):
-    def __call__(
-        self,
-        pairs: Sequence[FilePair],
-        images: Mapping[Path, ImageInfo],
-        *,
-        crack_values: CrackValues | None,
-        findings: Findings,
-    ) -> dict[Path, Label]:
-        """The label of each image. An image that could not be read is not in `images`."""
 
 
 @dataclass(frozen=True)
 class DatasetFormat:
     find_pairs: Callable[[Path, Findings], list[FilePair]]
     """Every image below the root with its label file, or nothing for another format's folder."""
-    read_labels: LabelReader
+    read_labels: Callable[[Sequence[FilePair], LabelContext], dict[Path, Label]]
+    """The label of each image."""
     description: str
     """The files that it looks for, as listed to a user whose folder fits no format."""
 
@@ -113,20 +101,20 @@ def detect_format(root: Path, findings: Findings) -> tuple[str, list[FilePair]]:
     A format that finds images but no labels, or only tentative ones, is the fallback. Until there
     is a fallback, a format that finds problems and no images ends the search with an error.
     """
-    fallback = None
+    chosen = None
     for name, dataset_format in FORMATS.items():
         pairs = dataset_format.find_pairs(root, own := Findings(root, findings.purpose))
         if any(pair.labels and not pair.tentative for pair in pairs):
-            findings.extend(own)
-            return name, pairs
+            chosen = name, pairs, own
+            break
         if pairs:
-            fallback = fallback or (name, pairs, own)
-        elif not fallback:
+            chosen = chosen or (name, pairs, own)
+        elif not chosen:
             findings.extend(own)
             findings.raise_problems()
-    if not fallback:
+    if not chosen:
         raise not_a_dataset_error(root, _describe_folder(root))
-    name, pairs, own = fallback
+    name, pairs, own = chosen
     findings.extend(own)
     return name, pairs
 

@@ -6,19 +6,18 @@ allocate whatever size a file claims.
 
 import struct
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.data.crack_values import CrackValues, numeric_values
 from edgecrack.data.files.pairs import FilePair, FolderPair, pair_files
 from edgecrack.data.files.paths import list_files, subfolders
 from edgecrack.data.findings import Findings
-from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
-from edgecrack.data.samples import ImageInfo, Label, read_files
+from edgecrack.data.labels.context import AlignmentCheck, LabelContext, apply_orientation
+from edgecrack.data.samples import Label, read_files
 from edgecrack.io.text_files import SizeLimit, check_size
 from edgecrack_runtime.arrays import Mask, Size, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
@@ -70,14 +69,8 @@ def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
     return [pair for pair in pairs if pair.labels]
 
 
-def read_labels(
-    pairs: Sequence[FilePair],
-    images: Mapping[Path, ImageInfo],
-    *,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Label]:
-    given = numeric_values(crack_values, findings)
+def read_labels(pairs: Sequence[FilePair], context: LabelContext) -> dict[Path, Label]:
+    findings, given = context.findings, context.numeric_values()
     cracks = given or CRACK_VALUES
 
     def measure(path: Path) -> tuple[Size, set[int]]:
@@ -86,14 +79,14 @@ def read_labels(
 
     image_by_file = {pair.labels[0]: pair.image for pair in pairs}
     labels: dict[Path, Label] = {}
-    present, alignment = set[int](), AlignmentCheck(findings, "label")
+    present, alignment = set[int](), AlignmentCheck(context, "label")
     for path, (size, values) in read_files(list(image_by_file), measure, "labels", findings):
-        if info := images.get(image := image_by_file[path]):
-            orientation = alignment.orientation(image, info, label=findings.name(path), size=size)
+        if (image := image_by_file[path]) in context.images:
+            orientation = alignment.orientation(image, label=findings.name(path), size=size)
             labels[image] = MatLabel(path, cracks, orientation, has_cracks=bool(values & cracks))
         present |= values
     alignment.warn()
-    findings.warn_of_absent_values(given or frozenset(), present)
+    findings.warn_of_absent_values(given, present)
     return labels
 
 

@@ -72,18 +72,10 @@ class PercentPolygon(Polygon):
 
 
 @dataclass(frozen=True)
-class _Submission:
-    rank: tuple[bool, str]
-    """Whether it is the ground truth, and when it was last changed."""
-    results: list[JsonObject]
-    """Each result is flat, as in JSON-MIN: it holds the keys of its `value` itself."""
-
-
-@dataclass(frozen=True)
 class _Task:
     data: JsonObject
-    submissions: list[_Submission]
-    """The annotations that were submitted, not skipped."""
+    submissions: list[JsonObject]
+    """The annotations that were not skipped. Each `result` is flat, as in JSON-MIN."""
     cancelled: bool = False
 
 
@@ -136,9 +128,7 @@ def _parse_task(entry: Any) -> _Task:
     if _is_task(entry):
         every = entry.get("annotations", entry.get("completions"))
         kept = [a for a in _objects(every) if not a.get("was_cancelled") and not a.get("skipped")]
-        submissions = [
-            _Submission(_rank(a), [*map(_flatten, _objects(a.get("result")))]) for a in kept
-        ]
+        submissions = [a | {"result": [*map(_flatten, _objects(a.get("result")))]} for a in kept]
         cancelled = bool(every or entry.get("cancelled_annotations"))
         return _Task(entry["data"], submissions, cancelled)
     if not _is_json_min_row(entry):
@@ -149,15 +139,13 @@ def _parse_task(entry: Any) -> _Task:
     # One choice is written as a bare word, which cannot be told from the task's other data.
     results += [{"choices": [data[key]]} for key in ("choice", "choices") if data.get(key)]
     submitted = results or entry["annotation_id"] not in (None, "")
-    return _Task(data, [_Submission(_rank(entry), results)] if submitted else [])
+    return _Task(data, [entry | {"result": results}] if submitted else [])
 
 
 def _objects(value: Any) -> list[JsonObject]:
-    if value is None:
-        return []
-    if not is_list_of_objects(value):
+    if value is not None and not is_list_of_objects(value):
         raise ShapeError("has annotations or results that are not a list of objects")
-    return value
+    return value or []
 
 
 def _flatten(result: JsonObject) -> JsonObject:
@@ -168,7 +156,7 @@ def _flatten(result: JsonObject) -> JsonObject:
 def _image_path(task: _Task) -> str:
     paths = {k: url_path(v) for k, v in task.data.items() if isinstance(v, str)}
     images = [key for key, path in paths.items() if Path(path).suffix.lower() in IMAGE_SUFFIXES]
-    targets = {str(r["to_name"]) for a in task.submissions for r in a.results if "to_name" in r}
+    targets = {str(r["to_name"]) for a in task.submissions for r in a["result"] if "to_name" in r}
     if len(images) == 1:
         return paths[images[0]]
     if "image" in paths and targets <= {"image"}:
@@ -196,7 +184,7 @@ def _parse_export(
         if len(submissions) > 1:
             taken = "the ground truth or else the latest is taken"
             notes[f"of several annotations of an image in {name}, {taken}"].append(image)
-        results = max(submissions, key=lambda submission: submission.rank).results
+        results = max(submissions, key=_rank)["result"]
         with findings.catch(DRAW_AGAIN):
             annotations.append((image, _parse_results(results, f"{image!r} in {name}")))
     for note, images in notes.items():

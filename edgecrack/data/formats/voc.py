@@ -1,7 +1,7 @@
 """Pascal VOC's `JPEGImages/` and `SegmentationClass/`, which CVAT's "Segmentation mask" has too."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
-from edgecrack.data.crack_values import CrackValues, is_crack_name, normalise_name
+from edgecrack.data.crack_values import is_crack_name, normalise_name
 from edgecrack.data.files.image_index import MAX_FOLDER_DEPTH, ImageIndex
 from edgecrack.data.files.image_lists import ImageList, apply_lists, listed_splits, read_image_list
 from edgecrack.data.files.metadata import CLASS_NAME_FILES, METADATA_LIMIT, read_class_names
@@ -29,8 +29,9 @@ from edgecrack.data.files.paths import (
 )
 from edgecrack.data.findings import REPLACE_UNREADABLE, Findings
 from edgecrack.data.labels.annotations import ShapeLabel, read_annotations
+from edgecrack.data.labels.context import LabelContext
 from edgecrack.data.labels.masks import open_mask, read_mask_values, read_masks
-from edgecrack.data.samples import ImageInfo, Label, read_files
+from edgecrack.data.samples import Label, read_files
 from edgecrack.data.shapes import Annotation, Shape
 from edgecrack.io.text_files import read_lines
 from edgecrack_runtime.arrays import Mask, Size
@@ -115,15 +116,9 @@ def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
     return [pair for home in walk_folders(root, 2) for pair in _find_pairs_in(home, findings)]
 
 
-def read_labels(
-    pairs: Sequence[FilePair],
-    images: Mapping[Path, ImageInfo],
-    *,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Label]:
+def read_labels(pairs: Sequence[FilePair], context: LabelContext) -> dict[Path, Label]:
     by_mask = {pair.labels[0]: pair for pair in pairs if pair.labels}
-    read_label_map = cache(_read_label_map)
+    findings, read_label_map = context.findings, cache(_read_label_map)
     try:
         label_maps = {path: read_label_map(_export_folder(path)) for path in by_mask}
     except EdgecrackError as error:
@@ -136,19 +131,16 @@ def read_labels(
         return Size(*numbers.shape[::-1]), used, coloured
 
     stats = dict(read_files(list(by_mask), measure, "masks", findings))
-    uncracked = {p.image: ShapeLabel() for p in pairs if not p.labels and p.image in images}
+    uncracked = {p.image: ShapeLabel() for p in pairs if not p.labels and p.image in context.images}
     highest = max((n for _, used, _ in stats.values() for n in used if n != VOID), default=0)
     highest_named = max((len(each.names) - 1 for each in label_maps.values()), default=0)
     # Many datasets keep ordinary masks in these folders: just 0 and 255, or with soft edges.
     if not any(coloured for *_, coloured in stats.values()) and (
         not highest or highest > max(highest_named, MAX_UNNAMED_CLASS)
     ):
-        readable = [by_mask[path] for path in stats]
-        return uncracked | read_masks(
-            readable, images, crack_values=crack_values, findings=findings
-        )
+        return uncracked | read_masks([by_mask[path] for path in stats], context)
 
-    annotated, void = [], set() if VOID in (crack_values or ()) else {VOID}
+    annotated, void = [], set() if VOID in context.crack_values else {VOID}
     for path, (size, used, _) in stats.items():
         label_map, name = label_maps[path], findings.name(path)
         shapes = tuple(
@@ -162,9 +154,7 @@ def read_labels(
         f"void pixels ({VOID}) count as uncracked road, unless --crack-values names them",
         (path for path, (_, used, _) in stats.items() if used & void),
     )
-    return uncracked | read_annotations(
-        annotated, images, crack_values=crack_values, findings=findings
-    )
+    return uncracked | read_annotations(annotated, context)
 
 
 def _find_pairs_in(home: Path, findings: Findings) -> list[FilePair]:

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import filterfalse
@@ -13,13 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack.data.crack_values import (
-    CrackValues,
-    ask_for_crack_values,
-    is_crack_name,
-    normalise_name,
-    warn_of_unknown_classes,
-)
+from edgecrack.data.crack_values import is_crack_name, normalise_name
 from edgecrack.data.files.image_lists import ImageList, PathResolver, apply_lists, listed_splits
 from edgecrack.data.files.metadata import (
     CLASS_NAME_FILES,
@@ -48,8 +42,8 @@ from edgecrack.data.files.paths import (
     path_tails,
 )
 from edgecrack.data.findings import Findings, format_list
-from edgecrack.data.labels.alignment import AlignmentCheck
-from edgecrack.data.samples import ImageInfo, Label, read_files
+from edgecrack.data.labels.context import AlignmentCheck, LabelContext
+from edgecrack.data.samples import Label, read_files
 from edgecrack.data.shapes import EXPORTED_BOX, MAX_POINTS, rasterise
 from edgecrack.io.text_files import SizeLimit, read_json, read_text
 from edgecrack_runtime.arrays import Mask, Size
@@ -108,13 +102,8 @@ def find_pairs(root: Path, findings: Findings) -> list[FilePair]:
     return _without_unexported(pairs, findings)
 
 
-def read_labels(
-    pairs: Sequence[FilePair],
-    images: Mapping[Path, ImageInfo],
-    *,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Label]:
+def read_labels(pairs: Sequence[FilePair], context: LabelContext) -> dict[Path, Label]:
+    findings = context.findings
     unlabelled = (pair.image for pair in pairs if not pair.labels)
     findings.warn_of("images without a label file count as free of cracks", unlabelled, count=True)
     image_by_file = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
@@ -130,20 +119,20 @@ def read_labels(
     if not metadata.class_names:
         folders = [findings.root, *sorted({path.parent for path in image_by_file})]
         metadata = _find_class_names(folders, findings)
-        if crack_values is None:
+        if not context.crack_values:
             metadata = _without_stale_names(metadata, every_line)
-    if crack_values is None:
-        classes = _infer_classes(every_line, metadata, findings)
-    else:
+    if context.crack_values:
         known = {line.class_id: "" for line in every_line} | metadata.class_names
-        classes = _given_classes(known, crack_values, findings)
+        classes = _given_classes(known, context)
+    else:
+        classes = _infer_classes(every_line, metadata, context)
 
     labels: dict[Path, Label] = {}
-    alignment = AlignmentCheck(findings, "polygon")
-    for image, info in images.items():
+    alignment = AlignmentCheck(context, "polygon")
+    for image in context.images:
         cracks = [line for line in lines.get(image, ()) if line.class_id in classes]
         if cracks:
-            alignment.orientation(image, info, label=cracks[0].location, size=None)
+            alignment.orientation(image, label=cracks[0].location, size=None)
         if boxes := [line for line in cracks if len(line.coordinates) == 4]:
             findings.problem(f"{boxes[0].location} {EXPORTED_BOX.reason}.", EXPORTED_BOX.remedy)
         labels[image] = YoloLabel(tuple(line.coordinates.tobytes() for line in cracks))
@@ -304,7 +293,7 @@ def _line_error(words: list[str]) -> str | None:
 
 
 def _find_class_names(folders: Sequence[Path], findings: Findings) -> Metadata:
-    """From the first folder that has any. Labels can be read without, so a bad file only warns."""
+    """From the first folder that has any. Names are optional, so a bad file only warns."""
     for folder in folders:
         found = []
         text = find_file(folder, CLASS_NAME_FILES) or next(iter(list_files(folder, ".names")), None)
@@ -336,7 +325,8 @@ def _notes(path: Path) -> dict[int, str]:
 def _without_stale_names(metadata: Metadata, lines: Sequence[_Line]) -> Metadata:
     """An editor's class names may be left over from another project.
 
-    If the labels use one class, only it is kept, unless the names include it and a crack class.
+    So if the labels use just one class, the other names are dropped. They are trusted only if
+    they include both that class and a crack class.
     """
     names, used = metadata.class_names, {line.class_id for line in lines}
     trusted = used <= names.keys() and any(map(is_crack_name, names.values()))
@@ -345,7 +335,7 @@ def _without_stale_names(metadata: Metadata, lines: Sequence[_Line]) -> Metadata
     return replace(metadata, class_names={i: names.get(i, "without a name") for i in used})
 
 
-def _given_classes(known: dict[int, str], given: CrackValues, findings: Findings) -> frozenset[int]:
+def _given_classes(known: dict[int, str], context: LabelContext) -> frozenset[int]:
     def numbers(value: int | str) -> set[int]:
         if isinstance(value, str):
             return {i for i, name in known.items() if normalise_name(name) == normalise_name(value)}
@@ -354,17 +344,15 @@ def _given_classes(known: dict[int, str], given: CrackValues, findings: Findings
     shown = format_list(
         (f"{i} ({name})" if name else i for i, name in sorted(known.items())), limit=12
     )
-    warn_of_unknown_classes(filterfalse(numbers, given), shown, findings)
-    return frozenset().union(*map(numbers, given))
+    context.warn_of_unknown_classes(filterfalse(numbers, context.crack_values), shown)
+    return frozenset().union(*map(numbers, context.crack_values))
 
 
-def _infer_classes(
-    lines: Sequence[_Line], metadata: Metadata, findings: Findings
-) -> frozenset[int]:
+def _infer_classes(lines: list[_Line], metadata: Metadata, context: LabelContext) -> frozenset[int]:
     names, used = metadata.class_names, {line.class_id for line in lines}
     for line in lines:
         if names and line.class_id not in names:
-            findings.problem(
+            context.findings.problem(
                 f"{line.location} has class {line.class_id}, "
                 f"which {metadata.file_name} does not name.",
                 "Give the class a name, or pass --crack-values with the classes that are crack.",
@@ -372,17 +360,17 @@ def _infer_classes(
     classes = sorted(names or used)
     if len(classes) < 2:
         if names and not is_crack_name(only := names[classes[0]]):
-            findings.warn(f"the only class, {only!r:.60} ({classes[0]}), is taken as crack")
+            context.findings.warn(f"the only class, {only!r:.60} ({classes[0]}), is taken as crack")
         return frozenset(classes)
     shown = {i: f"{i} ({names[i]})" if names else str(i) for i in classes}
     cracks = frozenset(i for i, name in names.items() if is_crack_name(name))
     if cracks:
-        findings.warn_of(
+        context.findings.warn_of(
             f"only {format_list((shown[i] for i in sorted(cracks)), limit=12)} counts as crack; "
             "without --crack-values these classes are background",
             (shown[i] for i in classes if i in used - cracks),
         )
     else:
         found = f"The labels have the classes {format_list(shown.values(), limit=12)}"
-        ask_for_crack_values(found, classes[0], findings)
+        context.ask_for_crack_values(found, classes[0])
     return cracks

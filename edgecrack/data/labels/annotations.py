@@ -2,25 +2,18 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
-from edgecrack.data.crack_values import (
-    CrackValues,
-    ask_for_crack_values,
-    is_crack_name,
-    normalise_name,
-    parse_crack_values,
-    warn_of_unknown_classes,
-)
+from edgecrack.data.crack_values import is_crack_name, normalise_name, parse_crack_values
 from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.findings import Findings, format_list
-from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
-from edgecrack.data.samples import ImageInfo, Label
+from edgecrack.data.labels.context import AlignmentCheck, LabelContext, apply_orientation
+from edgecrack.data.samples import Label
 from edgecrack.data.shapes import NO_LABEL, Annotation, InvalidShape, Region, Shape
 from edgecrack_runtime.arrays import Mask, Size
 
@@ -49,23 +42,17 @@ class ShapeLabel:
         return apply_orientation(mask, self.orientation)
 
 
-def read_annotations(
-    pairs: Sequence[FilePair],
-    images: Mapping[Path, ImageInfo],
-    *,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Label]:
+def read_annotations(pairs: Sequence[FilePair], context: LabelContext) -> dict[Path, Label]:
     """The label reader of every format whose pairs carry an `annotation`."""
     annotations = {pair.image: pair.annotation for pair in pairs if pair.annotation}
-    cracks = _crack_classes(list(annotations.values()), crack_values, findings)
+    findings, cracks = context.findings, _crack_classes(annotations.values(), context)
     labels: dict[Path, Label] = {}
-    alignment, warnings = AlignmentCheck(findings, "label"), defaultdict(list)
+    alignment, warnings = AlignmentCheck(context, "label"), defaultdict(list)
     for image, annotation in annotations.items():
-        if (info := images.get(image)) is None:
+        if (info := context.images.get(image)) is None:
             continue
         size = annotation.size
-        orientation = alignment.orientation(image, info, label=annotation.location, size=size)
+        orientation = alignment.orientation(image, label=annotation.location, size=size)
         shapes = [s for s in annotation.shapes if s.erases or (s.class_id, s.class_name) in cracks]
         layers = tuple(
             (region, shape.erases)
@@ -76,7 +63,7 @@ def read_annotations(
             warnings[warning].append(image)
         if annotation.tags:
             warnings["tags mark no area, and are passed over"].append(image)
-            _check_tags(annotation, crack_values or frozenset(), findings)
+            _check_tags(annotation, context)
         labels[image] = ShapeLabel(layers, orientation)
     alignment.warn()
     for warning in sorted(warnings):
@@ -84,11 +71,11 @@ def read_annotations(
     return labels
 
 
-def _check_tags(annotation: Annotation, crack_values: CrackValues, findings: Findings) -> None:
+def _check_tags(annotation: Annotation, context: LabelContext) -> None:
     """An image that is tagged as cracked but has no shapes would be used as uncracked road."""
     for tag in () if annotation.shapes else annotation.tags:
-        if is_crack_name(tag) or any(_matches((None, tag), value) for value in crack_values):
-            findings.problem(
+        if is_crack_name(tag) or any(_matches((None, tag), v) for v in context.crack_values):
+            context.findings.problem(
                 f"{annotation.location} has the tag {tag!r:.60}, "
                 "but no shape says where the crack runs.",
                 "Draw the cracks of these images, or take the images out of the export.",
@@ -106,18 +93,16 @@ def _valid_regions(shape: Shape, size: Size, findings: Findings) -> tuple[Region
     return ()
 
 
-def _crack_classes(
-    annotations: Sequence[Annotation], crack_values: CrackValues | None, findings: Findings
-) -> set[Class]:
-    """If that is unclear, returns the likeliest, so that one message lists their bad shapes too."""
+def _crack_classes(annotations: Collection[Annotation], context: LabelContext) -> set[Class]:
+    """If they are unclear, the likeliest are returned, so that their shapes are checked too."""
     used = {(s.class_id, s.class_name) for a in annotations for s in a.shapes if not s.erases}
     known = used.union(*{annotation.classes for annotation in annotations})
-    if crack_values:
+    if crack_values := context.crack_values:
         unknown = (value for value in crack_values if not any(_matches(c, value) for c in known))
-        warn_of_unknown_classes(unknown, _list_classes(known), findings)
+        context.warn_of_unknown_classes(unknown, _list_classes(known))
         chosen = {each for each in used if any(_matches(each, value) for value in crack_values)}
         if missed := {c for c in used - chosen if is_crack_name(c[1]) or c[1] == NO_LABEL}:
-            findings.warn(f"--crack-values leaves {_list_classes(missed)} as background")
+            context.findings.warn(f"--crack-values leaves {_list_classes(missed)} as background")
         return chosen
     # A declared crack class counts even if no shape has it: potholes alone are not cracks then.
     likely = {each for each in used if is_crack_name(each[1])}
@@ -125,9 +110,9 @@ def _crack_classes(
     if len({normalise_name(name) for _, name in used | likely}) > 1:
         example = ",".join(sorted({_as_option_value(c) for c in likely or [min(used, key=str)]}))
         found = f"The labels have the classes {_list_classes(used | likely)}"
-        ask_for_crack_values(found, shlex.quote(example), findings)
+        context.ask_for_crack_values(found, shlex.quote(example))
     elif used and not likely:
-        findings.warn(f"the only class, {_list_classes(used)}, is taken as crack")
+        context.findings.warn(f"the only class, {_list_classes(used)}, is taken as crack")
     return likely or used
 
 

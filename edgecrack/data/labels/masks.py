@@ -5,7 +5,7 @@ to no class. Every other mask is "hard", and each of its values is a class.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -17,11 +17,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from edgecrack.data.crack_values import CrackValues, ask_for_crack_values, numeric_values
 from edgecrack.data.files.pairs import FilePair
 from edgecrack.data.findings import Findings, format_list
-from edgecrack.data.labels.alignment import AlignmentCheck, apply_orientation
-from edgecrack.data.samples import ImageInfo, Label, exif_orientation, read_files
+from edgecrack.data.labels.context import AlignmentCheck, LabelContext, apply_orientation
+from edgecrack.data.samples import Label, exif_orientation, read_files
 from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.images import IMAGE_ERRORS, open_image
@@ -77,14 +76,9 @@ class MaskLabel:
         return apply_orientation(mask, self.orientation)
 
 
-def read_masks(
-    pairs: Sequence[FilePair],
-    images: Mapping[Path, ImageInfo],
-    *,
-    crack_values: CrackValues | None,
-    findings: Findings,
-) -> dict[Path, Label]:
+def read_masks(pairs: Sequence[FilePair], context: LabelContext) -> dict[Path, Label]:
     """The label reader of every format that has a mask image for each image."""
+    findings = context.findings
     for pair in pairs:
         if not pair.labels:
             findings.problem(
@@ -93,19 +87,19 @@ def read_masks(
                 "or remove the image.",
             )
     image_by_mask = {pair.labels[0]: pair.image for pair in pairs if pair.labels}
-    given = numeric_values(crack_values, findings)
-    by_index = given is not None
+    given = context.numeric_values()
+    by_index = bool(given)
     measure = partial(_measure_mask, by_index=by_index)
     stats = dict(read_files(list(image_by_mask), measure, "masks", findings))
-    classes = _given_classes(stats, given, findings) if given else _infer_classes(stats, findings)
+    classes = _given_classes(stats, given, findings) if given else _infer_classes(stats, context)
 
     labels: dict[Path, Label] = {}
-    mostly_crack, alignment = [], AlignmentCheck(findings, "mask")
+    mostly_crack, alignment = [], AlignmentCheck(context, "mask")
     for path, mask in stats.items():
-        if (info := images.get(image := image_by_mask[path])) is None:
+        if (image := image_by_mask[path]) not in context.images:
             continue
         orientation = alignment.orientation(
-            image, info, label=findings.name(path), size=mask.size, has_exif=mask.has_exif
+            image, label=findings.name(path), size=mask.size, has_exif=mask.has_exif
         )
         is_crack = classes[path].lookup_table(max(mask.counts))
         crack_px = sum(n for value, n in mask.counts.items() if is_crack[value])
@@ -202,7 +196,7 @@ def _histogram(values: Values) -> dict[int, int]:
     return {value: n for value, n in enumerate(np.bincount(values.ravel()).tolist()) if n}
 
 
-def _infer_classes(stats: Mapping[Path, MaskStats], findings: Findings) -> dict[Path, ClassValues]:
+def _infer_classes(stats: dict[Path, MaskStats], context: LabelContext) -> dict[Path, ClassValues]:
     """Without `--crack-values`, the masks must have just two classes: background and crack."""
     inverted = _is_dark_on_bright(stats.values())
     soft = _soft_levels(stats.values(), inverted)
@@ -219,9 +213,9 @@ def _infer_classes(stats: Mapping[Path, MaskStats], findings: Findings) -> dict[
     # A dataset may have two classes although no single mask has both.
     first_with = {levels[path][1]: path for path in reversed(levels) if not stats[path].soft}
     if unclear:
-        _report_several_classes([max(unclear, key=lambda path: len(stats[path].classes))], findings)
+        _report_several_classes([max(unclear, key=lambda path: len(stats[path].classes))], context)
     elif len(first_with) > 1 and not first_with.keys() <= TRUE_VALUES:
-        _report_several_classes(sorted(first_with.values()), findings)
+        _report_several_classes(sorted(first_with.values()), context)
     usual = Counter(levels.values()).most_common(1)[0][0] if levels else None
     classes = {}
     for path, mask in stats.items():
@@ -230,7 +224,7 @@ def _infer_classes(stats: Mapping[Path, MaskStats], findings: Findings) -> dict[
     return classes
 
 
-def _report_several_classes(paths: Sequence[Path], findings: Findings) -> None:
+def _report_several_classes(paths: Sequence[Path], context: LabelContext) -> None:
     counts: Counter[int] = Counter()
     for path in paths:
         mask = _measure_mask(path, by_index=True)
@@ -242,17 +236,16 @@ def _report_several_classes(paths: Sequence[Path], findings: Findings) -> None:
     background = counts.most_common(1)[0][0]
     example = max(counts, key=lambda value: abs(value - background))
     values = format_list(sorted(counts), limit=12)
-    found = f"{findings.names(paths)} hold{'s' * (len(paths) == 1)} the values {values}"
-    ask_for_crack_values(found, example, findings)
+    found = f"{context.findings.names(paths)} hold{'s' * (len(paths) == 1)} the values {values}"
+    context.ask_for_crack_values(found, example)
 
 
 def _given_classes(
-    stats: Mapping[Path, MaskStats], crack_values: frozenset[int], findings: Findings
+    stats: dict[Path, MaskStats], crack_values: frozenset[int], findings: Findings
 ) -> dict[Path, ClassValues]:
     crack = tuple(sorted(crack_values))
-    findings.warn_of_absent_values(
-        crack_values, {v for mask in stats.values() for v in mask.counts}
-    )
+    present = {value for mask in stats.values() for value in mask.counts}
+    findings.warn_of_absent_values(crack_values, present)
     soft = _soft_levels(stats.values(), _is_dark_on_bright(stats.values()))
     classes = {value for mask in stats.values() for value in mask.classes}
     blended = ClassValues(crack, tuple(_distinct_from(sorted({*classes, *soft}), crack, soft)))

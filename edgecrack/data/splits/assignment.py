@@ -77,7 +77,7 @@ def _hold_out(
             "Add more: training needs at least 2 images, one of them for validation.",
         )
         return {}
-    # The last group always trains and the first validates. Each gets a crack, training first.
+    # The last group is always in train and the first in val. Each gets a crack, train first.
     for index in len(groups) - 1, 0:
         cracked = [g for g in groups[: None if index else -1] if any(i.has_cracks for i in g)]
         if cracked:
@@ -121,16 +121,15 @@ def _report_duplicates(splits: Splits, findings: Findings) -> None:
             other_split, other = first.setdefault(item.digest, (split, item.name))
             if other_split != split:
                 leaks.append(f"{other} ({other_split}) and {item.name} ({split})")
-    for leak in leaks:
-        findings.training_problem(
-            f"{leak} are the same image.",
-            "Keep each image in one split only, because a copy in another inflates the scores.",
-        )
     if findings.purpose == "eval":
         findings.warn_of(
             "some images are in two splits, which inflates the scores of a model trained here",
             leaks,
         )
+    else:
+        remedy = "Keep each image in one split only, because a copy in another inflates the scores."
+        for leak in leaks:
+            findings.problem(f"{leak} are the same image.", remedy)
 
 
 def apply_split_file(path: Path, items: Sequence[SplitItem], findings: Findings) -> list[SplitItem]:

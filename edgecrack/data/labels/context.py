@@ -1,30 +1,62 @@
-"""Checking that a label has its image's size, and handling images with an EXIF orientation."""
+"""What every label reader is given, and the checks that all of them make."""
 
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from edgecrack.data.findings import Findings
+from edgecrack.data.crack_values import CrackValues
+from edgecrack.data.findings import Findings, format_list
 from edgecrack.data.samples import ImageInfo
 from edgecrack_runtime.arrays import Mask, Size
+
+
+@dataclass(frozen=True)
+class LabelContext:
+    images: Mapping[Path, ImageInfo]
+    """An image that could not be read is missing."""
+    crack_values: CrackValues
+    """Empty if `--crack-values` was not given."""
+    findings: Findings
+
+    def numeric_values(self) -> frozenset[int]:
+        """For labels without class names. A name only warns: it may be for another `--data`."""
+        if names := format_list(sorted(repr(v) for v in self.crack_values if isinstance(v, str))):
+            self.findings.warn(f"these labels hold numbers, so --crack-values {names} is ignored")
+        return frozenset(value for value in self.crack_values if not isinstance(value, str))
+
+    def ask_for_crack_values(self, found: str, example: object) -> None:
+        self.findings.problem(
+            f"{found}, so it is unclear which mean crack.",
+            f"Pass --crack-values {example}, or list several.",
+        )
+
+    def warn_of_unknown_classes(self, unknown: Iterable[int | str], known: str) -> None:
+        if shown := format_list(sorted(map(repr, unknown))):
+            self.findings.warn(
+                f"--crack-values has {shown}, but there is no such class; "
+                f"the labels have {known or 'none'}"
+            )
 
 
 class AlignmentCheck:
     """A label belongs to the upright image, unless its size fits only the image as stored."""
 
-    def __init__(self, findings: Findings, noun: str) -> None:
+    def __init__(self, context: LabelContext, noun: str) -> None:
         """`noun` is what messages call a label, such as `mask`."""
-        self._findings, self._noun = findings, noun
+        self._images, self._findings, self._noun = context.images, context.findings, noun
         self._rotated: list[Path] = []
         self._ambiguous: list[Path] = []
 
     def orientation(
-        self, image: Path, info: ImageInfo, *, label: str, size: Size | None, has_exif: bool = False
+        self, image: Path, *, label: str, size: Size | None, has_exif: bool = False
     ) -> int:
         """The orientation to apply to the label, which has this name and size.
 
         A label that `has_exif` has an orientation tag of its own, and is upright when it is read.
         """
+        info = self._images[image]
         may_be_unrotated = info.orientation != 1 and not has_exif
         size_decides = size is not None and info.orientation > 4 and size.width != size.height
         if may_be_unrotated and size_decides and size == info.size[::-1]:
