@@ -13,7 +13,7 @@ from edgecrack.io.arguments import as_optional_path, whole_number
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.odometry.registration import FrameMatcher
-from edgecrack.surveying.plan import Videos, plan_survey
+from edgecrack.surveying.plan import SurveyPlan, Videos
 from edgecrack_runtime.arrays import Doubles, RgbImage
 from edgecrack_runtime.errors import require_extra
 
@@ -51,21 +51,19 @@ def check_rig(
     """Draw a metre grid on the first frame, and work out how much road a pixel covers."""
     require_extra("survey", "A survey")
     size = None if size is None else whole_number("--size", size)
-    plan = plan_survey(video, rig=rig, thresholds=thresholds, model=model, size=size)
+    plan = SurveyPlan(video, rig=rig, thresholds=thresholds, model=model, size=size)
     camera, window, frame = plan.camera, plan.window, plan.drive.first_frame()
     files = [GRID_FILE, BIRDS_EYE_FILE]
     folder = folders.claim_output(as_optional_path("--out", out), folders.RESULTS, files, overwrite)
     _draw_metre_grid(frame, camera, window).save(folder / GRID_FILE, quality=90)
     birds_eye = BirdsEyeView(camera, plan.strips.grid)(frame)
-    Image.fromarray(birds_eye[::-1] if camera.ahead > 0 else birds_eye[:, ::-1]).save(
-        folder / BIRDS_EYE_FILE, quality=90
-    )
+    upright = birds_eye[::-1] if camera.ahead > 0 else birds_eye[:, ::-1]
+    Image.fromarray(upright).save(folder / BIRDS_EYE_FILE, quality=90)
 
     near_m, far_m = sorted(camera.ahead * edge_m for edge_m in (window.start_m, window.end_m))
     distances_m = np.linspace(near_m, far_m, 3)
-    middles_m = np.column_stack(
-        [[(window.left_m + window.right_m) / 2] * 3, camera.ahead * distances_m]
-    )
+    middle_m = (window.left_m + window.right_m) / 2
+    middles_m = np.column_stack([[middle_m] * 3, camera.ahead * distances_m])
     rows = np.column_stack([distances_m, 1000 * camera.pixel_m(middles_m)]).round(2).tolist()
     return RigCheck(
         out=str(folder),

@@ -10,7 +10,6 @@ from pathlib import Path
 import psutil
 
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
-from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
 from edgecrack.surveying.mosaic.strips import Strip
 from edgecrack.surveying.odometry.drive import DriveFrame
@@ -27,35 +26,28 @@ from edgecrack_runtime.threads import Prefetcher, defer_interrupts, limit_opencv
 
 
 class SurveyPipeline:
-    """One pass over a drive. The caller opens `section_writer` before `run`, and closes it."""
+    """One pass over a drive. It opens the tables in `folder`, so close it."""
 
-    def __init__(
-        self,
-        plan: SurveyPlan,
-        folder: Path,
-        *,
-        track: Track | None,
-        frame_spacing_m: float | None,
-        section_m: float,
-    ) -> None:
-        self._plan, grid = plan, plan.strips.grid
+    def __init__(self, plan: SurveyPlan, folder: Path) -> None:
+        self.plan, self.folder, grid = plan, folder, plan.strips.grid
         matcher = FrameMatcher(plan.camera, plan.window)
-        self.odometer = VisualOdometer(matcher, track, frame_spacing_m)
+        self.odometer = VisualOdometer(matcher, plan.track, plan.frame_spacing_m)
         self._stitcher = Stitcher(grid.cell_m, plan.strips.nearest_first)
-        self._measurer = CrackMeasurer(grid, plan.thresholds, section_m)
-        self._route = Route(track, grid.start_m)
+        self._measurer = CrackMeasurer(grid, plan.thresholds, plan.section_m)
+        self._route = Route(plan.track, grid.start_m)
         self.section_writer = SectionWriter(
             folder,
             self._route,
             grid=grid,
             thresholds=plan.thresholds,
-            section_m=section_m,
+            section_m=plan.section_m,
             resolves_width=not plan.no_widths_because,
         )
+        self.close = self.section_writer.close
         self.strips, self.peak_rss_mb, self._stopped = 0, 0.0, False
 
     def run(self, engine: Predictor) -> None:
-        drive, process = self._plan.drive, psutil.Process()
+        drive, process = self.plan.drive, psutil.Process()
         with (
             limit_opencv_threads(stages=4),
             progress_bar("Surveying", drive.expected_frames) as advance,
@@ -88,7 +80,7 @@ class SurveyPipeline:
                 yield frame
                 advance()
 
-        yield from self._plan.strips.sample(self.odometer.locate(until_stopped()))
+        yield from self.plan.strips.sample(self.odometer.locate(until_stopped()))
 
     def _measure(self, mosaics: Iterable[Mosaic | None]) -> None:
         for mosaic in mosaics:

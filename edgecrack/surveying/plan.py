@@ -2,31 +2,61 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from edgecrack.io import folders
+from edgecrack.io.arguments import checked_number
 from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
-from edgecrack.surveying.geometry.birds_eye import RoadWindow, find_road_window
+from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera, read_rig
+from edgecrack.surveying.gps import open_track
+from edgecrack.surveying.gps.fixes import parse_iso_time
+from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
 from edgecrack.surveying.odometry.drive import Drive
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.view.multiscale import Multiscale
 
 Videos = str | Path | Sequence[str | Path]
 _STRIDE = 32
+_MAX_OFFSET_S = 4e9
 
 
-@dataclass(frozen=True, kw_only=True)
 class SurveyPlan:
-    model: StoredModel
-    thresholds: Thresholds
-    drive: Drive
-    camera: Camera
-    window: RoadWindow
-    strips: StripSampler
+    """Takes the options of `survey`. `check_rig` needs none of those that have a default."""
+
+    def __init__(
+        self,
+        videos: Videos,
+        *,
+        rig: str | Path,
+        thresholds: str | Path | None,
+        model: str | Path,
+        size: int | None,
+        gps: str | Path | None = None,
+        clock_offset_s: float = 0,
+        start: str | datetime | None = None,
+        frame_spacing_m: float | None = None,
+        section_m: float = 100,
+    ) -> None:
+        self.gps, self.frame_spacing_m, self.section_m = gps, frame_spacing_m, section_m
+        self.thresholds = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
+        self.model = folders.find_model(model)
+        sizing = self.model.card.preprocessing.with_size(size)
+        mounting = read_rig(Path(rig))
+        self.drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
+        self.camera = camera = Camera(mounting, self.drive.frame_size)
+        self.window = find_road_window(camera)
+
+        stride = _STRIDE if sizing.fixed_size else sizing.stride
+        columns = sizing.size
+        in_view = Size(min(columns_in_view(camera, self.window), camera.size.width), 1)
+        if size is None and (multiscale := Multiscale(self.model.card)).applies_to(in_view):
+            columns = multiscale.finest_size(in_view).width // stride * stride
+        self.strips = StripSampler(camera, self.window, size=columns, stride=stride)
+        self.track = _open_gps(gps, self.drive, offset_s=clock_offset_s, start=start)
 
     @property
     def no_widths_because(self) -> str | None:
@@ -45,28 +75,20 @@ class SurveyPlan:
         return f"{reason} This camera reaches that with --size {size}."
 
 
-def plan_survey(
-    videos: Videos,
-    *,
-    rig: str | Path,
-    thresholds: str | Path | None,
-    model: str | Path,
-    size: int | None,
-) -> SurveyPlan:
-    limits = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
-    stored = folders.find_model(model)
-    sizing = stored.card.preprocessing.with_size(size)
-    mounting = read_rig(Path(rig))
-    drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
-    camera = Camera(mounting, drive.frame_size)
-    window = find_road_window(camera)
-
-    stride = _STRIDE if sizing.fixed_size else sizing.stride
-    columns = sizing.size
-    in_view = Size(min(columns_in_view(camera, window), camera.size.width), 1)
-    if size is None and (multiscale := Multiscale(stored.card)).applies_to(in_view):
-        columns = multiscale.finest_size(in_view).width // stride * stride
-    strips = StripSampler(camera, window, size=columns, stride=stride)
-    return SurveyPlan(
-        model=stored, thresholds=limits, drive=drive, camera=camera, window=window, strips=strips
+def _open_gps(
+    gps: str | Path | None, drive: Drive, *, offset_s: float, start: str | datetime | None
+) -> Track | None:
+    offset_s = checked_number("--clock-offset-s", offset_s, -_MAX_OFFSET_S, _MAX_OFFSET_S)
+    if gps is None:
+        if offset_s or start:
+            raise EdgecrackError("--start and --clock-offset-s go with --gps.")
+        return None
+    start_s = drive.recorded_at_s if start is None else parse_iso_time(str(start))
+    if start is not None and (start_s is None or not 0 <= start_s <= _MAX_OFFSET_S):
+        raise EdgecrackError(
+            f"--start takes a time like 2026-05-31T14:03:00+02:00, from 1970 to 2095, "
+            f"not {start!r}."
+        )
+    return open_track(
+        Path(gps), recorded_at_s=start_s, offset_s=offset_s, duration_s=drive.duration_s
     )

@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from contextlib import closing
+from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -12,13 +13,9 @@ from edgecrack.engines.selection import announce_run
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, checked_number, whole_number
 from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder, collect_warnings
-from edgecrack.surveying.gps import open_track
-from edgecrack.surveying.gps.fixes import parse_iso_time
-from edgecrack.surveying.gps.track import Track
-from edgecrack.surveying.odometry.drive import Drive
 from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.pipeline import SurveyPipeline
-from edgecrack.surveying.plan import SurveyPlan, Videos, plan_survey
+from edgecrack.surveying.plan import SurveyPlan, Videos
 from edgecrack.surveying.report.page import write_report
 from edgecrack.surveying.report.results import (
     FORMAT_VERSION,
@@ -34,7 +31,6 @@ from edgecrack_runtime.view.multiscale import Multiscale
 
 log = logging.getLogger(__name__)
 
-_MAX_OFFSET_S = 4e9
 _MAX_CELL_M = 0.02
 """Coarser input than this gets a warning."""
 
@@ -68,151 +64,105 @@ def survey(
     folder = as_optional_path("--out", out)
     check_survey_folder(folder, overwrite)
     with collect_warnings() as warnings:
-        plan = plan_survey(video, rig=rig, thresholds=thresholds, model=model, size=size)
-        track = _open_gps(gps, plan.drive, offset_s=clock_offset_s, start=start)
-        footage = Footage(plan.strips.size, repeatable=True)
-        view = (
-            DEFAULT_VIEW
-            if size
-            else View(multiscale=Multiscale(plan.model.card, at_finest_size=True))
-        )
-        deployment = Deployment(plan.model, engine, precision, size, footage, view=view)
-        announce_run(plan.model, deployment.selection)
-        job = _Survey(
-            plan=plan,
-            deployment=deployment,
-            gps=None if gps is None else str(gps),
-            track=track,
+        plan = SurveyPlan(
+            video,
+            rig=rig,
+            thresholds=thresholds,
+            model=model,
+            size=size,
+            gps=gps,
+            clock_offset_s=clock_offset_s,
+            start=start,
             frame_spacing_m=frame_spacing_m,
             section_m=section_m,
-            out=folder,
-            overwrite=overwrite,
-            logged_warnings=warnings,
         )
-        return deployment.repeat_until_parity(job.attempt)
+        multiscale = Multiscale(plan.model.card, at_finest_size=True)
+        view = DEFAULT_VIEW if size else View(multiscale=multiscale)
+        footage = Footage(plan.strips.size, repeatable=True)
+        deployment = Deployment(plan.model, engine, precision, size, footage, view=view)
+        announce_run(plan.model, deployment.selection)
+
+        def attempt() -> SurveyResult:
+            nonlocal folder, overwrite
+            with deployment, claim_results_folder(folder, own_files, overwrite) as folder:
+                overwrite = True  # Another attempt replaces this one's files.
+                return _survey_once(plan, deployment, ResultWriter(folder, warnings))
+
+        return deployment.repeat_until_parity(attempt)
 
 
-@dataclass(kw_only=True)
-class _Survey:
-    plan: SurveyPlan
-    deployment: Deployment
-    gps: str | None
-    track: Track | None
-    frame_spacing_m: float | None
-    section_m: float
-    out: Path | None
-    overwrite: bool
-    logged_warnings: list[str]
-
-    def attempt(self) -> SurveyResult:
-        """Surveys the drive once, and writes the summary and the report however that ends."""
-        with self.deployment, claim_results_folder(self.out, own_files, self.overwrite) as folder:
-            self.out, self.overwrite = folder, True  # For another attempt.
-            writer = ResultWriter(folder, self.logged_warnings)
-            pipeline = SurveyPipeline(
-                self.plan,
-                folder,
-                track=self.track,
-                frame_spacing_m=self.frame_spacing_m,
-                section_m=self.section_m,
-            )
-            with writer.files:
-                writer.files.enter_context(pipeline.section_writer)
-                started_s = time.perf_counter()
-                self._stream(pipeline, writer)
-                with writer.finishing():
-                    summary = self._summary(pipeline, folder, time.perf_counter() - started_s)
-                    result = writer.write_summary(summary)
-                    self._write_report(result, pipeline, writer)
-            for warning in summary.warnings:
-                log.warning(warning)
-            kept = f"The sections measured so far are kept in {folder}."
-            writer.raise_error(kept if result.sections else None)
-            return result
-
-    def _stream(self, pipeline: SurveyPipeline, writer: ResultWriter) -> None:
-        """Leaves any error in `writer`. Only a parity miss is raised, to start another attempt."""
+def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter) -> SurveyResult:
+    """Writes the summary and the report however the drive ends, unless parity is missed."""
+    folder = writer.folder
+    with writer.files:
+        pipeline = writer.files.enter_context(closing(SurveyPipeline(plan, folder)))
+        started_s = time.perf_counter()
         with writer.recording_errors():
-            pipeline.run(self.deployment)
-            self.deployment.check_last_frame()
-            if errors := [*self.plan.drive.errors, *filter(None, [pipeline.odometer.failure()])]:
+            pipeline.run(deployment)
+            deployment.check_last_frame()
+            if errors := [*plan.drive.errors, *filter(None, [pipeline.odometer.failure()])]:
                 raise EdgecrackError("\n".join(errors))
         if isinstance(writer.error, ParityMissedError) or (
-            isinstance(writer.error, EdgecrackError | None) and self.deployment.missed()
+            isinstance(writer.error, EdgecrackError | None) and deployment.missed()
         ):
-            raise ParityMissedError(self.deployment.config)
+            raise ParityMissedError(deployment.config)
         # After a bug or a failed write, the buffered road is not worth measuring.
         if isinstance(writer.error, EdgecrackError | KeyboardInterrupt | None):
             writer.files.callback(pipeline.finish)
-
-    def _summary(self, pipeline: SurveyPipeline, folder: Path, seconds: float) -> SurveyResult:
-        plan, odometer, rows = self.plan, pipeline.odometer, pipeline.section_writer.sections
-        upcoming = SUMMARY_FILE, REPORT_FILE
-        return SurveyResult(
-            format_version=FORMAT_VERSION,
-            videos=plan.drive.labels,
-            gps=self.gps,
-            out=str(folder),
-            files=[name for name in RESULT_FILES if name in upcoming or (folder / name).exists()],
-            complete=False,
-            cut_short_by=None,
-            model=folders.model_label(plan.model),
-            engine=self.deployment.config.engine,
-            precision=self.deployment.config.precision,
-            rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
-            thresholds=asdict(plan.thresholds),
-            frame_size=list(plan.drive.frame_size),
-            frame_spacing_m=self.frame_spacing_m,
-            section_m=self.section_m,
-            width_m=round(plan.strips.grid.width_m, 2),
-            mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
-            no_widths_because=plan.no_widths_because,
-            frames=odometer.frames,
-            matched_frames=odometer.matched_frames,
-            blank_frames=odometer.blank_frames,
-            strips=pipeline.strips,
-            distance_m=round(odometer.distance_m, 2),
-            guessed_m=round(odometer.guessed_m, 2),
-            surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
-            longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
-            transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
-            pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
-            pattern_m=round(sum(r.pattern_m or 0 for r in rows), 2),
-            video_s=round(odometer.time_s, 2),
-            seconds=round(seconds, 2),
-            peak_rss_mb=round(pipeline.peak_rss_mb, 1),
-            warnings=[*_coverage_warnings(plan, odometer), *_distance_warnings(odometer)],
-            sections=rows,
-        )
-
-    def _write_report(
-        self, result: SurveyResult, pipeline: SurveyPipeline, writer: ResultWriter
-    ) -> None:
-        """If that fails, the summary is written again without the report among its files."""
-        centrelines = pipeline.section_writer.centrelines
-        with writer.writing():
-            write_report(writer.folder, result, centrelines, self.plan.model.card)
-        if not (writer.folder / REPORT_FILE).exists():
-            names = [name for name in result.files if name != REPORT_FILE]
-            writer.write_summary(replace(result, files=names))
+        with writer.finishing():
+            summary = _summarise(pipeline, deployment, seconds=time.perf_counter() - started_s)
+            result = writer.write_summary(summary)
+            with writer.writing():
+                write_report(folder, result, pipeline.section_writer.centrelines, plan.model.card)
+            if not (folder / REPORT_FILE).exists():
+                names = [name for name in result.files if name != REPORT_FILE]
+                writer.write_summary(replace(result, files=names))
+    for warning in summary.warnings:
+        log.warning(warning)
+    kept = f"The sections measured so far are kept in {folder}."
+    writer.raise_error(kept if result.sections else None)
+    return result
 
 
-def _open_gps(
-    gps: str | Path | None, drive: Drive, *, offset_s: float, start: str | datetime | None
-) -> Track | None:
-    offset_s = checked_number("--clock-offset-s", offset_s, -_MAX_OFFSET_S, _MAX_OFFSET_S)
-    if gps is None:
-        if offset_s or start:
-            raise EdgecrackError("--start and --clock-offset-s go with --gps.")
-        return None
-    start_s = drive.recorded_at_s if start is None else parse_iso_time(str(start))
-    if start is not None and (start_s is None or not 0 <= start_s <= _MAX_OFFSET_S):
-        raise EdgecrackError(
-            f"--start takes a time like 2026-05-31T14:03:00+02:00, from 1970 to 2095, "
-            f"not {start!r}."
-        )
-    return open_track(
-        Path(gps), recorded_at_s=start_s, offset_s=offset_s, duration_s=drive.duration_s
+def _summarise(pipeline: SurveyPipeline, deployment: Deployment, *, seconds: float) -> SurveyResult:
+    plan, odometer, folder = pipeline.plan, pipeline.odometer, pipeline.folder
+    rows = pipeline.section_writer.sections
+    upcoming = SUMMARY_FILE, REPORT_FILE
+    return SurveyResult(
+        format_version=FORMAT_VERSION,
+        videos=plan.drive.labels,
+        gps=None if plan.gps is None else str(plan.gps),
+        out=str(folder),
+        files=[name for name in RESULT_FILES if name in upcoming or (folder / name).exists()],
+        complete=False,
+        cut_short_by=None,
+        model=folders.model_label(plan.model),
+        engine=deployment.config.engine,
+        precision=deployment.config.precision,
+        rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
+        thresholds=asdict(plan.thresholds),
+        frame_size=list(plan.drive.frame_size),
+        frame_spacing_m=plan.frame_spacing_m,
+        section_m=plan.section_m,
+        width_m=round(plan.strips.grid.width_m, 2),
+        mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
+        no_widths_because=plan.no_widths_because,
+        frames=odometer.frames,
+        matched_frames=odometer.matched_frames,
+        blank_frames=odometer.blank_frames,
+        strips=pipeline.strips,
+        distance_m=round(odometer.distance_m, 2),
+        guessed_m=round(odometer.guessed_m, 2),
+        surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
+        longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
+        transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
+        pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
+        pattern_m=round(sum(r.pattern_m or 0 for r in rows), 2),
+        video_s=round(odometer.time_s, 2),
+        seconds=round(seconds, 2),
+        peak_rss_mb=round(pipeline.peak_rss_mb, 1),
+        warnings=[*_coverage_warnings(plan, odometer), *_distance_warnings(odometer)],
+        sections=rows,
     )
 
 

@@ -21,19 +21,15 @@ def branching(
     path_m = centrelines(trunk)[0]
     forks = rng.integers(len(path_m) // 8, len(path_m) * 3 // 4, (2, branches))
     dx_m, dy_m = end_m - start_m
-    angles = np.arctan2(dy_m, dx_m) + rng.choice([-1, 1], branches) * rng.uniform(
-        0.4, 1.3, branches
-    )
+    turns = rng.choice([-1, 1], branches) * rng.uniform(0.4, 1.3, branches)
+    angles = np.arctan2(dy_m, dx_m) + turns
     reach_m = np.hypot(dx_m, dy_m) * rng.uniform(0.06, 0.28, (branches, 1))
-    tips_m = path_m[forks[0]] + reach_m * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    roots_m, strand_starts_m = path_m[forks]
+    tips_m = roots_m + reach_m * np.stack([np.cos(angles), np.sin(angles)], axis=1)
     joins = forks[1] + rng.integers(1, len(path_m) // 8 + 2, branches)
-    return [
-        trunk,
-        _crack_outlines(
-            rng, path_m[forks[0]], tips_m, 0.45 * width_m, step_m, tapers=(False, True)
-        ),
-        _crack_outlines(rng, path_m[forks[1]], path_m[joins], 0.3 * width_m, step_m),
-    ]
+    twigs = _crack_outlines(rng, roots_m, tips_m, 0.45 * width_m, step_m, tapers=(False, True))
+    strands = _crack_outlines(rng, strand_starts_m, path_m[joins], 0.3 * width_m, step_m)
+    return [trunk, twigs, strands]
 
 
 def alligator(
@@ -51,9 +47,8 @@ def alligator(
     rim = np.linalg.norm((starts_m + ends_m) / 2 / radii_m, axis=1)
     kept = (rim < rng.uniform(0.75, 1.1, len(rim))) & (rng.random(len(rim)) < 0.9)
     kept[rim.argmin()] = True
-    return [
-        _crack_outlines(rng, centre_m + starts_m[kept], centre_m + ends_m[kept], width_m, step_m)
-    ]
+    starts_m, ends_m = centre_m + starts_m[kept], centre_m + ends_m[kept]
+    return [_crack_outlines(rng, starts_m, ends_m, width_m, step_m)]
 
 
 def _crack_outlines(

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,9 @@ from edgecrack_runtime.arrays import RgbImage, Size
 
 _MAX_DISTANCE_M = 14
 _HAZE = (168, 172, 178)
+
+Fix = tuple[datetime, float, float]
+"""A time, with the latitude and longitude."""
 
 
 class Pose(NamedTuple):
@@ -56,12 +59,8 @@ class Mount:
         focal_px = self.size.width / 2 / math.tan(math.radians(self.hfov_deg) / 2)
         intrinsics = np.diag([focal_px, focal_px, 1])
         intrinsics[:2, 2] = np.array(self.size) / 2 - 0.5
-        return np.asarray(
-            intrinsics
-            @ np.column_stack(
-                [rotation[:, :2], -rotation @ [pose.right_m, pose.along_m, self.height_m]]
-            )
-        )
+        translation = -rotation @ [pose.right_m, pose.along_m, self.height_m]
+        return np.asarray(intrinsics @ np.column_stack([rotation[:, :2], translation]))
 
 
 def render_frame(
@@ -76,9 +75,8 @@ def render_frame(
     for top, bottom in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
         corners = np.array([[u, v, 1] for v in (top - 1, bottom) for u in (-1, width)]) @ to_road.T
         corners_m = corners[:, :2] / corners[:, 2:]
-        if (corners[:, 2] <= 0).any() or np.abs(
-            corners_m[:, 1] - pose.along_m
-        ).max() > _MAX_DISTANCE_M:
+        farthest_m = np.abs(corners_m[:, 1] - pose.along_m).max()
+        if (corners[:, 2] <= 0).any() or farthest_m > _MAX_DISTANCE_M:
             continue
         pixel_m = (
             np.linalg.norm(corners_m[3] - corners_m[2]) / width,
@@ -92,13 +90,8 @@ def render_frame(
         coarse = cv2.resize(
             road[:, : columns * box_x], (columns, end - first), interpolation=cv2.INTER_AREA
         )
-        from_coarse = np.array(
-            [
-                [box_x, 0, (box_x - road.shape[1]) / 2],
-                [0, box_y, (first + 0.5) * box_y],
-                [0, 0, 1 / texel_m],
-            ]
-        )
+        left, near = (box_x - road.shape[1]) / 2, (first + 0.5) * box_y
+        from_coarse = np.array([[box_x, 0, left], [0, box_y, near], [0, 0, 1 / texel_m]])
         to_band = np.array([[1, 0, 0], [0, 1, -top], [0, 0, 1]]) @ to_image @ from_coarse
         image[top:bottom] = cv2.warpPerspective(
             coarse, to_band, (width, bottom - top), borderMode=cv2.BORDER_REFLECT
@@ -118,3 +111,14 @@ def write_video(
     with closing(VideoWriter(path, size, Fraction(rate), recorded_at)) as writer:
         for time_s, image in frames:
             writer.write(image, time_s)
+
+
+def write_gpx(path: Path, fixes: Iterable[Fix]) -> Path:
+    points = "\n".join(
+        f'<trkpt lat="{latitude:.7f}" lon="{longitude:.7f}">'
+        f"<time>{time.astimezone(timezone.utc):%Y-%m-%dT%H:%M:%SZ}</time></trkpt>"
+        for time, latitude, longitude in fixes
+    )
+    head = '<gpx version="1.1" creator="edgecrack" xmlns="http://www.topografix.com/GPX/1/1">'
+    path.write_text(f"{head}<trk><trkseg>\n{points}\n</trkseg></trk></gpx>\n", encoding="utf-8")
+    return path

@@ -29,7 +29,7 @@ class GroundTruthCrack:
 class Road:
     """`wear` gives the amount of cracking, from 0 to 1, at evenly spaced points along the road."""
 
-    texel_m, columns = TEXEL_M, _TILE.width
+    texel_m = TEXEL_M
 
     def __init__(self, seed: int, length_m: float, wear: tuple[float, ...] = (0.8,)) -> None:
         rng = np.random.default_rng(seed)
@@ -37,9 +37,8 @@ class Road:
         appearance = worn_asphalt(grey, rng.uniform(0.0045, 0.005), patches=6)
         above = PinholeCamera(_TILE, _TILE.width * TEXEL_M, x_m=0, pitch=math.pi / 2, yaw=0)
         texels = Size(round(_TILE.width * TEXEL_M / 0.02) + 2, round(_LOOP_M / 0.02))
-        self._scene = Scene(
-            above, appearance, make_ground_map(rng, appearance, above.low_m, texels, 0.02)
-        )
+        ground = make_ground_map(rng, appearance, above.low_m, texels, 0.02)
+        self._scene = Scene(above, appearance, ground)
         self._outlines: list[Points] = []
         self.cracks: list[GroundTruthCrack] = []
         for start_m in np.arange(0, length_m - _SEGMENT_M + 1e-6, _SEGMENT_M):
@@ -73,23 +72,22 @@ class Road:
                 centre_m = np.array([x_m, start_m + 2.2])
                 self._add("pattern", alligator(rng, centre_m, radii_m, 0.24, 0.009, _STEP_M))
             elif rng.random() < wear:
-                ends_m = np.column_stack(
-                    [x_m + rng.normal(0, 0.1, 2), start_m + rng.uniform((0.2, 2.6), (1, 4.8))]
-                )
-                self._add(
-                    "longitudinal",
-                    branching(rng, ends_m[0], ends_m[1], rng.uniform(0.009, 0.016), _STEP_M, 0),
-                )
+                xs_m = x_m + rng.normal(0, 0.1, 2)
+                ys_m = start_m + rng.uniform((0.2, 2.6), (1, 4.8))
+                self._add("longitudinal", _single_crack(rng, xs_m, ys_m, widths_m=(0.009, 0.016)))
         if rng.random() < wear:
-            ends_m = np.column_stack(
-                [rng.uniform((-1.3, 0.3), (-0.5, 1.3)), start_m + 4.3 + rng.normal(0, 0.1, 2)]
-            )
-            self._add(
-                "transverse",
-                branching(rng, ends_m[0], ends_m[1], rng.uniform(0.012, 0.02), _STEP_M, 0),
-            )
+            xs_m = rng.uniform((-1.3, 0.3), (-0.5, 1.3))
+            ys_m = start_m + 4.3 + rng.normal(0, 0.1, 2)
+            self._add("transverse", _single_crack(rng, xs_m, ys_m, widths_m=(0.012, 0.02)))
 
     def _add(self, kind: str, batches_m: list[Points]) -> None:
         self._outlines += batches_m
         for batch_m in batches_m:
             self.cracks += [GroundTruthCrack(kind, path @ [1, 1j]) for path in centrelines(batch_m)]
+
+
+def _single_crack(
+    rng: Generator, xs_m: Points, ys_m: Points, *, widths_m: tuple[float, float]
+) -> list[Points]:
+    start_m, end_m = np.column_stack([xs_m, ys_m])
+    return branching(rng, start_m, end_m, rng.uniform(*widths_m), _STEP_M, branches=0)

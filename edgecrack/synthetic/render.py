@@ -57,9 +57,8 @@ def render_drive(seed: int, size: Size, frames: int) -> Iterator[tuple[RgbImage,
     tiles_per_loop = math.ceil(_LOOP_M / TILE.height / max(0.0025, 0.6 * camera.pixel_m))
     appearance = worn_asphalt(grey, _LOOP_M / tiles_per_loop / TILE.height, patches=10)
     texels = Size(int((camera.high_m - camera.low_m)[0] / _TEXEL_M) + 2, round(_LOOP_M / _TEXEL_M))
-    scene = Scene(
-        camera, appearance, make_ground_map(rng, appearance, camera.low_m, texels, _TEXEL_M)
-    )
+    ground = make_ground_map(rng, appearance, camera.low_m, texels, _TEXEL_M)
+    scene = Scene(camera, appearance, ground)
     lap_m = _lane_cracks(rng)
     cracks_m = [batch_m + np.array([0, lap * _LOOP_M]) for lap in (-1, 0, 1) for batch_m in lap_m]
     for frame in range(frames):

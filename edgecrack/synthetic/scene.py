@@ -57,19 +57,16 @@ class GroundMap:
 class Scene:
     def __init__(self, camera: PinholeCamera, appearance: Appearance, ground: GroundMap) -> None:
         self._camera, self._appearance, self._ground = camera, appearance, ground
-        self._grain = SurfaceTexture(
-            camera, appearance.material, appearance.grain_texel_m, ROAD_EDGES_M
-        )
+        material, texel_m = appearance.material, appearance.grain_texel_m
+        self._grain = SurfaceTexture(camera, material, texel_m, ROAD_EDGES_M)
 
     def render(self, cracks_m: Sequence[Points], travel_m: float) -> tuple[RgbImage, Mask]:
         """The image and mask after the camera has moved `travel_m` along the road."""
         camera, appearance = self._camera, self._appearance
         near_m = camera.low_m[1] + travel_m - _MARGIN_M
         far_m = camera.high_m[1] + travel_m + _MARGIN_M
-        grain = self._grain.at(travel_m)
-        gained = cv2.addWeighted(
-            grain, appearance.grain_gain, grain, 0, 128 * (1 - appearance.grain_gain)
-        )
+        grain, gain = self._grain.at(travel_m), appearance.grain_gain
+        gained = cv2.addWeighted(grain, gain, grain, 0, 128 * (1 - gain))
         colour = self._warp(self._ground.colour, near_m, far_m, travel_m)
         controls = self._warp(self._ground.controls, near_m, far_m, travel_m).reshape(-1, 3)
         image = np.asarray(cv2.multiply(colour, gained, scale=1 / 128), np.uint8)
@@ -136,19 +133,16 @@ def make_ground_map(
 ) -> GroundMap:
     feature_px = appearance.feature_m / texel_m
     x_m = float(low_m[0]) + texel_m * np.arange(size.width, dtype=np.float32)[None]
-    mottle, streaks = (
-        fractal_noise(rng, size, feature_px),
-        fractal_noise(rng, size, feature_px / 3, stretch=14),
-    )
+    mottle = fractal_noise(rng, size, feature_px)
+    streaks = fractal_noise(rng, size, feature_px / 3, stretch=14)
     speckle = value_noise(rng, size, 2)
 
     off_centre_m = np.abs((x_m + HALF_LANE_M) % (2 * HALF_LANE_M) - HALF_LANE_M)
     wheel_paths = np.exp(-(((off_centre_m - 0.8) / 0.3) ** 2))
     tone = 1 + 0.035 * mottle + 0.035 * streaks + 0.014 * speckle + 0.1 * wheel_paths
     if appearance.stains:
-        tone *= 1 - appearance.stains * ramp(
-            fractal_noise(rng, size, feature_px / 2, stretch=1.5), 1.3, 2.3
-        )
+        blotches = fractal_noise(rng, size, feature_px / 2, stretch=1.5)
+        tone *= 1 - appearance.stains * ramp(blotches, 1.3, 2.3)
     if appearance.tyre_marks:
         offset_m = np.abs(np.abs(x_m - rng.uniform(-0.4, 0.4)) - 0.75)
         tone *= 1 - appearance.tyre_marks * ramp(-offset_m, -0.11, -0.06) * ramp(streaks, -0.8, 1.5)
@@ -171,19 +165,14 @@ def make_ground_map(
 
     light = np.ones_like(tone)
     if appearance.shadows:
-        foliage = fractal_noise(rng, size, 2 * feature_px) + 0.3 * value_noise(
-            rng, size, feature_px / 7
-        )
-        light -= appearance.shadows * ramp(foliage, 0.8, 1.4)
-    # Shadows are lit by the sky alone, so they lose less blue.
-    lit = [
-        plane * (1 - loss * (1 - light))
-        for plane, loss in zip(planes, (1, 0.96, 0.88), strict=True)
-    ]
+        crowns = fractal_noise(rng, size, 2 * feature_px)
+        leaves = value_noise(rng, size, feature_px / 7)
+        light -= appearance.shadows * ramp(crowns + 0.3 * leaves, 0.8, 1.4)
+    losses = 1, 0.96, 0.88  # Shadows are lit by the sky alone, so they lose less blue.
+    lit = [plane * (1 - loss * (1 - light)) for plane, loss in zip(planes, losses, strict=True)]
     wear = ramp(fractal_noise(rng, size, feature_px / 3), -1.5, 2.5) * appearance.paint_wear
-    darkness = appearance.crack_darkness * (
-        1 + 0.2 * value_noise(rng, size, feature_px / 8).clip(-1.5, 1.5)
-    )
+    variation = value_noise(rng, size, feature_px / 8).clip(-1.5, 1.5)
+    darkness = appearance.crack_darkness * (1 + 0.2 * variation)
     return GroundMap(low_m, texel_m, _merge(lit, 1), _merge([light, wear, darkness], 255))
 
 

@@ -127,16 +127,13 @@ def _stones(rng: Generator, count: int, radius_px: float, sand: float) -> Floats
 def _concrete(rng: Generator) -> Floats:
     brushing = 0.025 * value_noise(rng, TILE, 2, stretch=12) + 0.04 * fractal_noise(rng, TILE, 14)
     pits = 0.5 * ramp(value_noise(rng, TILE, 3.5), 2.1, 2.8)
-    return np.asarray(
-        0.3 * _stones(rng, 2000, 1.5, 0.15) + (brushing - pits)[..., None], np.float32
-    )
+    stones = _stones(rng, 2000, 1.5, 0.15)
+    return np.asarray(0.3 * stones + (brushing - pits)[..., None], np.float32)
 
 
 def _grass(rng: Generator) -> Floats:
-    tufts = 0.2 * fractal_noise(rng, TILE, 16, stretch=2.5) + 0.25 * value_noise(
-        rng, TILE, 1.6, stretch=5
-    )
-    straw = value_noise(rng, TILE, 5, stretch=4)[..., None] * np.array(
-        [0.06, 0.02, 0.03], np.float32
-    )
-    return np.asarray(tufts[..., None] + straw, np.float32)
+    tufts = 0.2 * fractal_noise(rng, TILE, 16, stretch=2.5)
+    blades = 0.25 * value_noise(rng, TILE, 1.6, stretch=5)
+    straw = value_noise(rng, TILE, 5, stretch=4)[..., None]
+    tint = np.array([0.06, 0.02, 0.03], np.float32)
+    return np.asarray((tufts + blades)[..., None] + straw * tint, np.float32)

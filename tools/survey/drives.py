@@ -20,7 +20,7 @@ from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera, read_rig
 from edgecrack.surveying.report.results import SurveyResult
 from edgecrack.surveying.report.section_writer import SectionWriter
-from edgecrack.synthetic.filming import Mount, Pose, render_frame, write_video
+from edgecrack.synthetic.filming import Fix, Mount, Pose, render_frame, write_video
 from edgecrack.synthetic.lane import GroundTruthCrack
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.engines import Prediction
@@ -40,19 +40,12 @@ def poses(
     """A drive with varying speed and slight weaving and pitching, and a stop half way."""
     along_m = [start_m]
     while along_m[-1] < end_m:
-        along_m.append(
-            min(end_m, along_m[-1] + step_m * (1 + 0.15 * sway * np.sin(along_m[-1] / 5)))
-        )
+        speed = 1 + 0.15 * sway * np.sin(along_m[-1] / 5)
+        along_m.append(min(end_m, along_m[-1] + step_m * speed))
     middle = len(along_m) // 2
     along_m[middle:middle] = [along_m[middle]] * round(stop_s * rate)
-    return [
-        Pose(
-            Fraction(index, rate),
-            at_m,
-            *(sway * np.sin(at_m / np.array([4, 3, 1])) * (0.05, 0.5, 0.1)),
-        )
-        for index, at_m in enumerate(along_m)
-    ]
+    weaving = sway * np.sin(np.divide.outer(along_m, (4, 3, 1))) * (0.05, 0.5, 0.1)
+    return [Pose(Fraction(n, rate), at_m, *weaving[n]) for n, at_m in enumerate(along_m)]
 
 
 def film(
@@ -84,7 +77,7 @@ def film(
 
 def fixes(
     drive: Sequence[Pose], noise_m: float = 0, seed: int = 0, started: datetime = STARTED
-) -> list[tuple[datetime, float, float]]:
+) -> list[Fix]:
     """One GPS fix a second, heading north."""
     times_s, along_m = np.array([[float(pose.time_s), pose.along_m] for pose in drive]).T
     seconds = np.arange(0, times_s[-1] + 1)
@@ -99,23 +92,12 @@ def fixes(
     ]
 
 
-def write_gpx(path: Path, track: Iterable[tuple[datetime, float, float]]) -> Path:
-    points = "\n".join(
-        f'<trkpt lat="{lat}" lon="{lon}"><time>{time.isoformat()}</time></trkpt>'
-        for time, lat, lon in track
-    )
-    head = '<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">'
-    path.write_text(f"{head}<trk><trkseg>\n{points}\n</trkseg></trk></gpx>\n", encoding="utf-8")
-    return path
-
-
 def with_true_masks(rows: Rows, mask_rows: Callable[[int, int], Mask]) -> Rows:
     """The road with black cracks on a light surface, which `OracleEngine` can threshold."""
 
     def marked(first: int, end: int) -> RgbImage:
-        light = np.asarray(
-            cv2.convertScaleAbs(rows(first, end), alpha=0.4, beta=_DIMMEST_ROAD), np.uint8
-        )
+        scaled = cv2.convertScaleAbs(rows(first, end), alpha=0.4, beta=_DIMMEST_ROAD)
+        light = np.asarray(scaled, np.uint8)
         light[mask_rows(first, end)] = 0
         return light
 
@@ -186,9 +168,8 @@ def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any)
         result = edgecrack.survey(
             [video, *more], rig=rig, out=video.with_suffix(""), overwrite=True, **options
         )
-    return SimulatedSurvey(
-        result, cracks, find_road_window(Camera(read_rig(rig), Size(*result.frame_size))).start_m
-    )
+    window = find_road_window(Camera(read_rig(rig), Size(*result.frame_size)))
+    return SimulatedSurvey(result, cracks, window.start_m)
 
 
 class PhotoRoad:

@@ -104,9 +104,8 @@ class PatternCracking:
         patch_of_cell[labels[inside]] = patches[inside]
         enough = np.bincount(patch_of_cell, minlength=patches.max() + 1) >= thresholds.fewest_cells
         # Fine crazing is segmented as fragments that enclose no cell, so breadth counts too.
-        enough[
-            patches[cv2.distanceTransform(dense, cv2.DIST_L2, 5) > _MIN_CRAZING_M / 2 / _PIXEL_M]
-        ] = True
+        inset_px = cv2.distanceTransform(dense, cv2.DIST_L2, 5)
+        enough[patches[inset_px > _MIN_CRAZING_M / 2 / _PIXEL_M]] = True
         enough[0] = False
         self.area = enough[patches]
 
@@ -128,9 +127,8 @@ class PatternCracking:
             (outline,), _ = cv2.findContours(patch, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
             x, y = cv2.approxPolyDP(outline, 0.7, closed=True)[::-1, 0].T  # Anticlockwise on a map.
             corners = (x - _BORDER + 0.5 + 1j * (y + first - _BORDER + 0.5)) * _PIXEL_M
-            found.append(
-                (np.append(corners, corners[0]), stats[label, cv2.CC_STAT_AREA] * _PIXEL_M**2)
-            )
+            area_m2 = stats[label, cv2.CC_STAT_AREA] * _PIXEL_M**2
+            found.append((np.append(corners, corners[0]), area_m2))
         return found
 
     def _find_cells(
@@ -172,9 +170,8 @@ def classify_cracks(
         if near.any() and length_m(crack) < _FRINGE_M:
             yield crack, CrackType.CELLS
         elif length_m(crack) >= max(thresholds.shortest_m, 1e-6):
-            yield from (
-                (leg, _classify_direction(leg, thresholds)) for leg in _split_at_corners(crack)
-            )
+            for leg in _split_at_corners(crack):
+                yield leg, _classify_direction(leg, thresholds)
 
 
 def _classify_direction(line: Polyline, thresholds: Thresholds) -> CrackType:
@@ -185,18 +182,15 @@ def _classify_direction(line: Polyline, thresholds: Thresholds) -> CrackType:
         return CrackType.OBLIQUE
     if off_axis_deg <= thresholds.longitudinal_deg:
         return CrackType.LONGITUDINAL
-    return (
-        CrackType.TRANSVERSE
-        if 90 - off_axis_deg <= thresholds.transverse_deg
-        else CrackType.OBLIQUE
-    )
+    if 90 - off_axis_deg <= thresholds.transverse_deg:
+        return CrackType.TRANSVERSE
+    return CrackType.OBLIQUE
 
 
 def _split_at_corners(line: Polyline) -> list[Polyline]:
     reach, steps = round(_MIN_LEG_M / SAMPLING_STEP_M / 2), np.arange(len(line) - 1)
-    headings = (
-        line[np.minimum(steps + 1 + reach, len(line) - 1)] - line[np.maximum(steps - reach, 0)]
-    )
+    ahead, behind = np.minimum(steps + 1 + reach, len(line) - 1), np.maximum(steps - reach, 0)
+    headings = line[ahead] - line[behind]
     along = np.abs(headings.imag) > np.abs(headings.real)
     legs: list[Polyline] = []
     last_along = None

@@ -76,9 +76,8 @@ class CrackMeasurer:
             self._buffer.append(mosaic)
         while end := self._next_end(context=0 if mosaic is None else self._context_rows):
             road = Mosaic.concatenate(self._buffer)
-            stretch = self._measure(
-                road.rows(0, end + self._context_rows), self._measured_rows, end
-            )
+            with_context = road.rows(0, end + self._context_rows)
+            stretch = self._measure(with_context, self._measured_rows, end)
             dropped = max(0, end - self._context_rows)
             self._buffer, self._measured_rows = [road.rows(dropped, len(road))], end - dropped
             yield stretch
@@ -143,20 +142,17 @@ def _mean_width_m(grey: NDArray[np.uint8], line: Polyline, cell_m: float) -> flo
     if not len(steps):
         return None
     step_m = cell_m / _SAMPLES_PER_CELL
-    offsets_m = (
-        np.arange(-round(_PROFILE_REACH_M / step_m), round(_PROFILE_REACH_M / step_m) + 1) * step_m
-    )
+    reach = round(_PROFILE_REACH_M / step_m)
+    offsets_m = np.arange(-reach, reach + 1) * step_m
     samples = (middles[:, None] + (1j * steps / np.abs(steps))[:, None] * offsets_m) / cell_m
     x, y = (np.asarray(each - 0.5, np.float32) for each in (samples.real, samples.imag))
     sampled = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     profiles = sampled.astype(float)
 
-    road = np.median(
-        profiles[:, np.abs(offsets_m) > _PROFILE_REACH_M * 2 / 3], axis=1, keepdims=True
-    )
-    darkest = np.where(np.abs(offsets_m) <= _MAX_OFF_CENTRE_M, profiles, np.inf).argmin(axis=1)[
-        :, None
-    ]
+    beside = np.abs(offsets_m) > _PROFILE_REACH_M * 2 / 3
+    central = np.abs(offsets_m) <= _MAX_OFF_CENTRE_M
+    road = np.median(profiles[:, beside], axis=1, keepdims=True)
+    darkest = np.where(central, profiles, np.inf).argmin(axis=1)[:, None]
     floor = np.take_along_axis(profiles, darkest, axis=1)
     runs = np.cumsum(light := profiles > (road + floor) / 2, axis=1)
     dark = ~light & (runs == np.take_along_axis(runs, darkest, axis=1))

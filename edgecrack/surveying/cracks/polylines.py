@@ -4,7 +4,7 @@ Coordinates are metres from the corner of a bird's-eye view.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 import cv2
 import numpy as np
@@ -28,13 +28,10 @@ def trace_centrelines(mask: Mask, cell_m: float) -> list[Polyline]:
     clean(canvas)
     if not canvas.any():
         return []
-    distance_px = np.asarray(
-        cv2.distanceTransform(canvas, cv2.DIST_L2, cv2.DIST_MASK_5), np.float32
-    )
-    graph = smooth_centreline(skeletonize(canvas, distance_px), Rays(canvas))
-    return [
-        resample((path.astype(np.complex128) - (0.5 + 0.5j)) * cell_m) for path in graph.paths()
-    ]
+    distance_px = cv2.distanceTransform(canvas, cv2.DIST_L2, cv2.DIST_MASK_5)
+    skeleton = skeletonize(canvas, np.asarray(distance_px, np.float32))
+    paths = smooth_centreline(skeleton, Rays(canvas)).paths()
+    return [resample((path.astype(np.complex128) - (0.5 + 0.5j)) * cell_m) for path in paths]
 
 
 def length_m(line: Polyline) -> float:
@@ -99,15 +96,12 @@ def _match_endpoints(lines: Sequence[Polyline], join_m: float) -> dict[int, int]
         gaps = tips[others] - tips[end]
         gaps_m = np.abs(gaps)
         alignment = -(headings[others] * headings[end].conjugate()).real
-        leads_there = (
-            gaps * (headings[end] - headings[others]).conj()
-        ).real >= gaps_m - SAMPLING_STEP_M / 2
+        forwards_m = (gaps * (headings[end] - headings[others]).conj()).real
+        leads_there = forwards_m >= gaps_m - SAMPLING_STEP_M / 2
         fit = (gaps_m <= join_m + 1e-9) & (alignment > _MIN_ALIGNMENT) & leads_there
         fit &= others != end ^ 1
         costs = 1 - alignment + 10 * gaps_m
-        candidates += zip(
-            costs[fit].tolist(), [int(end)] * fit.sum(), others[fit].tolist(), strict=True
-        )
+        candidates += zip(costs[fit].tolist(), repeat(int(end)), others[fit].tolist())
     partner: dict[int, int] = {}
     for _, end, other in sorted(candidates):
         if end not in partner and other not in partner:

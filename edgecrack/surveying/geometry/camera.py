@@ -21,9 +21,8 @@ _PIXELS = Range(-100_000, 100_000, [[300, 1000], [1620, 1000], [1250, 700], [670
 _METRES = Range(-100, 100, [[-1, 2], [1, 2], [1, 4], [-1, 4]], shapes=[(4, 2)])
 _COEFFICIENTS = Range(-10, 10, [-0.2, 0.05, 0, 0, 0], shapes=[(1,), (2,), (4,), (5,)])
 _ANGLES, _POINTS = ("height_m", "pitch_deg", "hfov_deg"), ("image_points", "ground_points_m")
-
-
 _STEP_M = 1e-4
+"""The step of the finite differences that give a pixel's size on the road."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,13 @@ class Camera:
         self._focal_px = size.width / 2 / math.tan(math.radians(rig.hfov_deg or 90) / 2)
         self._distortion = np.zeros(5)
         self._distortion[: len(rig.distortion or ())] = rig.distortion or ()
-        to_rays, middle_m = (
-            self._homography_from_points()
-            if rig.image_points
-            else (self._homography_from_angles(), 0)
-        )
+        if rig.image_points:
+            to_rays, middle_m = self._homography_from_points()
+        else:
+            to_rays, middle_m = self._homography_from_angles(), 0
         centre_m = middle_m if rig.lane_centre_m is None else rig.lane_centre_m
-        self._to_rays = to_rays @ np.array(
-            [[self.ahead, 0, centre_m], [0, self.ahead, 0], [0, 0, 1]]
-        )
+        from_lane = np.array([[self.ahead, 0, centre_m], [0, self.ahead, 0], [0, 0, 1]])
+        self._to_rays = to_rays @ from_lane
 
     def to_pixels(self, points_m: Doubles) -> Doubles:
         """Projects road points (…×2) into the image. Points behind the camera become NaN."""
@@ -85,10 +82,8 @@ class Camera:
         k1, k2, p1, p2, k3 = self._distortion
         r2 = x * x + y * y
         # Far outside the image, the distortion polynomial folds points back into it.
-        turning_points = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
-        max_r2 = min(
-            (t.real for t in turning_points if not t.imag and t.real > 0), default=math.inf
-        )
+        turns = np.roots([7 * k3, 5 * k2, 3 * k1, 1])
+        max_r2 = min((t.real for t in turns if not t.imag and t.real > 0), default=math.inf)
         radial = np.where(r2 < max_r2, 1 + r2 * (k1 + r2 * (k2 + r2 * k3)), np.nan)
         distorted = [
             x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
@@ -109,8 +104,7 @@ class Camera:
     def pixel_m(self, points_m: Doubles) -> Doubles:
         """The ground sample distance at each road point: metres a pixel, across and along."""
         here = self.to_pixels(points_m)
-        moved = np.stack([self.to_pixels(points_m + step) - here for step in _STEP_M * np.eye(2)])
-        across, along = moved
+        across, along = (self.to_pixels(points_m + step) - here for step in _STEP_M * np.eye(2))
         # The inverse of the Jacobian: a pixel is a slanted box on the road, and this is its extent.
         area = np.abs(across[..., 0] * along[..., 1] - across[..., 1] * along[..., 0])
         extent_along = _STEP_M * np.linalg.norm(across, axis=-1) / area

@@ -35,10 +35,8 @@ def clean_fixes(file: Path, fixes: Fixes, times_s: Doubles) -> tuple[Doubles, Do
     # Receivers without a fix report the position 0, 0.
     known = on_earth & degrees.any(axis=1) & (np.abs(times_s) < 1e10)
     times_s, degrees = times_s[known], degrees[known]
-    if (
-        len(distinct_s := np.unique(times_s)) < len(times_s) / 5
-        and (np.diff(distinct_s) >= 60).all()
-    ):
+    distinct_s = np.unique(times_s)
+    if len(distinct_s) < len(times_s) / 5 and (np.diff(distinct_s) >= 60).all():
         raise EdgecrackError(
             f"The times in {file} have lost their seconds, as happens in a spreadsheet. "
             "Use the logger's own file, or format that column to show them."
@@ -87,15 +85,13 @@ def reject_jumps(times_s: Doubles, ecef_m: Doubles) -> Indices:
 
     def within_reach(first: int | Indices, second: int | Indices) -> NDArray[np.bool_]:
         apart_m = np.linalg.norm(ecef_m[first] - ecef_m[second], axis=-1)
-        return np.asarray(
-            apart_m < _JITTER_M + _MAX_SPEED_M_PER_S * abs(times_s[first] - times_s[second])
-        )
+        apart_s = abs(times_s[first] - times_s[second])
+        return np.asarray(apart_m < _JITTER_M + _MAX_SPEED_M_PER_S * apart_s)
 
     fixes = np.arange(len(times_s))
     runs = np.split(fixes, np.flatnonzero(~within_reach(fixes[:-1], fixes[1:])) + 1)
-    main = max(
-        range(len(runs)), key=lambda n: (extent_m(ecef_m[runs[n]]) // _JITTER_M, len(runs[n]))
-    )
+    sizes = [(extent_m(ecef_m[run]) // _JITTER_M, len(run)) for run in runs]
+    main = sizes.index(max(sizes))
     earlier, later = [runs[main]], [runs[main]]
     for run in reversed(runs[:main]):
         if within_reach(run[-1], earlier[-1][0]):
@@ -121,6 +117,5 @@ def reject_multipath(times_s: Doubles, ecef_m: Doubles) -> Indices:
 
 def extent_m(ecef_m: Doubles) -> float:
     """The size of the area that most of the positions cover, so that one outlier has no effect."""
-    return float(
-        np.linalg.norm(np.subtract(*np.percentile(ecef_m, (90, 10), axis=0, method="nearest")))
-    )
+    high_m, low_m = np.percentile(ecef_m, (90, 10), axis=0, method="nearest")
+    return float(np.linalg.norm(high_m - low_m))

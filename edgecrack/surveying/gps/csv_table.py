@@ -50,13 +50,12 @@ def read_csv(file: Path) -> Fixes:
     header = _find_header(file, lines)
     numbers, times, angles = [], [], []
     for number, cells in _read_rows(file, lines, header):
-        if any(cells[header.columns[name]].casefold() in _NO_FIX for name in (*_AXES, "time")):
+        row = {meaning: cells[index] for meaning, index in header.columns.items()}
+        if any(row[name].casefold() in _NO_FIX for name in (*_AXES, "time")):
             continue
         numbers.append(number)
-        times.append(_time_text(cells, header))
-        angles.append(
-            [_parse_angle(f"{file}, line {number},", cells, header, name) for name in _AXES]
-        )
+        times.append(_time_text(row))
+        angles.append([_parse_angle(f"{file}, line {number},", row, name) for name in _AXES])
     if not times:
         raise EdgecrackError(f"{file} has no row with a time and a position.")
     try:
@@ -147,28 +146,23 @@ def _read_rows(file: Path, lines: list[str], header: _Header) -> Iterator[tuple[
         raise EdgecrackError(f"{file} is not valid CSV: {error}.") from error
 
 
-def _time_text(cells: list[str], header: _Header) -> str:
+def _time_text(row: dict[str, str]) -> str:
     """The row's time, joined with its date if that has a column of its own."""
-    time = cells[header.columns["time"]]
-    if "date" not in header.columns:
+    time = row["time"]
+    if "date" not in row:
         return time
-    date = cells[header.columns["date"]]
     if re.fullmatch(r"\d{1,6}(\.\d+)?", time):
         hhmmss = float(time)
-        return (
-            f"{date} {int(hhmmss // 10_000):02}:{int(hhmmss // 100 % 100):02}:{hhmmss % 100:06.3f}"
-        )
-    return f"{date} {time}" if re.match(r"\d\d?:", time) else time
+        time = f"{int(hhmmss // 10_000):02}:{int(hhmmss // 100 % 100):02}:{hhmmss % 100:06.3f}"
+    return f"{row['date']} {time}" if re.match(r"\d\d?:", time) else time
 
 
-def _parse_angle(where: str, cells: list[str], header: _Header, name: str) -> float:
-    text = cells[header.columns[name]]
+def _parse_angle(where: str, row: dict[str, str], name: str) -> float:
+    text = row[name]
     if not (match := _ANGLE.fullmatch(text)):
         raise EdgecrackError(f"{where} has the {name} {text!r}. Write degrees, like -48.137154.")
     before, sign, *parts, after = (part or "" for part in match.groups())
     degrees = sum(float(part.replace(",", ".") or 0) / 60**n for n, part in enumerate(parts))
-    beside = cells[header.columns.get(f"{name}'s side", header.columns[name])]
-    negative = sign in ("-", "\N{MINUS SIGN}") or {"S", "W"} & {
-        each.upper() for each in (before, after, beside)
-    }
+    sides = {each.upper() for each in (before, after, row.get(f"{name}'s side", ""))}
+    negative = sign in ("-", "\N{MINUS SIGN}") or sides & {"S", "W"}
     return -degrees if negative else degrees

@@ -75,18 +75,16 @@ def parse_times(texts: Sequence[str], in_ms: bool) -> tuple[list[Doubles], TimeB
     written = _YEAR_LAST.match(texts[0])
     for day_first in (True, False) if written and written[2] != "." else (True,):
         try:
-            candidates.append(
-                np.array([_parse_text(t, row, day_first) for row, t in enumerate(texts)])
-            )
+            times_s = [_parse_text(text, row, day_first) for row, text in enumerate(texts)]
+            candidates.append(np.array(times_s))
         except UnreadableTimeError as error:
             errors.append(error)
     if not candidates:
         raise max(errors, key=lambda error: error.row)
     if np.abs(candidates[0]).max() < 2 * DAY_S:
-        from_zero = candidates[0][0] < 2  # A stopwatch.
-        return [
-            unwrap_midnight(candidates[0])
-        ], TimeBase.ELAPSED if from_zero else TimeBase.TIME_OF_DAY
+        is_stopwatch = candidates[0][0] < 2
+        time_base = TimeBase.ELAPSED if is_stopwatch else TimeBase.TIME_OF_DAY
+        return [unwrap_midnight(candidates[0])], time_base
     return candidates, TimeBase.DATED
 
 
@@ -120,9 +118,8 @@ def _parse_text(text: str, row: int, day_first: bool) -> float:
         raise UnreadableTimeError(row)
     if written := _YEAR_LAST.match(text):
         day, month = written.group(1, 3) if day_first else written.group(3, 1)
-        text = (
-            f"{written[4].rjust(3, '0').rjust(4, '2')}-{month:0>2}-{day:0>2}{text[written.end() :]}"
-        )
+        year = written[4].rjust(3, "0").rjust(4, "2")
+        text = f"{year}-{month:0>2}-{day:0>2}{text[written.end() :]}"
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text)  # As in EXIF.
     text = re.sub(r"(GMT|UTC)(?=[-+])", "", text)  # POSIX, and so dateutil, would turn the sign.
     if re.match(r"\d{4}-(1[3-9]|[2-9]\d)-", text):  # dateutil would swap the month and the day.

@@ -55,14 +55,11 @@ class Track:
         for after in (within, within - 1, within + 1):
             if 0 < after < len(values):
                 start_s, end_s = self._times_s[after - 1 : after + 1]
-                if (
-                    end_s - start_s <= longest_s
-                    and start_s - _MAX_EXTRAPOLATION_S <= time_s <= end_s + _MAX_EXTRAPOLATION_S
-                ):
+                is_near = start_s - _MAX_EXTRAPOLATION_S <= time_s <= end_s + _MAX_EXTRAPOLATION_S
+                if is_near and end_s - start_s <= longest_s:
+                    first, second = values[after - 1 : after + 1]
                     share = (time_s - start_s) / (end_s - start_s)
-                    return np.asarray(
-                        values[after - 1] + share * (values[after] - values[after - 1])
-                    )
+                    return np.asarray(first + share * (second - first))
         return None
 
 

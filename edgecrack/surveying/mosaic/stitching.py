@@ -66,9 +66,8 @@ class Stitcher:
         seam = self._find_seam(last_mask, mask, ahead)
         first_row = max(0, seam - ahead)
         end_m = strip.start_m + first_row * self._cell_m
-        mosaic = self._crop_to_seam(
-            last, last_mask, seam, end_m=end_m, sideways=strip.column - last.column
-        )
+        sideways = strip.column - last.column
+        mosaic = self._crop_to_seam(last, last_mask, seam, end_m=end_m, sideways=sideways)
         self._last, self._first_row = (strip, mask), first_row
         return [mosaic]
 

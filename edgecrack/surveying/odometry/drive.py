@@ -15,8 +15,7 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.video import VideoSource
 
 _MIN_PAUSE_S = 2
-"""A video's start is stamped in whole seconds, so a shorter pause between two cannot be detected.
-"""
+"""A video's start is stamped in whole seconds, so a shorter pause cannot be detected."""
 _MAX_OVERLAP_S = 5
 """Dashcams start a file by repeating up to this much of the previous one."""
 
@@ -82,10 +81,8 @@ class Drive:
                             )
                         within_s = float(frame.time_s or 0)
                         thumbnail = frame.image[::9, ::9, 1].astype(np.int16)
-                        if not frame.index and (
-                            repeated_s := _find_repeated_frame(thumbnail, recent)
-                        ):
-                            start_s = repeated_s
+                        if not frame.index:
+                            start_s = _find_repeated_frame(thumbnail, recent) or start_s
                         if (time_s := start_s + within_s) >= new_from_s:
                             end_s = time_s + step_s
                             recent.append((time_s, thumbnail))

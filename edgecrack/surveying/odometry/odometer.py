@@ -142,9 +142,8 @@ class VisualOdometer:
         self._matched_at_s = self._known_at_s = time_s
         if seconds > 0:
             speed, share = advance_m / seconds, min(1.0, seconds / 0.15)
-            self._speed = (
-                speed if self._speed is None else self._speed + share * (speed - self._speed)
-            )
+            last = speed if self._speed is None else self._speed
+            self._speed = last + share * (speed - last)
 
     def _missed_while_frozen_m(self, time_s: float) -> float:
         """The track's distance since the keyframe, if the video froze while the vehicle drove on.

@@ -73,12 +73,9 @@ class FrameMatcher:
         self, before: Spectra, after: Spectra, *, expected_m: float | None, may_be_still: bool
     ) -> complex | None:
         """The camera's motion, as right + i·ahead. None if the frames have no road in common."""
-        blocks = [
-            cv2.idft(
-                cv2.mulSpectrums(a, b, 0, conjB=True), flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE
-            )
-            for a, b in zip(before, after, strict=True)
-        ]
+        pairs = zip(before, after, strict=True)
+        products = (cv2.mulSpectrums(a, b, 0, conjB=True) for a, b in pairs)
+        blocks = [cv2.idft(each, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE) for each in products]
         correlations = np.array([block[self._search_range] for block in blocks], np.float32)
         correlations *= self._scale
         kernel = np.ones((3, 3), np.uint8)

@@ -15,8 +15,7 @@ import numpy as np
 from edgecrack.surveying.cracks.classification import CrackType
 from edgecrack.surveying.odometry.drive import public_names
 from edgecrack.surveying.report.pictures import COLOURS
-from edgecrack.surveying.report.results import REPORT_FILE, SurveyResult, plain_name
-from edgecrack.surveying.report.sections import Section
+from edgecrack.surveying.report.results import REPORT_FILE, Section, SurveyResult, plain_name
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.files import cache_folder, write_atomically
@@ -101,16 +100,12 @@ class _RouteMap:
 def _lay_out_map(
     sections: Sequence[Section], centrelines: Sequence[Doubles | None]
 ) -> _RouteMap | None:
-    placed = [
-        (s, centreline)
-        for s, centreline in zip(sections, centrelines, strict=True)
-        if centreline is not None
-    ]
+    placed = {s: line for s, line in zip(sections, centrelines, strict=True) if line is not None}
     if not placed:
         return None
-    origin = placed[0][1][0]
+    origin = next(iter(placed.values()))[0]
     to_metres = np.array([math.cos(math.radians(origin[1])), -1]) * _M_PER_DEGREE
-    lines_m = [((centreline - origin + 180) % 360 - 180) * to_metres for _, centreline in placed]
+    lines_m = [((line - origin + 180) % 360 - 180) * to_metres for line in placed.values()]
     points_m = np.concatenate(lines_m)
     low_m, extent_m = points_m.min(axis=0), np.ptp(points_m, axis=0).clip(10)
     per_m = float((np.subtract((_WIDTH, _MAX_HEIGHT), 2 * _MARGIN) / extent_m).min())
@@ -118,9 +113,7 @@ def _lay_out_map(
     corner = (np.array([_WIDTH, height]) - extent_m * per_m) / 2
     paths = [((line_m - low_m) * per_m + corner).round(1).tolist() for line_m in lines_m]
     scale_m = round_step(80 / per_m)
-    return _RouteMap(
-        height, list(zip((s for s, _ in placed), paths, strict=True)), scale_m, scale_m * per_m
-    )
+    return _RouteMap(height, list(zip(placed, paths, strict=True)), scale_m, scale_m * per_m)
 
 
 def round_step(minimum: float) -> float:

@@ -1,7 +1,4 @@
-"""Draws a section's bird's-eye view.
-
-The road runs from left to right, wrapped like lines of text.
-"""
+"""Draws a section from above, with the road running left to right and wrapped like text."""
 
 import io
 import math
@@ -50,9 +47,8 @@ class SectionPicture:
         """Two JPEG files: one with the cracks drawn on, and one without."""
         drawn = self._plain.copy()
         for patch in self._patches:
-            cv2.fillPoly(
-                drawn, [self._points(patch.outline)], COLOURS[CrackType.CELLS], cv2.LINE_AA, 4
-            )
+            outline = self._points(patch.outline)
+            cv2.fillPoly(drawn, [outline], COLOURS[CrackType.CELLS], cv2.LINE_AA, 4)
         drawn = np.asarray(cv2.addWeighted(drawn, 0.2, self._plain, 0.8, 0), np.uint8)
         for crack in self._cracks:
             path, thickness = self._points(crack.line), 1 if crack.kind is CrackType.CELLS else 2
@@ -60,9 +56,8 @@ class SectionPicture:
         return self._encode_page(drawn, end_m), self._encode_page(self._plain, end_m)
 
     def _column(self, chainage_m: float) -> int:
-        return int(
-            np.clip(round((chainage_m - self._start_m) * self._px_per_m), 0, self._plain.shape[1])
-        )
+        column = round((chainage_m - self._start_m) * self._px_per_m)
+        return int(np.clip(column, 0, self._plain.shape[1]))
 
     def _points(self, line: Polyline) -> NDArray[np.int32]:
         points_m = np.column_stack([line.imag - self._start_m, line.real - self._grid.left_m])
@@ -71,9 +66,8 @@ class SectionPicture:
     def _encode_page(self, road: RgbImage, end_m: float) -> bytes:
         width_px, line_px = round(self._line_m * self._px_per_m) or 1, len(road) + _SCALE_PX
         road = road[:, : max(1, self._column(end_m))]
-        page = np.full(
-            (math.ceil(road.shape[1] / width_px) * line_px, width_px, 3), _PAPER, np.uint8
-        )
+        lines = math.ceil(road.shape[1] / width_px)
+        page = np.full((lines * line_px, width_px, 3), _PAPER, np.uint8)
         for line, first in enumerate(range(0, road.shape[1], width_px)):
             part = road[:, first : first + width_px]
             page[line * line_px + _SCALE_PX : (line + 1) * line_px, : part.shape[1]] = part

@@ -1,4 +1,4 @@
-"""A survey's results: its summary, the names of its files, and which of them may be replaced."""
+"""A survey's results: its sections and summary, its files, and which of them may be replaced."""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +13,6 @@ from edgecrack.io.results import (
     refuse_to_replace,
     table_rows,
 )
-from edgecrack.surveying.report.sections import Section
 
 FORMAT_VERSION = 1
 
@@ -22,6 +21,31 @@ GEOJSON_FILES = ("sections.geojson", "cracks.geojson")
 REPORT_FILE = "report.html"
 RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER)
 _PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
+
+
+@dataclass(frozen=True)
+class Section:
+    """The columns of `sections.csv`. A measure that was not seen or not resolved is None."""
+
+    section: int
+    start_m: float
+    end_m: float
+    status: str
+    coverage: float
+    longitudinal_m: float | None = None
+    transverse_m: float | None = None
+    pattern_m2: float | None = None
+    pattern_m: float | None = None
+    crack_m_per_100m2: float | None = None
+    mean_width_mm: float | None = None
+    low_m: float | None = None
+    moderate_m: float | None = None
+    high_m: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    video: str | None = None
+    video_time_s: float | None = None
+    picture: str | None = None
 
 
 @dataclass(frozen=True)

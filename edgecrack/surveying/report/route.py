@@ -37,14 +37,13 @@ class Route:
 
     def forget_before(self, chainage_m: float) -> None:
         chainage_m -= _MAX_EXTRAPOLATION_M
-        del self._captures[: max(0, bisect_left(self._captures, chainage_m, key=_chainage) - 1)]
+        captures_before = bisect_left(self._captures, chainage_m, key=lambda each: each.chainage_m)
+        del self._captures[: max(0, captures_before - 1)]
         del self._knots[: max(0, bisect_left(self._knots, chainage_m, key=lambda k: k[0]) - 10)]
 
     def capture_at(self, chainage_m: float) -> Capture:
         """The capture in which that chainage was closest to the start of the window."""
-        return min(
-            self._captures, key=lambda each: abs(each.chainage_m + self._lead_m - chainage_m)
-        )
+        return min(self._captures, key=lambda c: abs(c.chainage_m + self._lead_m - chainage_m))
 
     def georeference(self, line: Polyline) -> Doubles | None:
         """Longitude and latitude (N×2) of a polyline. None where the track does not reach."""
@@ -74,10 +73,6 @@ class Route:
             return None
         chainages_m = np.linspace(start_m, end_m, steps + 1)
         return self.georeference(np.asarray(1j * chainages_m, np.complex128))
-
-
-def _chainage(capture: Capture) -> float:
-    return capture.chainage_m
 
 
 def _unit(vectors: Doubles) -> Doubles:

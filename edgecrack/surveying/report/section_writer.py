@@ -2,6 +2,8 @@
 
 import json
 import os
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import asdict, astuple, fields, replace
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.surveying.cracks.classification import Thresholds
+from edgecrack.surveying.cracks.classification import CrackType, Thresholds
 from edgecrack.surveying.cracks.measuring import Stretch
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.report.pictures import SectionPicture
@@ -17,15 +19,18 @@ from edgecrack.surveying.report.results import (
     GEOJSON_FILES,
     PICTURES_FOLDER,
     TABLE_FILE,
+    Section,
     picture_name,
     plain_name,
 )
 from edgecrack.surveying.report.route import Route
-from edgecrack.surveying.report.sections import Section, SectionTotals, classify_severity
 from edgecrack_runtime.arrays import Doubles, Polyline
 from edgecrack_runtime.files import synced_to_disk, write_atomically
 from edgecrack_runtime.sinks.table import CsvWriter
 
+SURVEYED, PARTLY, NOT_SURVEYED = "surveyed", "partly surveyed", "not surveyed"
+SEVERITIES = ("low", "moderate", "high")
+_FULL_COVERAGE = 0.95
 _HEAD, _TAIL = b'{"type":"FeatureCollection","features":[', b"\n]}\n"
 
 
@@ -49,22 +54,15 @@ class SectionWriter:
         self._seen_to_m = 0.0
         self._picture: SectionPicture | None = None
         self._begin_section()
-
-    def __enter__(self) -> "SectionWriter":
         with ExitStack() as opened:
-            columns = [each.name for each in fields(Section)]
-            table = CsvWriter(self._folder / TABLE_FILE, columns)
+            table = CsvWriter(folder / TABLE_FILE, [each.name for each in fields(Section)])
             self._table = opened.enter_context(closing(table))
             self._geojson_writers = [
-                opened.enter_context(closing(GeoJsonWriter(self._folder / name)))
-                for name in GEOJSON_FILES * self._route.has_track
+                opened.enter_context(closing(GeoJsonWriter(folder / name)))
+                for name in GEOJSON_FILES * route.has_track
             ]
-            (self._folder / PICTURES_FOLDER).mkdir(exist_ok=True)
-            self._close = opened.pop_all().close
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._close()
+            (folder / PICTURES_FOLDER).mkdir(exist_ok=True)
+            self.close = opened.pop_all().close
 
     def add(self, stretch: Stretch) -> None:
         while len(self.sections) < stretch.section:
@@ -95,10 +93,9 @@ class SectionWriter:
             row = replace(row, latitude=latitude, longitude=longitude)
         if self._picture:
             name, capture = picture_name(row.section), self._route.capture_at(self._start_m)
-            for file, jpeg in zip(
-                (name, plain_name(name)), self._picture.encode(end_m), strict=True
-            ):
-                write_atomically(self._folder / file, jpeg)
+            drawn, plain = self._picture.encode(end_m)
+            write_atomically(self._folder / name, drawn)
+            write_atomically(self._folder / plain_name(name), plain)
             time_s = round(capture.video_time_s, 2)
             row = replace(row, video=capture.video, video_time_s=time_s, picture=name)
         centreline = self._route.centreline(self._start_m, end_m)
@@ -115,12 +112,8 @@ class SectionWriter:
     def _crack_features(self, stretch: Stretch) -> Iterator[str]:
         def georeferenced(line: Polyline, kind: str, area: bool = False, **measures: object) -> str:
             start_m, end_m = (round(float(m), 2) for m in (line.imag.min(), line.imag.max()))
-            properties = {
-                "section": stretch.section + 1,
-                "kind": kind,
-                "start_m": start_m,
-                "end_m": end_m,
-            }
+            section = stretch.section + 1
+            properties = {"section": section, "kind": kind, "start_m": start_m, "end_m": end_m}
             properties |= dict.fromkeys(("length_m", "area_m2", "width_mm", "severity"))
             return _feature(self._route.georeference(line), properties | measures, area)
 
@@ -130,13 +123,59 @@ class SectionWriter:
                 crack.kind.reported_as,
                 length_m=round(crack.length_m, 3),
                 width_mm=crack.width_mm and round(crack.width_mm, 1),
-                severity=classify_severity(crack.width_mm, self._thresholds),
+                severity=_classify_severity(crack.width_mm, self._thresholds),
             )
         for patch in stretch.patches:
             if len(patch.outline) > 3:
-                yield georeferenced(
-                    patch.outline, "pattern area", area=True, area_m2=round(patch.area_m2, 3)
-                )
+                area_m2 = round(patch.area_m2, 3)
+                yield georeferenced(patch.outline, "pattern area", area=True, area_m2=area_m2)
+
+
+class SectionTotals:
+    """Sums a section's row over the stretches of it that were seen."""
+
+    def __init__(self, width_m: float, thresholds: Thresholds, resolves_width: bool) -> None:
+        self._width_m, self._thresholds, self._resolves_width = width_m, thresholds, resolves_width
+        self._seen_m = self._cells_m2 = self._width_by_length = 0.0
+        self._by_kind_m = defaultdict[CrackType, float](float)
+        self._by_severity_m = dict.fromkeys(SEVERITIES, 0.0)
+
+    def add(self, stretch: Stretch) -> None:
+        self._seen_m += stretch.end_m - stretch.start_m
+        self._cells_m2 += sum(patch.area_m2 for patch in stretch.patches)
+        for crack in stretch.cracks:
+            self._by_kind_m[crack.kind] += crack.length_m
+            severity = _classify_severity(crack.width_mm, self._thresholds)
+            if crack.width_mm and severity:
+                self._by_severity_m[severity] += crack.length_m
+                self._width_by_length += crack.width_mm * crack.length_m
+
+    def row(self, number: int, start_m: float, end_m: float) -> Section:
+        span = number, round(start_m, 2), round(end_m, 2)
+        if not self._seen_m:
+            return Section(*span, NOT_SURVEYED, 0)
+        coverage, by_kind_m = min(1, self._seen_m / (end_m - start_m)), self._by_kind_m
+        oblique_m2 = by_kind_m[CrackType.OBLIQUE] * self._thresholds.oblique_band_m
+        density = 100 * sum(by_kind_m.values()) / self._seen_m / self._width_m
+        measured_m = sum(self._by_severity_m.values())
+        low_m, moderate_m, high_m = (
+            round(each, 2) if self._resolves_width else None
+            for each in self._by_severity_m.values()
+        )
+        return Section(
+            *span,
+            SURVEYED if coverage >= _FULL_COVERAGE else PARTLY,
+            max(round(coverage, 3), 0.001),
+            longitudinal_m=round(by_kind_m[CrackType.LONGITUDINAL], 2),
+            transverse_m=round(by_kind_m[CrackType.TRANSVERSE], 2),
+            pattern_m2=round(self._cells_m2 + oblique_m2, 2),
+            pattern_m=round(by_kind_m[CrackType.CELLS] + by_kind_m[CrackType.OBLIQUE], 2),
+            crack_m_per_100m2=round(density, 1),
+            mean_width_mm=round(self._width_by_length / measured_m, 1) if measured_m else None,
+            low_m=low_m,
+            moderate_m=moderate_m,
+            high_m=high_m,
+        )
 
 
 class GeoJsonWriter:
@@ -165,6 +204,10 @@ class GeoJsonWriter:
         self._file.seek(self._whole_bytes)
         while content:
             content = content[self._file.write(content) :]
+
+
+def _classify_severity(width_mm: float | None, thresholds: Thresholds) -> str | None:
+    return None if width_mm is None else SEVERITIES[bisect_left(thresholds.severity_mm, width_mm)]
 
 
 def _feature(degrees: Doubles | None, properties: Mapping[str, object], area: bool = False) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edgecrack import EdgecrackError
-from edgecrack.synthetic.filming import Mount
+from edgecrack.synthetic.filming import Mount, write_gpx
 from edgecrack_runtime.arrays import Size
 
 WHOLE = (1, 4, 2)
@@ -26,8 +26,8 @@ def survey(drives):
 
 
 @pytest.fixture
-def gpx(drives, tmp_path):
-    return lambda fixes: drives.write_gpx(tmp_path / "track.gpx", fixes)
+def gpx(tmp_path):
+    return lambda fixes: write_gpx(tmp_path / "track.gpx", fixes)
 
 
 @pytest.mark.parametrize(("step_m", "stop_s"), [(0.2, 0), (0.8, 0), (1.7, 0), (0.8, 8)])

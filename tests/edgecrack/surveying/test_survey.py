@@ -11,7 +11,7 @@ import pyogrio.raw
 import pytest
 
 from edgecrack.surveying.odometry.drive import public_names
-from edgecrack.synthetic.filming import Mount
+from edgecrack.synthetic.filming import Mount, write_gpx
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size
 
@@ -30,7 +30,7 @@ def surveyed(drive, drives):
     video, poses = drive(39, keep=lambda pose: not 8.5 < pose.along_m < 25.9, name=HOSTILE)
     for file in (video, video.with_suffix(".toml")):
         shutil.copy(file, file.name)
-    track = drives.write_gpx(Path("track.gpx"), drives.fixes(poses))
+    track = write_gpx(Path("track.gpx"), drives.fixes(poses))
     return drives.survey(Path(video.name), True, section_m=10, gps=track).result
 
 
@@ -131,7 +131,7 @@ def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, 
     home.mkdir(parents=True)
     video, poses = drive(30, name="home/Ada Lovelace/drive", stop_s=8)
     video.write_bytes(video.read_bytes()[: video.stat().st_size * 3 // 4])
-    track = drives.write_gpx(home / "short.gpx", drives.fixes(poses)[:2])
+    track = write_gpx(home / "short.gpx", drives.fixes(poses)[:2])
     model, out = model_copy.rename(home / "model"), home / "out"
     inputs = ("--video", video, "--rig", video.with_suffix(".toml"), "--gps", track)
     printed = cli("survey", *inputs, "--model", model, "--out", out, *QUICK, code=1).stderr
@@ -214,7 +214,7 @@ def test_a_disk_that_has_no_room_for_the_report_is_told(cli, drive, monkeypatch)
 @pytest.mark.parametrize("end", ["SIGKILL", "SIGTERM", "a full disk"])
 def test_a_survey_that_is_stopped_keeps_its_finished_sections(background, drive, drives, end):
     video, poses = drive(400, 1.5)
-    track = drives.write_gpx(Path("track.gpx"), drives.fixes(poses))
+    track = write_gpx(Path("track.gpx"), drives.fixes(poses))
     arguments = (
         "--video",
         video,

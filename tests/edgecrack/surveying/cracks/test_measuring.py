@@ -6,7 +6,7 @@ from edgecrack.surveying.cracks.classification import CrackType, Thresholds
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
-from edgecrack.surveying.report.sections import SectionTotals
+from edgecrack.surveying.report.section_writer import SectionTotals
 
 DEFAULTS = Thresholds()
 
