@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from edgecrack.data.crack_values import as_crack_values
 from edgecrack.data.dataset import Inspection, Sample, inspect_dataset
 from edgecrack.data.samples import resize_label
 from edgecrack.data.splits.assignment import DEFAULT_SEED
@@ -73,7 +74,7 @@ def check_data(
         "check",
         seed=DEFAULT_SEED,
         split_file=None if split_file is None else Path(split_file),
-        crack_values=frozenset(crack_values or ()) or None,
+        crack_values=as_crack_values(crack_values),
     )
     if found.findings.problems:
         return _summarise(found, {})

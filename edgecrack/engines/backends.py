@@ -34,7 +34,10 @@ class Backend(ABC):
         return {"fp32": "fp32", "fp16": "fp16", "int8": "int8"}
 
     def priority(self, precision: str) -> int:
-        """`auto` benchmarks all of priority 0, then of 1 and so on, until one passes parity."""
+        """`auto` benchmarks all of priority 0, then of 1 and so on, until one passes parity.
+
+        0 and 1 are TensorRT, 2 is PyTorch on a GPU, 3 the CPU engines, and 4 eager PyTorch in FP32.
+        """
         return 3
 
     def is_available(self, precision: str) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from edgecrack.data.crack_values import as_crack_values
 from edgecrack.data.dataset import Sample
 from edgecrack.engines import card_at_size, open_engine
 from edgecrack.engines.deployment import Deployment, Footage
@@ -98,7 +99,7 @@ def evaluate(
 ) -> EvalResult:
     """Score a model on labelled images, or a folder of saved predictions, and write the results."""
     require_extra("train", "Evaluation")
-    rules, values = find_protocol(protocol), frozenset(crack_values or ()) or None
+    rules, values = find_protocol(protocol), as_crack_values(crack_values)
     folder = as_optional_path("--out", out)
     folders.check_output(folder, RESULT_FILES, overwrite)
 

@@ -15,9 +15,6 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-import msgspec
-from msgspec import Meta
-
 from edgecrack.io.text_files import MAX_DEPTH, SizeLimit, check_nesting, nesting_error, read_text
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -43,6 +40,8 @@ class Range:
 
     def constrain(self, number: Any) -> Iterator[Any]:
         """A msgspec type for each shape. `number` is int or float."""
+        from msgspec import Meta
+
         upper: dict[str, Any] = {"lt" if self.exclude_highest else "le": self.highest}
         number = Annotated[number, Meta(ge=self.lowest, **upper)]
         if self.odd:
@@ -74,6 +73,8 @@ class Rule:
     description: str | None
 
     def accepts(self, value: object) -> bool:
+        import msgspec
+
         if type(value).__module__ != "builtins" and not isinstance(value, str | dict):
             return False  # msgspec would take a Decimal, which cannot be stored as JSON.
         for kind in self.limits.constrain(self.kind) if self.limits else [self.kind]:

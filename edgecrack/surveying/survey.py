@@ -112,8 +112,10 @@ def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter)
         with writer.finishing():
             summary = _summarise(pipeline, deployment, seconds=time.perf_counter() - started_s)
             result = writer.write_summary(summary)
-            with writer.writing():
-                write_report(folder, result, pipeline.section_writer.centrelines, plan.model.card)
+            if (folder / SUMMARY_FILE).exists():  # Or the report would call a failure complete.
+                with writer.writing():
+                    centrelines = pipeline.section_writer.centrelines
+                    write_report(folder, result, centrelines, plan.model.card)
             if not (folder / REPORT_FILE).exists():
                 names = [name for name in result.files if name != REPORT_FILE]
                 writer.write_summary(replace(result, files=names))

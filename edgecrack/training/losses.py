@@ -25,6 +25,7 @@ class LossInputs:
     """What a term is computed from. The tensors are N×1×H×W, at the target's size."""
 
     logits: Tensor
+    """Not masked: multiply what is computed from them by `known`."""
     probability: Tensor
     target: Tensor
     """From 0 to 1. This and `probability` are 0 at unknown pixels."""

@@ -12,6 +12,7 @@ from edgecrack_runtime.preprocess import MAX_INPUT_SIDE, SQUARE_CUBIC
 
 PapersLoss = Literal["bce", "dice", "iou", "dice+bce", "iou+bce", "cldice+dice", "cldice+iou"]
 PAPERS_LOSSES = get_args(PapersLoss)
+"""Those that the clDice paper compares. A new loss goes into the field `loss` instead."""
 DEFAULT_LOSS: Final = "dice+bce+coarse-cldice"
 _Weight = Annotated[float, Range(0, 1000)]
 

@@ -5,8 +5,6 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.preprocess import Preprocessing
@@ -77,6 +75,8 @@ class Card:
 
 
 def parse_card(text: str | bytes, origin: Path) -> Card:
+    import msgspec
+
     if len(text) > MAX_CARD_BYTES:
         raise EdgecrackError(f"{origin} has a card over the limit of {MAX_CARD_BYTES // 10**6} MB.")
     try:

@@ -69,6 +69,7 @@ def test_several_classes_stop_it_until_crack_values_are_given(cli, build, labels
     assert "Pass --crack-values 255" in cli("data", "check", build.root, code=1).stderr
     printed = cli.json("data", "check", build.root, "--crack-values", "255")
     assert printed["crack_fraction"] == build.crack.mean()
+    assert edgecrack.check_data(build.root, crack_values="255").crack_fraction == build.crack.mean()
 
     shutil.rmtree(build.root / "masks")
     labels.coco("coco.json", ["a.png", "b.png"], (1, []), (2, [labels.FLAT]), categories="xy")

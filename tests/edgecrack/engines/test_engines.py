@@ -84,13 +84,13 @@ def test_openvino_computes_fp32_in_fp32():
 
 @pytest.fixture
 def timed(model_copy, tmp_path, monkeypatch):
-    """A model for which lower precisions are faster, and OpenVINO beats ONNX Runtime."""
+    """A model for which lower precisions are faster, and OpenVINO beats the others."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setattr("edgecrack.engines.backends.has_nvidia_driver", lambda: False)
     model = open_model(model_copy)
     for config in DEPLOYED:
         ms = {"fp32": 40, "fp16": 30, "bf16": 20, "int8": 10}[config.precision]
-        cache(model, config, BenchmarkResult(ms + (config.engine == "onnxruntime"), True))
+        cache(model, config, BenchmarkResult(ms + (config.engine != "openvino"), True))
     return model
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pyogrio.raw
 import pytest
 
+from edgecrack.io import results
 from edgecrack.surveying.odometry.drive import public_names
 from edgecrack.synthetic.filming import Mount, write_gpx
 from edgecrack.synthetic.lane import Road
@@ -208,6 +209,20 @@ def test_a_disk_that_has_no_room_for_the_report_is_told(cli, drive, monkeypatch)
     assert "Writing to out failed: No space left on device" in message and "are kept" in message
     summary = json.loads(Path("out/summary.json").read_bytes())
     assert not summary["complete"] and "report.html" not in summary["files"]
+
+
+def test_no_report_calls_a_survey_complete_whose_summary_failed(cli, drive, monkeypatch):
+    def full_once(*arguments):
+        monkeypatch.setattr(results, "write_json", write_json)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    write_json = results.write_json
+    monkeypatch.setattr(results, "write_json", full_once)
+    video, _ = drive(12, 1.0)
+    rig = video.with_suffix(".toml")
+    cli.error("survey", "--video", video, "--rig", rig, "--out", "out", *QUICK)
+    summary = json.loads(Path("out/summary.json").read_bytes())
+    assert not summary["complete"] and not Path("out/report.html").exists()
 
 
 @pytest.mark.slow
