@@ -32,7 +32,7 @@ CASES = {
     **{name: ("rift-b", TINY | settings) for name, settings in ABLATIONS.items()},
     "every-branch": ("rift-b", TINY | EVERY_BRANCH),
 }
-QUICK = ("rift-e",)
+QUICK = ("rift-e", "rift-t")
 
 # Tracing takes seconds a block, so the larger SegFormers keep one block a stage.
 SHALLOW = [f"mit_b{size}" for size in range(1, 6)]

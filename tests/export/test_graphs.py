@@ -81,8 +81,8 @@ def test_int8_of_a_baseline_covers_its_decoder_and_is_as_exact_in_openvino(name)
     ("name", "summing"),
     [
         ("rift-t", ["InstanceNormalization"]),
-        ("every-branch", ["ReduceMean", "Softmax"]),
-        ("segformer-b1", ["LayerNormalization", "Softmax"]),
+        pytest.param("every-branch", ["ReduceMean", "Softmax"], marks=pytest.mark.slow),
+        pytest.param("segformer-b1", ["LayerNormalization", "Softmax"], marks=pytest.mark.slow),
     ],
 )
 def test_fp16_computes_convolutions_in_half_and_sums_in_full_precision(name, summing):

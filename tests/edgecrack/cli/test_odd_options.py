@@ -16,6 +16,7 @@ from edgecrack.engines import EngineConfig, benchmark
 from edgecrack.engines.benchmark import BenchmarkResult, Workload
 from edgecrack.engines.selection import select_engine
 from edgecrack.io.folders import find_model
+from edgecrack.synthetic.filming import write_gpx
 from tests.edgecrack.surveying.conftest import Lane
 
 HUGE = "99999999999999999999"
@@ -57,7 +58,7 @@ def inputs(tool, small_dataset):
     drives, lane = tool("survey.drives"), Lane()
     poses = drives.poses(1.2, 5, 0.8, 10, 0, sway=0)
     drives.film(Path("drive.mp4"), lane.rows, lane.texel_m, lane.mount, poses)
-    drives.write_gpx(Path("drive.gpx"), drives.fixes(poses))
+    write_gpx(Path("drive.gpx"), drives.fixes(poses))
     Image.new("RGB", (64, 48)).save("a.png")
     shutil.copytree(small_dataset, "set")
     Path("empty").touch()

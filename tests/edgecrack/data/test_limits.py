@@ -12,16 +12,11 @@ from scipy.io import loadmat, savemat
 from edgecrack.data.dataset import open_dataset
 from edgecrack.data.formats.crackforest import read_mat_field
 from edgecrack.data.shapes import MAX_POINTS
+from edgecrack.training.settings import read_recipe
 from edgecrack_runtime.errors import EdgecrackError
 
 PIXELS = "over the limit of 160 million"
 DEEP = "deeper than the limit of 64 levels"
-
-
-def read_recipe(file):
-    from edgecrack.training import recipe  # It needs torch, and most of these tests do not.
-
-    return recipe.read_recipe(file)
 
 
 def refusal(build, file):

@@ -14,6 +14,7 @@ from skimage.measure import points_in_poly
 
 from edgecrack.data.dataset import open_dataset, split_names
 from edgecrack.data.formats import FORMATS
+from edgecrack.training.settings import read_recipe
 from edgecrack_runtime.errors import EdgecrackError
 
 STEM = "Straße 裂缝.1"
@@ -35,12 +36,6 @@ JSON_FORMS = [
 ]
 TEXT_FORMS = ["yolo", "cvat", "cvat, mask", *JSON_FORMS]
 FORMS = [*MASK_FILES, "crackforest", "crackforest, compressed", *TEXT_FORMS]
-
-
-def read_recipe(file):
-    from edgecrack.training import recipe  # It needs torch, and most of these tests do not.
-
-    return recipe.read_recipe(file)
 
 
 def write(form, labels, outline=None, mask=None):

@@ -88,7 +88,6 @@ def findings(request, sources, tmp_path_factory):
     )
 
 
-@pytest.mark.slow
 def test_every_name_that_we_use_exists(findings):
     _, found = findings
     assert found["tensorrt"]["wrong"] == []
