@@ -88,6 +88,8 @@ class CameraSource(Source):
             packets = self._receiver.take(left_s)
             if self._receiver.stopped.is_set():
                 return
+            # The wait can end a moment late, with a frame from after the end.
+            packets = [each for each in packets if self._is_within_duration(each)]
             if newest := self._decode(packets):
                 index, packet, picture = newest
                 self.dropped_frames, taken = index // self._every - taken, taken + 1
@@ -146,6 +148,9 @@ class CameraSource(Source):
 
     def _stream_time_s(self, clock_s: float) -> float:
         return round(clock_s - self._first.arrived_s, 6) if self._first else 0.0
+
+    def _is_within_duration(self, packet: _Packet) -> bool:
+        return self._duration_s is None or self._stream_time_s(packet.arrived_s) < self._duration_s
 
     def _seconds_left(self, started_s: float) -> float | None:
         if self._duration_s is None:

@@ -159,3 +159,14 @@ def test_an_address_that_is_not_a_camera_gives_one_message(cli, webcam, clip, ca
     assert all(map(str.__contains__, messages, causes)), messages
     assert webcam.password not in "".join(messages) + capfd.readouterr().err
     assert not Path("results").exists()
+
+
+def test_a_frame_that_arrives_after_the_duration_is_left_out(webcam, monkeypatch):
+    def late(receiver, timeout_s):
+        time.sleep(0.25)
+        return take(receiver, timeout_s)
+
+    take = camera_module._Receiver.take
+    monkeypatch.setattr(camera_module._Receiver, "take", late)
+    with CameraSource(webcam.address, duration_s=0.3) as source:
+        assert max(frame.time_s for frame in source) < 0.3
