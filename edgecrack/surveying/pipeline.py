@@ -10,9 +10,9 @@ from pathlib import Path
 import psutil
 
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
+from edgecrack.surveying.footage.drive import DriveFrame
 from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
 from edgecrack.surveying.mosaic.strips import Strip
-from edgecrack.surveying.odometry.drive import DriveFrame
 from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.odometry.registration import FrameMatcher
 from edgecrack.surveying.plan import SurveyPlan

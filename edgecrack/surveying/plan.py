@@ -8,13 +8,13 @@ from pathlib import Path
 from edgecrack.io import folders
 from edgecrack.io.arguments import checked_number
 from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
+from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera, read_rig
 from edgecrack.surveying.gps import open_track
 from edgecrack.surveying.gps.fixes import parse_iso_time
 from edgecrack.surveying.gps.track import Track
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
-from edgecrack.surveying.odometry.drive import Drive
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.view.multiscale import Multiscale
@@ -57,6 +57,8 @@ class SurveyPlan:
             columns = multiscale.finest_size(in_view).width // stride * stride
         self.strips = StripSampler(camera, self.window, size=columns, stride=stride)
         self.track = _open_gps(gps, self.drive, offset_s=clock_offset_s, start=start)
+        self.started_at_s = self.drive.recorded_at_s
+        """When the first frame was taken, in seconds since 1970, if that is known."""
 
     @property
     def no_widths_because(self) -> str | None:

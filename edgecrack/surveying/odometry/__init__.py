@@ -1,5 +1,5 @@
 """Visual odometry: how far along the road each frame was taken.
 
-drive.py reads the videos as one sequence of frames. registration.py measures the shift between two
-frames. odometer.py adds the shifts up to a chainage, and corrects it with the GPS track.
+registration.py measures the shift between two frames. odometer.py adds the shifts up to a chainage,
+and corrects it with the GPS track.
 """

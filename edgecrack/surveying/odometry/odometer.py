@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgecrack.surveying.footage.drive import DriveFrame
+from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.gps.track import Track
-from edgecrack.surveying.odometry.drive import DriveFrame
 from edgecrack.surveying.odometry.registration import FrameMatcher, Spectra
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
@@ -37,6 +38,8 @@ _BACKWARDS_MESSAGE = (
 @dataclass(frozen=True)
 class LocatedFrame:
     frame: DriveFrame
+    camera: Camera
+    """The camera as it was pitched in this frame."""
     visual_m: complex
     """The position from visual odometry alone, as right + i·ahead. Strips are aligned by it."""
     distance_m: float
@@ -78,7 +81,7 @@ class VisualOdometer:
                 self._update(frame, spectra)
             self.frames, self.time_s = self.frames + 1, frame.time_s
             if spectra:
-                yield LocatedFrame(frame, self._visual_m, self.distance_m)
+                yield LocatedFrame(frame, self._matcher.camera, self._visual_m, self.distance_m)
             else:
                 self.blank_frames += 1
 

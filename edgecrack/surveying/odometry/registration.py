@@ -34,6 +34,7 @@ Spectra: TypeAlias = list[Floats]
 
 class FrameMatcher:
     def __init__(self, camera: Camera, window: RoadWindow) -> None:
+        self.camera = camera
         whole = window.grid(_BLOCKS * _BLOCK_COLUMNS)
         rows = min(whole.rows, _MAX_ROWS)
         grid = whole.crop(0 if camera.ahead > 0 else whole.rows - rows, rows)

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from edgecrack.surveying.cracks.classification import CrackType
-from edgecrack.surveying.odometry.drive import public_names
+from edgecrack.surveying.footage.drive import public_names
 from edgecrack.surveying.report.pictures import COLOURS
 from edgecrack.surveying.report.results import REPORT_FILE, Section, SurveyResult, plain_name
 from edgecrack_runtime.arrays import Doubles

@@ -11,7 +11,7 @@ import pyogrio.raw
 import pytest
 
 from edgecrack.io import results
-from edgecrack.surveying.odometry.drive import public_names
+from edgecrack.surveying.footage.drive import public_names
 from edgecrack.synthetic.filming import Mount, write_gpx
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size

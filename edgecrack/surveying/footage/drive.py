@@ -30,6 +30,8 @@ class DriveFrame:
     """Since the drive's first frame."""
     video: str
     video_time_s: float
+    after_pause: bool = False
+    """Whether the camera may have been off between the previous frame and this one."""
 
 
 class Drive:
