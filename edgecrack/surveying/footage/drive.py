@@ -1,7 +1,7 @@
 """Reads the videos of a drive as one sequence of frames on one clock."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from edgecrack.surveying.footage.seeking import read_bursts
 from edgecrack.surveying.gps.fixes import parse_iso_time
 from edgecrack_runtime.arrays import RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
@@ -58,8 +59,12 @@ class Drive:
         """By the camera's clock, in seconds since 1970."""
         self.errors: list[str] = []
         self.duration_s = 0.0
+        self.clips: list[tuple[Path, float]] = []
         for index, each in enumerate(self._sources):
-            self.duration_s = self._start_s(index, self.duration_s) + each.duration_s
+            self.clips.append((each.path, self._start_s(index, self.duration_s)))
+            self.duration_s = self.clips[-1][1] + each.duration_s
+        self.is_photographs = self.clock_is_utc = False
+        self.hfov_deg: float | None = None
         self.expected_frames = sum(each.expected_frames or 0 for each in self._sources) or None
 
     def first_frame(self) -> RgbImage:
@@ -92,6 +97,18 @@ class Drive:
             except EdgecrackError as error:
                 self.errors.append(str(error))
                 end_s = max(end_s, start_s + source.duration_s)
+
+    def bursts(self, count: int, offsets: Sequence[int]) -> Iterator[list[DriveFrame]]:
+        """Up to `count` bursts, spread evenly: each has the frames at `offsets` from its first."""
+        total_s = sum(each.duration_s for each in self._sources)
+        spacing_s = max(total_s / count, 1 / self.rate)
+        slack_s = 2 * spacing_s if total_s * self.rate > 600 else 0
+        targets_s = np.arange(0, total_s, spacing_s)[:count]
+        for source, name, (_, start_s) in zip(self._sources, self._names, self.clips, strict=True):
+            own_s = targets_s[(targets_s >= 0) & (targets_s < source.duration_s)].tolist()
+            targets_s = targets_s - source.duration_s
+            for burst in read_bursts(source, own_s, offsets, from_s=0, slack_s=slack_s):
+                yield [DriveFrame(image, start_s + at_s, name, at_s) for at_s, image in burst]
 
     def _start_s(self, index: int, end_of_previous_s: float) -> float:
         """When a video starts, on the drive's clock.
