@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, replace
 from datetime import datetime
@@ -13,7 +12,7 @@ from edgecrack.engines.selection import announce_run
 from edgecrack.io import folders
 from edgecrack.io.arguments import as_optional_path, checked_number, whole_number
 from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder, collect_warnings
-from edgecrack.surveying.odometry.odometer import VisualOdometer
+from edgecrack.surveying.checks import survey_failure, survey_warnings
 from edgecrack.surveying.pipeline import SurveyPipeline
 from edgecrack.surveying.plan import SurveyPlan, Videos
 from edgecrack.surveying.report.page import write_report
@@ -30,9 +29,6 @@ from edgecrack_runtime.view import DEFAULT_VIEW, View
 from edgecrack_runtime.view.multiscale import Multiscale
 
 log = logging.getLogger(__name__)
-
-_MAX_CELL_M = 0.02
-"""Coarser input than this gets a warning."""
 
 
 def survey(
@@ -111,6 +107,8 @@ def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter)
             writer.files.callback(pipeline.finish)
         with writer.finishing():
             summary = _summarise(pipeline, deployment, seconds=time.perf_counter() - started_s)
+            if writer.error is None and (failure := survey_failure(summary)):
+                writer.error = EdgecrackError(failure)
             result = writer.write_summary(summary)
             if (folder / SUMMARY_FILE).exists():  # Or the report would call a failure complete.
                 with writer.writing():
@@ -122,7 +120,7 @@ def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter)
     for warning in summary.warnings:
         log.warning(warning)
     kept = f"The sections measured so far are kept in {folder}."
-    writer.raise_error(kept if result.sections else None)
+    writer.raise_error(kept if result.sections and not result.saw_too_little else None)
     return result
 
 
@@ -142,11 +140,14 @@ def _summarise(pipeline: SurveyPipeline, deployment: Deployment, *, seconds: flo
         engine=deployment.config.engine,
         precision=deployment.config.precision,
         rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
+        estimated=[],
+        clock_offset_s=None,
         thresholds=asdict(plan.thresholds),
         frame_size=list(plan.drive.frame_size),
         frame_spacing_m=plan.frame_spacing_m,
         section_m=plan.section_m,
         width_m=round(plan.strips.grid.width_m, 2),
+        near_m=round(plan.strips.grid.start_m, 3),
         mm_per_pixel=round(1000 * plan.strips.pixel_m, 2),
         no_widths_because=plan.no_widths_because,
         frames=odometer.frames,
@@ -156,6 +157,7 @@ def _summarise(pipeline: SurveyPipeline, deployment: Deployment, *, seconds: flo
         distance_m=round(odometer.distance_m, 2),
         guessed_m=round(odometer.guessed_m, 2),
         surveyed_m=round(sum(r.coverage * (r.end_m - r.start_m) for r in rows), 2),
+        not_surveyed_m=pipeline.section_writer.not_surveyed_m,
         longitudinal_m=round(sum(r.longitudinal_m or 0 for r in rows), 2),
         transverse_m=round(sum(r.transverse_m or 0 for r in rows), 2),
         pattern_m2=round(sum(r.pattern_m2 or 0 for r in rows), 2),
@@ -163,50 +165,6 @@ def _summarise(pipeline: SurveyPipeline, deployment: Deployment, *, seconds: flo
         video_s=round(odometer.time_s, 2),
         seconds=round(seconds, 2),
         peak_rss_mb=round(pipeline.peak_rss_mb, 1),
-        warnings=[*_coverage_warnings(plan, odometer), *_distance_warnings(odometer)],
+        warnings=survey_warnings(pipeline),
         sections=rows,
     )
-
-
-def _coverage_warnings(plan: SurveyPlan, odometer: VisualOdometer) -> Iterator[str]:
-    grid, lane_m = plan.strips.grid, plan.camera.rig.lane_width_m
-    if grid.cell_m > _MAX_CELL_M:
-        yield (
-            f"The network got {1000 * grid.cell_m:.0f} mm a pixel, so it missed all but the widest "
-            "cracks. Pass a larger --size, or use a sharper video."
-        )
-    if grid.width_m < lane_m / 2:
-        yield f"The figures cover only the {grid.width_m:.1f} m in view of the {lane_m:g} m lane."
-    if odometer.blank_frames > 0.02 * odometer.frames:
-        yield f"{odometer.blank_frames} of {odometer.frames} frames are black, white or blank."
-
-
-def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
-    if odometer.guessed_m > max(1, 0.01 * odometer.distance_m):
-        yield (
-            f"For {odometer.guessed_m:.0f} m neither the video nor a track gave the distance, "
-            "so the last known speed was kept. The sections after that may be misplaced."
-        )
-    if not odometer.track:
-        return
-    by_track_m = odometer.track.driven_m(0, odometer.time_s)
-    if abs((scale := odometer.chainage.scale) - 1) > 0.06:
-        yield (
-            f"The track gives {scale:.2f} times the distance measured from the video. Distances "
-            "follow the track, but check the rig, and that the video plays in real time."
-        )
-    elif by_track_m is not None and abs(by_track_m - odometer.distance_m) > 10 + 0.06 * by_track_m:
-        check = (
-            "--frame-spacing-m, and that no frames are missing"
-            if odometer.spacing_m
-            else "--clock-offset-s"
-        )
-        yield (
-            f"The track gives a distance of {by_track_m:.0f} m, but the frames give "
-            f"{odometer.distance_m:.0f} m. The sections follow the frames. Check {check}."
-        )
-    if not odometer.spacing_m and odometer.matched_frames < odometer.pairs / 2:
-        yield (
-            "Most frames could not be matched with one another. Their strips are placed by the "
-            "track alone, so a crack at a seam may be missed or counted twice."
-        )

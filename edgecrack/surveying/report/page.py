@@ -15,7 +15,13 @@ import numpy as np
 from edgecrack.surveying.cracks.classification import CrackType
 from edgecrack.surveying.footage.drive import public_names
 from edgecrack.surveying.report.pictures import COLOURS
-from edgecrack.surveying.report.results import REPORT_FILE, Section, SurveyResult, plain_name
+from edgecrack.surveying.report.results import (
+    GRID_FILE,
+    REPORT_FILE,
+    Section,
+    SurveyResult,
+    plain_name,
+)
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.files import cache_folder, write_atomically
@@ -64,6 +70,7 @@ def write_report(
         breaks=breaks,
         worst=_worst_sections(result),
         map=_lay_out_map(result.sections, centrelines),
+        grid_picture=GRID_FILE if (folder / GRID_FILE).exists() else None,
         width=_WIDTH,
         colours={kind.value: f"rgb{COLOURS[kind]}" for kind in CrackType},
         css_class=css_class,
@@ -75,6 +82,8 @@ def write_report(
 
 
 def _is_rated(section: Section, result: SurveyResult) -> bool:
+    if result.saw_too_little:
+        return False
     seen_m = section.coverage * (section.end_m - section.start_m)
     return seen_m >= _MIN_RATED_SHARE * min(result.section_m, result.surveyed_m) and seen_m > 0
 

@@ -19,8 +19,14 @@ FORMAT_VERSION = 1
 TABLE_FILE, PICTURES_FOLDER = "sections.csv", "top-views"
 GEOJSON_FILES = ("sections.geojson", "cracks.geojson")
 REPORT_FILE = "report.html"
+RIG_FILE, GRID_FILE = "rig.toml", "rig-check.jpg"
 RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER)
 _PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
+
+NO_FRAMES = "no frames"
+"""Why road is not surveyed if the camera never filmed it."""
+_MIN_DISTANCE_M = 2
+_MIN_SEEN_SHARE, _ENOUGH_SEEN_M = 0.1, 100
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,9 @@ class Section:
     video: str | None = None
     video_time_s: float | None = None
     picture: str | None = None
+    recorded_at: str | None = None
+    heading_deg: float | None = None
+    not_surveyed_because: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,11 +72,17 @@ class SurveyResult:
     engine: str
     precision: str
     rig: dict[str, Any]
+    estimated: list[str]
+    """The keys of `rig` that were found from the footage."""
+    clock_offset_s: float | None
+    """What was added to the video's clock."""
     thresholds: dict[str, Any]
     frame_size: list[int]
     frame_spacing_m: float | None
     section_m: float
     width_m: float
+    near_m: float
+    """How far ahead of the camera, at the first frame, chainage 0 lies."""
     mm_per_pixel: float
     no_widths_because: str | None
     frames: int
@@ -77,6 +92,8 @@ class SurveyResult:
     distance_m: float
     guessed_m: float
     surveyed_m: float
+    not_surveyed_m: dict[str, float]
+    """By cause, the largest first. Half of the lane's width over 2 m counts as 1 m."""
     longitudinal_m: float
     transverse_m: float
     pattern_m2: float
@@ -86,6 +103,17 @@ class SurveyResult:
     peak_rss_mb: float
     warnings: list[str]
     sections: list[Section]
+
+    @property
+    def hardly_moved(self) -> bool:
+        return not self.frame_spacing_m and self.distance_m < _MIN_DISTANCE_M
+
+    @property
+    def saw_too_little(self) -> bool:
+        """Whether the survey saw next to nothing of the road that was filmed."""
+        unseen_m = sum(m for cause, m in self.not_surveyed_m.items() if cause != NO_FRAMES)
+        needed_m = min(_ENOUGH_SEEN_M, _MIN_SEEN_SHARE * (self.surveyed_m + unseen_m))
+        return self.hardly_moved or self.surveyed_m <= needed_m
 
 
 def picture_name(section: int) -> str:

@@ -17,6 +17,7 @@ from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.report.pictures import SectionPicture
 from edgecrack.surveying.report.results import (
     GEOJSON_FILES,
+    NO_FRAMES,
     PICTURES_FOLDER,
     TABLE_FILE,
     Section,
@@ -63,6 +64,11 @@ class SectionWriter:
             ]
             (folder / PICTURES_FOLDER).mkdir(exist_ok=True)
             self.close = opened.pop_all().close
+
+    @property
+    def not_surveyed_m(self) -> dict[str, float]:
+        missing_m = sum((1 - row.coverage) * (row.end_m - row.start_m) for row in self.sections)
+        return {NO_FRAMES: round(missing_m, 2)} if missing_m else {}
 
     def add(self, stretch: Stretch) -> None:
         while len(self.sections) < stretch.section:

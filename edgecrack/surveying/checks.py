@@ -1,0 +1,71 @@
+"""What a finished survey must warn of, and whether it saw enough road to count at all."""
+
+from collections.abc import Iterator
+
+from edgecrack.surveying.odometry.odometer import VisualOdometer
+from edgecrack.surveying.pipeline import SurveyPipeline
+from edgecrack.surveying.plan import SurveyPlan
+from edgecrack.surveying.report.results import SurveyResult
+
+_MAX_CELL_M = 0.02
+"""Coarser input than this gets a warning."""
+
+
+def survey_warnings(pipeline: SurveyPipeline) -> list[str]:
+    odometer = pipeline.odometer
+    return [*_coverage_warnings(pipeline.plan, odometer), *_distance_warnings(odometer)]
+
+
+def survey_failure(result: SurveyResult) -> str | None:
+    """Why the survey says nothing about the road, or None if it does."""
+    if result.hardly_moved:
+        return (
+            f"The pictures show a drive of only {result.distance_m:.1f} m in "
+            f"{result.video_s:.0f} s. If the vehicle went further, something that travels with it "
+            "fills the view, or the rig is wrong: check it with --check-rig."
+        )
+    return None
+
+
+def _coverage_warnings(plan: SurveyPlan, odometer: VisualOdometer) -> Iterator[str]:
+    grid, lane_m = plan.strips.grid, plan.camera.rig.lane_width_m
+    if grid.cell_m > _MAX_CELL_M:
+        yield (
+            f"The network got {1000 * grid.cell_m:.0f} mm a pixel, so it missed all but the widest "
+            "cracks. Pass a larger --size, or use a sharper video."
+        )
+    if grid.width_m < lane_m / 2:
+        yield f"The figures cover only the {grid.width_m:.1f} m in view of the {lane_m:g} m lane."
+    if odometer.blank_frames > 0.02 * odometer.frames:
+        yield f"{odometer.blank_frames} of {odometer.frames} frames are black, white or blank."
+
+
+def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
+    if odometer.guessed_m > max(1, 0.01 * odometer.distance_m):
+        yield (
+            f"For {odometer.guessed_m:.0f} m neither the video nor a track gave the distance, "
+            "so the last known speed was kept. The sections after that may be misplaced."
+        )
+    if not odometer.track:
+        return
+    by_track_m = odometer.track.driven_m(0, odometer.time_s)
+    if abs((scale := odometer.chainage.scale) - 1) > 0.06:
+        yield (
+            f"The track gives {scale:.2f} times the distance measured from the video. Distances "
+            "follow the track, but check the rig, and that the video plays in real time."
+        )
+    elif by_track_m is not None and abs(by_track_m - odometer.distance_m) > 10 + 0.06 * by_track_m:
+        check = (
+            "--frame-spacing-m, and that no frames are missing"
+            if odometer.spacing_m
+            else "--clock-offset-s"
+        )
+        yield (
+            f"The track gives a distance of {by_track_m:.0f} m, but the frames give "
+            f"{odometer.distance_m:.0f} m. The sections follow the frames. Check {check}."
+        )
+    if not odometer.spacing_m and odometer.matched_frames < odometer.pairs / 2:
+        yield (
+            "Most frames could not be matched with one another. Their strips are placed by the "
+            "track alone, so a crack at a seam may be missed or counted twice."
+        )
