@@ -10,7 +10,7 @@ from edgecrack.io.arguments import checked_number
 from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
-from edgecrack.surveying.geometry.camera import Camera, read_rig
+from edgecrack.surveying.geometry.camera import Camera, Rig, read_rig
 from edgecrack.surveying.gps import open_track
 from edgecrack.surveying.gps.fixes import parse_iso_time
 from edgecrack.surveying.gps.track import Track
@@ -45,7 +45,7 @@ class SurveyPlan:
         self.thresholds = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
         self.model = folders.find_model(model)
         sizing = self.model.card.preprocessing.with_size(size)
-        mounting = read_rig(Path(rig))
+        mounting = Rig(**read_rig(Path(rig)))
         self.drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
         self.camera = camera = Camera(mounting, self.drive.frame_size)
         self.window = find_road_window(camera)

@@ -17,7 +17,7 @@ from edgecrack.data.dataset import open_dataset
 from edgecrack.surveying.cracks.measuring import Crack, Stretch
 from edgecrack.surveying.cracks.polylines import length_m, resample
 from edgecrack.surveying.geometry.birds_eye import find_road_window
-from edgecrack.surveying.geometry.camera import Camera, read_rig
+from edgecrack.surveying.geometry.camera import Camera, Rig
 from edgecrack.surveying.report.results import SurveyResult
 from edgecrack.surveying.report.section_writer import SectionWriter
 from edgecrack.synthetic.filming import Fix, Mount, Pose, render_frame, write_video
@@ -168,7 +168,7 @@ def survey(video: Path, oracle: bool, more: Sequence[Path] = (), **options: Any)
         result = edgecrack.survey(
             [video, *more], rig=rig, out=video.with_suffix(""), overwrite=True, **options
         )
-    window = find_road_window(Camera(read_rig(rig), Size(*result.frame_size)))
+    window = find_road_window(Camera(Rig(**result.rig), Size(*result.frame_size)))
     return SimulatedSurvey(result, cracks, window.start_m)
 
 

@@ -44,6 +44,8 @@ class LocatedFrame:
     """The position from visual odometry alone, as right + i·ahead. Strips are aligned by it."""
     distance_m: float
     """Driven since the first frame, with the GPS correction."""
+    matched: bool
+    """Whether registration placed it, and not the track, the spacing or dead reckoning."""
 
 
 class VisualOdometer:
@@ -73,7 +75,7 @@ class VisualOdometer:
     def locate(self, frames: Iterable[DriveFrame]) -> Iterator[LocatedFrame]:
         """Yields only the frames that show the road."""
         for frame in frames:
-            spectra = self._matcher.spectra(frame.image)
+            spectra, matched_before = self._matcher.spectra(frame.image), self.matched_frames
             if self.spacing_m:
                 self.distance_m = self.frames * self.spacing_m
                 self._visual_m = 1j * self.distance_m
@@ -81,7 +83,8 @@ class VisualOdometer:
                 self._update(frame, spectra)
             self.frames, self.time_s = self.frames + 1, frame.time_s
             if spectra:
-                yield LocatedFrame(frame, self._matcher.camera, self._visual_m, self.distance_m)
+                camera, matched = self._matcher.camera, self.matched_frames > matched_before
+                yield LocatedFrame(frame, camera, self._visual_m, self.distance_m, matched)
             else:
                 self.blank_frames += 1
 

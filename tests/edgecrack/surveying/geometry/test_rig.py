@@ -100,7 +100,7 @@ def test_a_spot_on_the_road_lies_at_its_place_in_the_birds_eye_view(rig):
 
 def test_a_rig_saved_by_a_windows_editor_is_the_same_rig():
     rig = read_rig(written(f"# Größe\n\n{THREE_KEYS}\n", encoding="utf-8-sig", newline="\r\n"))
-    assert rig == Rig(1.3, 15, 100)
+    assert Rig(**rig) == Rig(1.3, 15, 100)
     with pytest.raises(EdgecrackError, match="not UTF-8"):
         read_rig(written(THREE_KEYS, encoding="utf-16"))
 
@@ -111,7 +111,7 @@ POINTS = "image_points = [[300, 1000], [1620, 1000], [1250, 700], [670, 700]]\n"
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("height_m = 1.3", "lacks pitch_deg and hfov_deg"),
+        (POINTS, "lacks ground_points_m"),
         (THREE_KEYS.replace("1.3", "1,3"), "a point, not a comma"),
         (THREE_KEYS.replace("1.3", "130"), "from 0.1 to 50"),
         (THREE_KEYS.replace("1.3", "nan"), "from 0.1 to 50"),
@@ -134,7 +134,7 @@ POINTS = "image_points = [[300, 1000], [1620, 1000], [1250, 700], [670, 700]]\n"
 )
 def test_a_rig_that_cannot_be_right_says_why(text, cause):
     with pytest.raises(EdgecrackError, match=cause):
-        find_road_window(Camera(read_rig(written(text)), HD))
+        find_road_window(Camera(Rig(**read_rig(written(text))), HD))
 
 
 @pytest.mark.parametrize(
