@@ -11,7 +11,7 @@ class EdgecrackError(Exception):
 _EXTRA_MODULES = {
     "cluster": ("distributed",),
     "export": ("onnx",),
-    "survey": ("dateutil", "jinja2", "pynmea2"),
+    "survey": ("dateutil", "jinja2", "mapillary_tools", "pynmea2"),
     "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib"),
 }
 
