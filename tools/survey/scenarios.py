@@ -21,11 +21,13 @@ from numpy.typing import ArrayLike
 
 from edgecrack.synthetic.filming import Fix, write_gpx
 from edgecrack_runtime.arrays import Doubles, RgbImage, Size
-from tools.survey.street import LANE_M, Bend, Centreline, Quad, Street, Viewpoint
+from tools.survey.street import LANE_M, TILE_M, Bend, Centreline, Quad, Street, Viewpoint
 
 STARTED = datetime(2026, 3, 4, 10, 0, tzinfo=timezone.utc)
 """The true time of every drive's first frame."""
 ORIGIN_DEG, M_PER_DEGREE = (48.0, 11.0), (111_190.3, 74_625.4)
+WEAVE_M = 24 * TILE_M
+"""The vehicle weaves from side to side once in this distance."""
 _TICK_S, _SEEN_M, _CRACK_STEP_M = 0.01, 15, 0.05
 _DIVE_DEG_PER_M_S2 = 1 / 3
 
@@ -202,7 +204,8 @@ class RenderedDrive:
         scenario, at_m = self.scenario, float(self.chainage_m(time_s))
         # The body points along the path of the rear axle, so in a bend the camera moves crabwise.
         ahead = self.line.ahead(at_m - (1.5 if self._sign > 0 else -0.5))
-        weave_m, weave = 0.06 * math.sin(at_m / 7), 0.06 / 7 * math.cos(at_m / 7)
+        phase = math.tau * at_m / WEAVE_M
+        weave_m, weave = 0.06 * math.sin(phase), 0.06 * math.tau / WEAVE_M * math.cos(phase)
         to_world = (
             _rotation(2, np.angle(ahead / 1j) - weave)
             @ _rotation(0, -math.radians(self._body_deg(time_s)))
@@ -246,11 +249,13 @@ class RenderedDrive:
         return grey.round().astype(np.int8).repeat(3, axis=2)
 
 
-def encode(video: Path, frames: Iterable[RgbImage], size: Size, rate: int, stamp: datetime) -> None:
+def encode(
+    video: Path, frames: Iterable[RgbImage], size: Size, rate: int, stamp: datetime, qp: int = 24
+) -> None:
     """H.264 with a key frame every second, as a dashcam writes it."""
     with av.open(str(video), "w") as container:
         container.metadata["creation_time"] = stamp.isoformat()
-        options = {"preset": "ultrafast", "qp": "24", "g": str(rate), "threads": "1"}
+        options = {"preset": "ultrafast", "qp": str(qp), "g": str(rate), "threads": "1"}
         stream = container.add_stream("libx264", rate, options)
         stream.width, stream.height = size
         stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts.

@@ -28,6 +28,8 @@ KERBS_M, KERB_HEIGHT_M, LANE_M = (-5.2, 1.75), 0.12, 3.1
 _SKY, _FIELD, _KERB_FACE = (178, 200, 228), (92, 106, 68), (88, 86, 82)
 _FAR_M, _STEP_M, _EASING_M = 70, 0.05, 6
 _TILE_ROWS, _LATTICE_PX = 512, 16
+TILE_M = _TILE_ROWS * TEXEL_M
+"""A street's length is a whole number of these. The verge repeats after six."""
 
 
 class Centreline:
@@ -96,20 +98,25 @@ class Quad(NamedTuple):
 
 
 class Street:
-    """Chainages from `start_m` to `end_m` have their own cracks. Beyond them the road repeats."""
+    """Chainages from `start_m` to `end_m` have their own cracks. Beyond them it all repeats."""
 
     def __init__(
         self, seed: int, line: Centreline, start_m: float, end_m: float, wear: tuple[float, ...]
     ) -> None:
         self.line, self._start_m, self._seed = line, start_m, seed
-        tiles = math.ceil((end_m - start_m) / TEXEL_M / _TILE_ROWS)
-        road = Road(seed, tiles * _TILE_ROWS * TEXEL_M, wear)
+        tiles = math.ceil((end_m - start_m) / TILE_M - 1e-9)
+        lap_m = tiles * TILE_M
+        road = Road(seed, lap_m, wear)
         self.cracks = [crack.line + 1j * start_m for crack in road.cracks]
         """Each is a polyline of metres to the right + i·chainage."""
         tile = lru_cache(80)(lambda n: Texture(road.rows(n * _TILE_ROWS, (n + 1) * _TILE_ROWS)))
         self._road_tile = lambda n: tile(n % tiles)
-        rng = np.random.default_rng(seed)
-        self._scenery = list(_scenery(rng, line, start_m - _FAR_M, end_m + _FAR_M))
+        laps = math.ceil(_FAR_M / lap_m)
+        self._scenery = [
+            quad
+            for first_m in start_m + lap_m * np.arange(-laps, laps + 1)
+            for quad in _scenery(np.random.default_rng(seed), line, first_m, first_m + lap_m - 8)
+        ]
 
     def vehicle(self, chainage_m: float, right_m: float, kind: int) -> list[Quad]:
         """A van 4.4 m long that is centred there, and its shadow."""
@@ -130,12 +137,16 @@ class Street:
         image = np.empty((height, width, 3), np.uint8)
         slope = up / np.abs(level).clip(1e-9)
         horizon = int((slope.max(axis=1) > -view.position[2] / _FAR_M).sum())
+        horizon += horizon == height - 1
         if horizon:
-            bearing = np.angle(level[:horizon] / level[0, 0]) + np.angle(level[0, 0])
+            # With the seam in the west, few drives meet the slow path that wraps around.
+            centre = level[0, level.shape[1] // 2]
+            bearing = np.angle(level[:horizon] / centre) + np.angle(centre) + math.pi
             texels = bearing * (4096 / math.tau), (192 - 652 * slope[:horizon]).clip(0, 254)
-            maps = (_widen(each, width) for each in texels)
-            image[:horizon] = _remap(_skyline(self._seed % 4), *maps, cv2.BORDER_WRAP)
-        if horizon < height - 1:
+            map_x, map_y = (_widen(each, width) for each in texels)
+            skyline = _skyline(self._seed % 4)
+            cv2.remap(skyline, map_x, map_y, cv2.INTER_LINEAR, image[:horizon], cv2.BORDER_WRAP)
+        if horizon < height:
             self._draw_ground(image[horizon:], view, level[horizon:] / -up[horizon:])
         _draw_quads(image, view, [*self._scenery, *vehicles])
         return image
@@ -148,7 +159,7 @@ class Street:
         steps = np.abs(reach[:, middle] - reach[:, middle - 1]) / _LATTICE_PX
         pixel_m = height_m * np.array([steps, np.abs(np.gradient(reach[:, middle]))])
         texels = (right_m + 3.2) / TEXEL_M, (along_m - self._start_m) / TEXEL_M
-        _sample(image, self._road_tile, *texels, pixel_m / TEXEL_M)
+        _sample(image, self._road_tile, *texels, pixel_m / TEXEL_M, mirrored=True)
 
         if (_beyond_kerb_m(right_m) > 0).any():
             face = cv2.compare(_widen(_beyond_kerb_m(right_m), width), np.zeros(1), cv2.CMP_GT)
@@ -156,7 +167,7 @@ class Street:
             raised = below + reach * (height_m - KERB_HEIGHT_M)
             right_m, along_m = self.line.locate(raised, view.chainage_m)
             verge, beyond_m, texel_m = np.empty_like(image), _beyond_kerb_m(right_m), 0.008
-            texels = (beyond_m / texel_m).clip(-400, 1000), along_m / texel_m
+            texels = beyond_m / texel_m + 1, along_m / texel_m
             _sample(verge, lambda n: _verge()[n % 3], *texels, pixel_m / texel_m)
             cv2.copyTo(verge, cv2.compare(_widen(beyond_m, width), np.zeros(1), cv2.CMP_GT), image)
 
@@ -166,9 +177,17 @@ def _beyond_kerb_m(right_m: Doubles) -> Doubles:
 
 
 def _sample(
-    image: RgbImage, tile: Callable[[int], Texture], x: Doubles, y: Doubles, footprint: Doubles
+    image: RgbImage,
+    tile: Callable[[int], Texture],
+    x: Doubles,
+    y: Doubles,
+    footprint: Doubles,
+    mirrored: bool = False,
 ) -> None:
-    """Fills the image from a column of tiles. Each row reads a copy as coarse as its pixels."""
+    """Fills the image from a column of tiles. Each row reads a copy as coarse as its pixels.
+
+    Beside the tiles is a field or, on their left if `mirrored`, their mirror image.
+    """
     levels = np.log2(footprint).round().clip(0, [[5], [8]]).astype(int)
     cuts = np.flatnonzero(np.diff(levels).any(axis=0)) + 1
     for top, bottom in pairwise([0, *cuts, len(image)]):
@@ -179,20 +198,16 @@ def _sample(
             tile(n).level(level_x, level_y)[max(0, first - n * each) : end - n * each]
             for n in range(first // each, (end - 1) // each + 1)
         ]
-        width = parts[0].shape[1]
-        maps = (_widen(m, image.shape[1]) for m in (columns.clip(-width, 2 * width), rows - first))
-        image[top:bottom] = _remap(np.concatenate(parts), *maps, cv2.BORDER_REFLECT)
+        map_x, map_y = (_widen(each, image.shape[1]) for each in (columns, rows - first))
+        map_x = np.abs(map_x) if mirrored else map_x
+        source, band = np.concatenate(parts), image[top:bottom]
+        cv2.remap(source, map_x, map_y, cv2.INTER_LINEAR, band, cv2.BORDER_CONSTANT, _FIELD)
 
 
 def _widen(lattice: Doubles, width: int) -> Floats:
     """From every sixteenth column to all. Along a row of pixels, the ground is nearly linear."""
     wide = cv2.resize(lattice.astype(np.float32), None, fx=_LATTICE_PX, fy=1)
     return np.asarray(wide[:, _LATTICE_PX : _LATTICE_PX + width], np.float32)
-
-
-def _remap(source: RgbImage, *maps_and_border: Any) -> RgbImage:
-    x, y, border = maps_and_border
-    return np.asarray(cv2.remap(source, x, y, cv2.INTER_LINEAR, borderMode=border), np.uint8)
 
 
 def _filled(shape: tuple[int, ...], colour: tuple[int, int, int]) -> RgbImage:
@@ -235,12 +250,11 @@ def _draw_quad(image: RgbImage, texture: Texture, corners: Doubles) -> None:
     to_box = np.array([across, down, origin + (across + down) / 2]).T
     to_box[:2] -= np.outer((left, top), to_box[2])
     warped = cv2.warpPerspective(source, to_box, (right - left, bottom - top))
-    clear = 255 - warped[..., 3]
     if (corners[:, 2] < 0.1).any():  # What is behind the camera would appear upside down.
-        inside = np.zeros_like(clear)
+        inside = np.zeros(warped.shape[:2], np.uint8)
         cv2.fillConvexPoly(inside, (outline - (left, top)).round().astype(np.int32), (1,))
         warped = cv2.copyTo(warped, inside)
-        clear = 255 - warped[..., 3]
+    clear = cv2.bitwise_not(cv2.extractChannel(warped, 3))
     box = image[top:bottom, left:right]
     behind = cv2.multiply(box, cv2.cvtColor(clear, cv2.COLOR_GRAY2RGB), scale=1 / 255)
     box[:] = cv2.add(behind, cv2.cvtColor(warped, cv2.COLOR_RGBA2RGB))
@@ -295,14 +309,14 @@ def _cut_out(image: RgbImage, alpha: ArrayLike = 255) -> Texture:
 
 @cache
 def _verge() -> list[Texture]:
-    """From the left: kerbstones, a cracked footway, and grass that ends in a plain field."""
+    """From the left: kerbstones, a cracked footway, and grass."""
     rng, rows = np.random.default_rng(0), 3 * _TILE_ROWS
     stones, footway = _mottled(rng, Size(20, rows), (168, 166, 160), 0.05), Size(140, rows)
     stones[::128] = stones[1::128] = 50
     paving = _mottled(rng, footway, (128, 124, 118), 0.08)
     _scratch(rng, paving, 24, 2)
-    grass = _mottled(rng, Size(672, rows), _FIELD, 0.16)
-    verge = np.hstack([stones, paving, grass, _filled((rows, 192, 3), _FIELD)])
+    grass = _mottled(rng, Size(864, rows), _FIELD, 0.16)
+    verge = np.hstack([stones, paving, grass])
     return [Texture(part) for part in np.vsplit(verge, 3)]
 
 
