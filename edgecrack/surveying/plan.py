@@ -8,6 +8,7 @@ from pathlib import Path
 from edgecrack.io import folders
 from edgecrack.io.arguments import checked_number
 from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
+from edgecrack.surveying.footage.card import find_drives
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera, Rig, read_rig
@@ -46,7 +47,9 @@ class SurveyPlan:
         self.model = folders.find_model(model)
         sizing = self.model.card.preprocessing.with_size(size)
         mounting = Rig(**read_rig(Path(rig)))
-        self.drive = Drive(list(map(Path, [videos] if isinstance(videos, str | Path) else videos)))
+        self.drive = find_drives(
+            list(map(Path, [videos] if isinstance(videos, str | Path) else videos))
+        )[0]
         self.camera = camera = Camera(mounting, self.drive.frame_size)
         self.window = find_road_window(camera)
 

@@ -4,13 +4,17 @@ The frames have the times that `VideoSource` gives them. Damage is passed over.
 """
 
 import bisect
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
 import av
+import numpy as np
 from av.format import Flags
+from av.video.reformatter import VideoReformatter
+from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.sources.decoding import (
@@ -25,15 +29,18 @@ _INDEXED_FORMATS = {"mov", "matroska"}
 """In any other container, a seek may land between key frames."""
 _FRAMES_BETWEEN_BURSTS = 15
 """For bursts that share a key frame."""
+_THUMBNAIL = 128, 72
+_UNSPECIFIED = 2
+"""FFmpeg's code for no transfer function or primaries. The scaler refuses some of the others."""
 
 
-class Seeker:
+class _Seeker:
     """Moves forward through one video. Use it as a context manager."""
 
     def __init__(self, source: VideoSource) -> None:
         self._source, self.step_s = source, float(1 / source.rate)
 
-    def __enter__(self) -> "Seeker":
+    def __enter__(self) -> "_Seeker":
         self._container = self._open()
         self._stream = select_stream(self._container, self._source.label)
         self.to_rgb = RgbConverter(self._stream, self._source.label)
@@ -118,6 +125,25 @@ class Seeker:
         return open_container(str(self._source.path.absolute()))
 
 
+def read_thumbnails(
+    source: VideoSource, from_s: float, to_s: float = math.inf
+) -> tuple[list[float], NDArray[np.float32]]:
+    """The times of the frames in a stretch, and small grey copies of them, not turned upright."""
+    times_s, thumbnails, scaler = [], [], VideoReformatter()
+    with _Seeker(source) as seeker:
+        if from_s > 0:
+            seeker.skip_to(*seeker.key_frames_s([from_s]))
+        for time_s, picture in seeker:
+            if time_s > to_s:
+                break
+            if time_s >= from_s:
+                picture.color_trc = picture.color_primaries = _UNSPECIFIED
+                small = scaler.reformat(picture, *_THUMBNAIL, "gray", interpolation="AREA")
+                times_s.append(time_s)
+                thumbnails.append(small.to_ndarray())
+    return times_s, np.array(thumbnails, np.float32)
+
+
 def read_bursts(
     source: VideoSource,
     targets_s: Sequence[float],
@@ -130,7 +156,9 @@ def read_bursts(
 
     To save decoding, a burst may start up to `slack_s` early, though not before `from_s`.
     """
-    with Seeker(source) as seeker:
+    if not targets_s:
+        return
+    with _Seeker(source) as seeker:
         step_s, last = seeker.step_s, max(offsets)
         keys_s = seeker.key_frames_s(targets_s) if slack_s else [0.0] * len(targets_s)
         waiting: deque[tuple[float, float]] = deque()
