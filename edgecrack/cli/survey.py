@@ -10,7 +10,7 @@ from edgecrack.cli.options import PATH, POSITIVE
 from edgecrack.cli.printing import figure, print_json, print_table
 from edgecrack.io.folders import default_model_for_footage
 from edgecrack.surveying.check_rig import RigCheck, check_rig
-from edgecrack.surveying.gps import FORMATS
+from edgecrack.surveying.gps.logs import FORMATS
 from edgecrack.surveying.report.results import REPORT_FILE, SurveyResult
 from edgecrack.surveying.survey import survey
 

@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -89,8 +89,11 @@ class _Sample(NamedTuple):
     utc_s: float | None
 
 
-def read_telemetry(video: Path) -> Telemetry | None:
-    """The GPS inside a video, or in DJI's subtitles beside it. What cannot be read is a warning."""
+def read_telemetry(video: Path, warn: Callable[[str], object] = log.warning) -> Telemetry | None:
+    """The GPS inside a video, or in DJI's subtitles beside it.
+
+    If there is some that cannot be read, `warn` is told why.
+    """
     problem = None
     with suppress(OSError):
         status = video.stat()
@@ -104,7 +107,7 @@ def read_telemetry(video: Path) -> Telemetry | None:
         except EdgecrackError as error:
             problem = str(error)
     if problem:
-        log.warning(problem)
+        warn(problem)
     return None
 
 
@@ -179,7 +182,9 @@ def _sexagesimal(value: Any) -> float:
 
 def _on_earth(latitude_deg: float, longitude_deg: float) -> bool:
     """Receivers without a fix report the position 0, 0."""
-    return 0 < max(2 * abs(latitude_deg), abs(longitude_deg)) <= 180 and abs(longitude_deg) <= 180
+    return (
+        abs(latitude_deg) <= 90 and abs(longitude_deg) <= 180 and any((latitude_deg, longitude_deg))
+    )
 
 
 def _unix_time(text: object) -> float | None:
@@ -336,6 +341,9 @@ def _assemble(
 
 def _fit_clock(times_s: Doubles, utc_s: Doubles) -> tuple[float, float]:
     """The UTC of the first frame, and the speed-up. Medians, as the first fixes' UTC can be off."""
+    # Several fixes may share one UTC, which is that of the first.
+    fresh = np.r_[True, np.diff(utc_s) != 0]
+    times_s, utc_s = times_s[fresh], utc_s[fresh]
     half = len(times_s) // 2
     video_s, real_s = (each[len(each) - half :] - each[:half] for each in (times_s, utc_s))
     speed_up = 1.0

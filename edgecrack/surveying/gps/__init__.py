@@ -1,23 +1,19 @@
-"""Reads a GPS track, cleans it, and puts it on the video's clock.
+"""Finds a drive's GPS, cleans it, and puts it on the video's clock.
 
-A reader (gpx.py, nmea.py or csv_table.py) returns the raw `Fixes` of fixes.py. cleaning.py rejects
-the outliers, and track.py smooths and interpolates the rest. To add a format, write a module like
-gpx.py and add a line to `FORMATS`.
+A reader (gpx.py, kml.py, nmea.py or csv_table.py) returns the raw `Fixes` of fixes.py, and
+cleaning.py rejects the outliers. logs.py makes a `GpsLog` of a file, and camera_logs.py of what the
+camera recorded itself. track.py smooths and interpolates it. To add a format, write a module like
+gpx.py and add a line to `FORMATS` in logs.py.
 """
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from edgecrack.io.text_files import check_size
-from edgecrack.surveying.gps.cleaning import clean_fixes, extent_m
-from edgecrack.surveying.gps.csv_table import read_csv
-from edgecrack.surveying.gps.fixes import DAY_S, SIZE_LIMIT, Fixes, TimeBase, format_time
-from edgecrack.surveying.gps.gpx import is_gpx, read_gpx
-from edgecrack.surveying.gps.nmea import is_nmea, read_nmea
+from edgecrack.surveying.gps.cleaning import extent_m
+from edgecrack.surveying.gps.fixes import TimeBase, format_time
+from edgecrack.surveying.gps.logs import read_log
 from edgecrack.surveying.gps.track import MAX_OUTAGE_S, Track
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
@@ -25,26 +21,13 @@ from edgecrack_runtime.errors import EdgecrackError
 log = logging.getLogger(__name__)
 
 
-class TrackFormat(NamedTuple):
-    matches: Callable[[Path, bytes], bool]
-    """Given the file and its first 64 KiB."""
-    read: Callable[[Path], Fixes]
-
-
-FORMATS = {
-    "GPX": TrackFormat(is_gpx, read_gpx),
-    "NMEA": TrackFormat(is_nmea, read_nmea),
-}
-"""Tried in this order. CSV has no signature, so a file that matches none is read as CSV."""
-
-
 def open_track(
     file: Path, *, recorded_at_s: float | None, offset_s: float, duration_s: float
 ) -> Track:
     """`recorded_at_s` is by the camera's clock, and adding `offset_s` gives the track's clock."""
-    fixes = _read_fixes(file)
     start_s = None if recorded_at_s is None else recorded_at_s + offset_s
-    times_s, ecef_m = clean_fixes(file, fixes, _choose_times(fixes, start_s))
+    fixes = read_log(file, start_s)
+    times_s, ecef_m = fixes.times_s, fixes.ecef_m
     if fixes.time_base is TimeBase.ELAPSED:
         start_s = offset_s
     elif start_s is None:
@@ -69,27 +52,6 @@ def open_track(
             f"{file} covers {covered:.0%} of the video, and the rest has no coordinates. {ranges}"
         )
     return track
-
-
-def _read_fixes(file: Path) -> Fixes:
-    check_size(file, SIZE_LIMIT)
-    with file.open("rb") as opened:
-        head = opened.read(1 << 16)
-    if not head.strip():
-        raise EdgecrackError(f"{file} is empty.")
-    read = next((each.read for each in FORMATS.values() if each.matches(file, head)), read_csv)
-    return read(file)
-
-
-def _choose_times(fixes: Fixes, start_s: float | None) -> Doubles:
-    """The reading that fits the video's date or, without a date, spans the shortest time."""
-    if start_s is None:
-        return min(fixes.candidate_times_s, key=lambda times_s: np.ptp(times_s))
-    candidate_times_s = fixes.candidate_times_s
-    if fixes.time_base is TimeBase.TIME_OF_DAY:
-        days = round((start_s - float(np.median(candidate_times_s[0]))) / DAY_S)
-        candidate_times_s = [candidate_times_s[0] + days * DAY_S]
-    return min(candidate_times_s, key=lambda times_s: np.abs(times_s - start_s).min())
 
 
 def _describe_ranges(

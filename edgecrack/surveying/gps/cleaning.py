@@ -5,7 +5,6 @@ Each filter returns the indices of the fixes that it keeps.
 
 import logging
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +21,15 @@ _JITTER_M, _MIN_MULTIPATH_M, _MAX_ACCELERATION_M_PER_S2 = 30, 8, 6
 _MIN_INTERVAL_S = 0.2
 
 
-def clean_fixes(file: Path, fixes: Fixes, times_s: Doubles) -> tuple[Doubles, Doubles]:
-    """The times and ECEF positions of the usable fixes, in order of time."""
+def usable_fixes(name: str, fixes: Fixes, times_s: Doubles) -> Indices:
+    """At least two, in order of time. `name` is that of their source, for messages."""
     degrees = np.column_stack([fixes.latitude_deg, fixes.longitude_deg])
     on_earth = (np.abs(degrees) <= (90, 180)).all(axis=1)
     if on_earth.mean() < 0.5:
         latitude, longitude = degrees[on_earth.argmin()]
         raise EdgecrackError(
-            f"{file} has the latitude {latitude:g} and the longitude {longitude:g}. They must be "
-            "degrees of WGS 84, such as 48.137154 and 11.576124."
+            f"A fix in {name} has the latitude {latitude:g} and the longitude {longitude:g}. They "
+            "must be degrees of WGS 84, such as 48.137154 and 11.576124."
         )
     # Receivers without a fix report the position 0, 0.
     known = on_earth & degrees.any(axis=1) & (np.abs(times_s) < 1e10)
@@ -38,27 +37,27 @@ def clean_fixes(file: Path, fixes: Fixes, times_s: Doubles) -> tuple[Doubles, Do
     distinct_s = np.unique(times_s)
     if len(distinct_s) < len(times_s) / 5 and (np.diff(distinct_s) >= 60).all():
         raise EdgecrackError(
-            f"The times in {file} have lost their seconds, as happens in a spreadsheet. "
+            f"The times in {name} have lost their seconds, as happens in a spreadsheet. "
             "Use the logger's own file, or format that column to show them."
         )
     if len(np.unique(degrees, axis=0)) > 1 and np.allclose(degrees, degrees.round(3), 0, 1e-9):
         raise EdgecrackError(
-            f"The positions in {file} are rounded to 100 m or more. Save them with six decimals."
+            f"The positions in {name} are rounded to 100 m or more. Save them with six decimals."
         )
     ecef_m = to_ecef(*degrees.T)
     kept = distinct = downsample(times_s)
     for reject in (reject_held_fixes, reject_jumps, reject_multipath):
         kept = kept[reject(times_s[kept], ecef_m[kept])] if len(kept) > 1 else kept
     if len(kept) < 2:
-        raise EdgecrackError(f"{file} holds fewer than two usable fixes.")
+        raise EdgecrackError(f"There are fewer than two usable fixes in {name}.")
     if (interval_s := np.median(np.diff(times_s[kept]))) > 60:
         raise EdgecrackError(
-            f"The fixes in {file} are {interval_s:.0f} s apart, which is too far to follow a road. "
+            f"The fixes in {name} are {interval_s:.0f} s apart, which is too far to follow a road. "
             "If its times are milliseconds, name their column time_ms."
         )
     if rejected := len(distinct) - len(kept):
-        log.warning(f"{rejected} of the fixes in {file} were rejected as outliers.")
-    return times_s[kept], ecef_m[kept]
+        log.warning(f"{rejected} of the fixes in {name} were rejected as outliers.")
+    return np.flatnonzero(known)[kept]
 
 
 def downsample(times_s: Doubles) -> Indices:

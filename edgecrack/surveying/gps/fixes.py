@@ -14,12 +14,13 @@ import numpy as np
 
 from edgecrack.io.text_files import SizeLimit
 from edgecrack_runtime.arrays import Doubles
+from edgecrack_runtime.errors import EdgecrackError
 
 SIZE_LIMIT = SizeLimit(500, "a track")
 DAY_S = 86_400
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _SPREADSHEET_DAYS_TO_1970 = 25_569
-_NUMBER = re.compile(r"(?!(19|20)\d{12}$)[-+]?\d+([.,]\d+)?([eE]\+?\d+)?")
+_NUMBER = re.compile(r"(?!(19|20)\d{12}$)[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _YEAR_LAST = re.compile(r"(\d\d?)([./-]) ?(\d\d?)\2 ?(\d{4}|\d\d)\b")
 
 
@@ -41,6 +42,8 @@ class Fixes:
     candidate_times_s: list[Doubles]
     """One array of times for each way to read them. A date such as 3/4/2026 has two."""
     time_base: TimeBase = TimeBase.DATED
+    first_frame_s: float | None = None
+    """The time of the video's first frame, if the format ties its fixes to frames."""
 
 
 class UnreadableTimeError(ValueError):
@@ -56,6 +59,14 @@ def parse_iso_time(text: str | None) -> float | None:
     with suppress(ValueError, OverflowError):
         return _unix_time(isoparse(text or ""))
     return None
+
+
+def require_iso_time(text: str, where: str) -> float:
+    if (time_s := parse_iso_time(text)) is None:
+        raise EdgecrackError(
+            f"{where} has the time {text[:80]!r}, not one like 2026-05-31T14:03:00Z."
+        )
+    return time_s
 
 
 def format_time(time_s: float) -> str:
