@@ -1,4 +1,8 @@
-"""Measures surveys on simulated drives.
+"""Measures surveys on simulated drives. The tests use the same drives.
 
-drives.py films the drives, and the tests use it too. accuracy.py and speed.py print the figures.
+drives.py films a straight, empty lane, on which accuracy.py and speed.py print their figures.
+
+street.py renders a street with bends, kerbs, scenery and vehicles, and scenarios.py drives a camera
+and a GPS logger through it. random_drives.py and wrong_clock.py compare surveys of such drives with
+the truth, and long_drive.py writes one for timing.
 """

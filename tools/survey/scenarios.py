@@ -29,7 +29,7 @@ ORIGIN_DEG, M_PER_DEGREE = (48.0, 11.0), (111_190.3, 74_625.4)
 WEAVE_M = 24 * TILE_M
 """The vehicle weaves from side to side once in this distance."""
 _TICK_S, _SEEN_M, _CRACK_STEP_M = 0.01, 15, 0.05
-_DIVE_DEG_PER_M_S2 = 1 / 3
+_DIVE_DEG_PER_M_S2, _TEXT_SHARE = 1 / 3, 0.07
 
 Keyframes = tuple[tuple[float, float], ...]
 """Pairs of seconds and a value. It is linear between them, and constant before and after."""
@@ -47,6 +47,7 @@ class Scenario:
     yaw_deg: float = 0
     """Clockwise as seen from above, from straight ahead or straight back."""
     roll_deg: float = 0
+    """About the vehicle's length. It lowers the picture's right side."""
     hfov_deg: float = 70
     facing: str = "forward"
     sag_deg: float = 0
@@ -62,7 +63,7 @@ class Scenario:
     bonnet: float = 0
     """The share of the picture's height that it hides in the middle, where it is highest."""
     text: str | None = None
-    """A line with a clock is burnt in at the "top" or "bottom", within 7% of the height."""
+    """A line with a clock is burnt in at the "top" or "bottom"."""
     wipers: bool = False
     night_s: tuple[float, float] = (0, 0)
     blurred_s: tuple[float, float] = (0, 0)
@@ -129,9 +130,13 @@ class RenderedDrive:
     def rig(self) -> dict[str, Any]:
         """The keys of a rig file. The pitch is the mean over the frames in motion."""
         moving_s = self.times_s[self.speed_m_s(self.times_s) > 0.5]
-        keys = "height_m", "yaw_deg", "hfov_deg", "facing", "bonnet"
+        scenario, keys = self.scenario, ("height_m", "yaw_deg", "roll_deg", "hfov_deg", "facing")
         pitch_deg = self.pitch_deg(moving_s if len(moving_s) else self.times_s).mean()
-        return {key: getattr(self.scenario, key) for key in keys} | {"pitch_deg": float(pitch_deg)}
+        return {key: getattr(scenario, key) for key in keys} | {
+            "pitch_deg": float(pitch_deg),
+            "bonnet": max(scenario.bonnet, _TEXT_SHARE * (scenario.text == "bottom")),
+            "banner": _TEXT_SHARE * (scenario.text == "top"),
+        }
 
     def chainage_m(self, time_s: ArrayLike) -> Any:
         return np.interp(np.asarray(time_s, float), self._ticks_s, self._driven_m)
@@ -178,6 +183,11 @@ class RenderedDrive:
         write_gpx(self.gpx, self.fixes())
         return self
 
+    def write_rig(self) -> Path:
+        file = self.video.with_name(f"rig-of-{self.video.stem}.toml")
+        file.write_text("".join(f"{k} = {v!r}\n" for k, v in self.rig.items()), encoding="utf-8")
+        return file
+
     def frames(self) -> Iterator[RgbImage]:
         return map(self.frame, self.times_s.tolist())
 
@@ -209,9 +219,10 @@ class RenderedDrive:
         to_world = (
             _rotation(2, np.angle(ahead / 1j) - weave)
             @ _rotation(0, -math.radians(self._body_deg(time_s)))
-            @ _rotation(2, -math.radians(scenario.yaw_deg + 90 * (1 - self._sign)))
+            @ _rotation(2, 0 if self._sign > 0 else math.pi)
+            @ _rotation(1, math.radians(scenario.roll_deg))
+            @ _rotation(2, -math.radians(scenario.yaw_deg))
             @ _rotation(0, -math.radians(90 + self._mount_deg(time_s)))
-            @ _rotation(2, math.radians(scenario.roll_deg))
         )
         size, place = Size(*scenario.size), self.line.place(at_m, weave_m)
         focal_px = size.width / 2 / math.tan(math.radians(scenario.hfov_deg) / 2)
@@ -293,7 +304,7 @@ def _draw_bonnet(image: RgbImage, share: float) -> None:
 def _draw_wipers(image: RgbImage, time_s: float) -> None:
     """They sweep out and back in a second, and then rest for half a second."""
     height, width = image.shape[:2]
-    swept = math.sin(math.pi * min(time_s % 1.5, 1))
+    swept = math.sin(math.pi * min(time_s % 1.53, 1))
     for pivot in (0.15 * width + 1.15j * height, 0.6 * width + 1.15j * height):
         tip = pivot + 0.65 * width * np.exp(-2j * swept)
         start, end = ((round(each.real), round(each.imag)) for each in (pivot, tip))

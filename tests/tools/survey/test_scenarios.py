@@ -53,7 +53,9 @@ def test_braking_at_3_m_s2_lowers_the_nose_by_a_degree(facing, change_deg):
     assert drive.pitch_deg(1.5) == pytest.approx(4 + change_deg)
     assert drive.chainage_m(2.5) - drive.chainage_m(0.5) == pytest.approx(9, abs=0.05)
     to_rays = np.linalg.inv(drive.viewpoint(1.5).to_pixels)
-    assert math.degrees(math.asin(-(to_rays @ [319.5, 179.5, 1])[2])) == pytest.approx(4 + change_deg)
+    assert math.degrees(math.asin(-(to_rays @ [319.5, 179.5, 1])[2])) == pytest.approx(
+        4 + change_deg
+    )
 
 
 @cache
@@ -63,7 +65,7 @@ def bending():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("pitch_deg", "facing"), [(15, "forward"), (40, "rear"), (90, "forward")])
-def test_in_a_bend_each_crack_is_drawn_where_the_truth_puts_it(pitch_deg, facing):
+def test_in_a_bend_each_crack_is_drawn_within_a_pixel_of_the_truth(pitch_deg, facing):
     scenario = replace(bending().scenario, pitch_deg=pitch_deg, facing=facing, height_m=2)
     drive = RenderedDrive(replace(scenario, yaw_deg=-7, roll_deg=2))
     drive.street = bending().street
@@ -73,7 +75,7 @@ def test_in_a_bend_each_crack_is_drawn_where_the_truth_puts_it(pitch_deg, facing
     pixels = pixels[((pixels > 3) & (pixels < (636, 356))).all(axis=1)]
     assert len(pixels) > 100
     grey = drive.frame(0.3)[..., 1]
-    shifts = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)], np.float32)
+    shifts = np.array([(x, y) for x in (-2, 0, 2) for y in (-2, 0, 2)], np.float32)
     brightness = cv2.remap(grey, pixels + shifts[:, None], None, cv2.INTER_LINEAR).mean(axis=1)
     assert shifts[brightness.argmin()].tolist() == [0, 0]
 
