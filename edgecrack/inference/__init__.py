@@ -1,5 +1,6 @@
 """Finding cracks in footage: `run`, archives of many videos, `demo` and `Segmenter`.
 
 `run` checks its `options`, opens a source, streams it through the runtime's pipeline, and writes
-`results`. `archive` lists many videos in `archive_index`, and has `workers` call `run` on each.
+`results`, with the frames' `positions`. `archive` lists many videos in `archive_index`, and has
+`workers` call `run` on each.
 """

@@ -8,11 +8,12 @@ from edgecrack.io.arguments import optional_seconds, whole_number
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.images import MaskSink, OverlayImageSink
-from edgecrack_runtime.sinks.table import TableSink
+from edgecrack_runtime.sinks.table import Locator, TableSink
 from edgecrack_runtime.sources import Source
 from edgecrack_runtime.sources.addresses import is_url
 from edgecrack_runtime.sources.camera import CameraSource
 from edgecrack_runtime.sources.images import ImageSource
+from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.view.region import WHOLE_FRAME, Region
 
 CAMERA_SEGMENT_S = 600.0
@@ -78,12 +79,12 @@ def open_source(
         return CameraSource(str(camera), options.every, options.duration)
     if not isinstance(video, str | Path) or Path(video).is_dir():
         raise EdgecrackError("`run` takes one video. For several, or a folder, use `run_archive`.")
-    from edgecrack_runtime.sources.video import VideoSource
-
     return VideoSource(file_path(video), options.every, options.duration)
 
 
-def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
+def file_sinks(
+    folder: Path, source: Source, options: RunOptions, locate: Locator | None
+) -> list[Sink]:
     """The table comes last, so that a frame with a row has all its other results."""
     sinks: list[Sink] = [MaskSink(folder / "masks")] if options.masks else []
     if options.overlay and source.rate:
@@ -94,4 +95,4 @@ def file_sinks(folder: Path, source: Source, options: RunOptions) -> list[Sink]:
         sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
     elif options.overlay:
         sinks.append(OverlayImageSink(folder / "overlays"))
-    return [*sinks, TableSink(folder / TABLE_FILE)]
+    return [*sinks, TableSink(folder / TABLE_FILE, locate)]

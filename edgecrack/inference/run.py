@@ -11,6 +11,7 @@ from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError,
 from edgecrack.engines.reference import open_reference
 from edgecrack.engines.selection import announce_run
 from edgecrack.inference.options import RunOptions, file_sinks, open_source
+from edgecrack.inference.positions import find_locator
 from edgecrack.inference.results import (
     FORMAT_VERSION,
     Roi,
@@ -128,6 +129,7 @@ class _Run:
         check_results_folder(out, None if self._live else Path(source.label), overwrite, images)
         self._model = folders.find_model(request.model)
         self._view = make_view(self._model.card, options.size, options.region, options.tile)
+        self._locate = find_locator(source)
         footage = Footage(source.frame_size, repeatable=not self._live)
         if not images:
             footage = replace(
@@ -189,7 +191,7 @@ class _Run:
             writer = ResultWriter(folder, self._warnings)
             streaming.enter_context(writer.files)  # For SystemExit, or a second Ctrl-C.
             with writer.recording_errors():
-                sinks = file_sinks(folder, source, self._options)
+                sinks = file_sinks(folder, source, self._options, self._locate)
                 sinks = [writer.files.enter_context(sink) for sink in sinks]
                 stream(source, self.deployment, [*sinks, *watchers], statistics, self._view)
             if not self._live and isinstance(writer.error, EdgecrackError | None):

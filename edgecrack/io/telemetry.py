@@ -4,7 +4,6 @@ mapillary_tools, of the [survey] extra, reads GoPro, CAMM and BlackVue telemetry
 on the PATH, reads that of other dashcams. Neither is started for a video that shows no sign of GPS.
 """
 
-import json
 import logging
 import os
 import re
@@ -44,9 +43,9 @@ _GPS_BOXES = (b"gps ", b"GPS ", b"gps0", b"gpmd", b"camm", b"djmd")
 _GPS_MARKS = (
     b"freeGPS ",
     b"LIGOGPSINFO",
-    b"$GPRMC,",
-    b"$GNRMC,",
-    bytes.fromhex("9b630f8d637440ec8204bc5ff5091728"),  # Garmin
+    rb"\$G[PN]RMC,",
+    rb"(?s)GC\0.\0\0\x01\xbf",  # Novatek, in MPEG-TS
+    re.escape(bytes.fromhex("9b630f8d637440ec8204bc5ff5091728")),  # Garmin
     b"8db42d694ccc418790edff439fe026bf",  # Insta360
 )
 _PHONE_HANDLERS = ("Core Media", "MetaHandle", "MetadHandle")
@@ -242,7 +241,7 @@ def _has_gps_marks(video: Path) -> bool:
     # Four letters also occur by chance, but hardly ever after the size of a box.
     boxes = (found.start() for name in _GPS_BOXES for found in re.finditer(name, data))
     return any(at >= 4 and data[at - 4] == 0 and data[at - 3] < 16 for at in boxes) or any(
-        mark in data for mark in _GPS_MARKS
+        re.search(mark, data) for mark in _GPS_MARKS
     )
 
 
@@ -284,32 +283,48 @@ def _read_with_exiftool(exiftool: str, video: Path, is_transport_stream: bool) -
     """`video` is absolute, so its name cannot be taken for an option."""
     tags = ["GPSLatitude", "GPSLongitude", "GPSDateTime", "GPSMeasureMode", "GPSStatus"]
     command = [
-        *(exiftool, "-config", "", "-api", "LargeFileSupport=1", "-json", "-n", "-G3"),
+        *(exiftool, "-config", "", "-api", "LargeFileSupport=1", "-args", "-a", "-n", "-G3"),
         "-ee3" if is_transport_stream else "-ee",  # Only -ee3 reads a transport stream to its end.
-        *(f"-{tag}" for tag in [*tags, "SampleTime"]),
+        *(f"-{tag}" for tag in [*tags, "SampleTime", "Warning"]),
         str(video),
     ]
     try:
-        limit_s = 60 + video.stat().st_size / 2e6
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=limit_s
-        )
-        (found,) = json.loads(done.stdout.decode(errors="replace"))
-    except (OSError, subprocess.TimeoutExpired, ValueError) as error:
+        printed = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60 + video.stat().st_size / 2e6,
+            check=True,
+        ).stdout.decode("latin-1")
+    except (OSError, subprocess.SubprocessError) as error:
         raise EdgecrackError(f"ExifTool failed to read the GPS inside {video}.") from error
-    records: dict[str, dict[str, Any]] = {}
-    for key, value in found.items():
-        if key.startswith("Doc"):  # The group Main has the one place where the video was taken.
-            group, _, tag = key.partition(":")
-            records.setdefault(group, {})[tag] = value
+    if re.search(r":Warning=.*(crypt|scrambl|obfuscat)", printed):
+        raise EdgecrackError(
+            f"The GPS inside {video} is encrypted. Export it as GPX with the camera maker's player."
+        )
+    records: dict[str, dict[str, str]] = {}
+    # Each Doc is one fix. The group Main has only the place where the video was taken.
+    for group, tag, value in re.findall(r"(?m)^-(Doc[\d-]+):(\w+)=(.*\S)", printed):
+        records.setdefault(group, {}).setdefault(tag, value)
     samples = []
     for record in records.values():
-        if record.get("GPSStatus") != "V" and record.get("GPSMeasureMode") not in (0, 1):
-            with suppress(KeyError, TypeError, ValueError):
+        if record.get("GPSStatus") != "V" and record.get("GPSMeasureMode") not in ("0", "1"):
+            with suppress(KeyError, ValueError):
                 position = float(record["GPSLatitude"]), float(record["GPSLongitude"])
                 time_s = float(record["SampleTime"]) if "SampleTime" in record else None
                 samples.append(_Sample(*position, time_s, _unix_time(record.get("GPSDateTime"))))
+    if "Approximating GPSDateTime" in printed:
+        return _without_utc(samples)
     return samples
+
+
+def _without_utc(samples: list[_Sample]) -> list[_Sample]:
+    """For a UTC that ExifTool made of the camera's stamp. Only its differences are right."""
+    first_s = min((each.utc_s for each in samples if each.utc_s), default=0)
+    return [
+        _Sample(latitude, longitude, utc_s - first_s if time_s is None and utc_s else time_s, None)
+        for latitude, longitude, time_s, utc_s in samples
+    ]
 
 
 def _assemble(

@@ -62,7 +62,7 @@ def read_kml(file: Path) -> Fixes:
 
 
 def _unzipped(file: Path) -> bytes:
-    if not zipfile.is_zipfile(file) and not (content := file.read_bytes()).startswith(_ZIP):
+    if not (content := file.read_bytes()).startswith(_ZIP):
         return content
     try:
         with zipfile.ZipFile(file) as archive:

@@ -40,7 +40,7 @@ class GpsLog:
 
 class TrackFormat(NamedTuple):
     matches: Callable[[Path, bytes], bool]
-    """Given the file and its first 64 KiB."""
+    """Given the file and its first 64 KiB, without zero bytes."""
     read: Callable[[Path], Fixes]
 
 
@@ -90,6 +90,7 @@ def read_fixes(file: Path) -> Fixes:
         check_size(file, SIZE_LIMIT)
         if not head.strip():
             raise EdgecrackError(f"{file} is empty.")
+        head = head.replace(b"\0", b"")  # So that a signature is found in UTF-16 too.
         read = next((each.read for each in FORMATS.values() if each.matches(file, head)), read_csv)
         return read(file)
     except OSError as error:

@@ -4,24 +4,36 @@ import csv
 import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import astuple, fields
 from pathlib import Path
+from typing import NamedTuple
 
 from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
+from edgecrack_runtime.sources import Frame
 from edgecrack_runtime.topology import Topology
 
 COLUMNS = ("frame", "name", "time_s", *(field.name for field in fields(Topology)))
 
 
+class Position(NamedTuple):
+    latitude: float
+    longitude: float
+
+
+Locator = Callable[[Frame], Position | None]
+
+
 class TableSink:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    """With `locate`, each row ends in the frame's position."""
+
+    def __init__(self, path: Path, locate: Locator | None = None) -> None:
+        self._path, self._locate = path, locate
 
     def __enter__(self) -> "TableSink":
-        self._table = CsvWriter(self._path, COLUMNS)
+        self._table = CsvWriter(self._path, COLUMNS + (Position._fields if self._locate else ()))
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -32,7 +44,11 @@ class TableSink:
         time_s = "" if frame.time_s is None else round(float(frame.time_s), 6)
         fraction, *others = astuple(result.topology)
         measures = [f"{fraction:.8f}", *(round(value, 2) for value in others)]
-        self._table.add([frame.index, frame.name, time_s, *measures])
+        row = [frame.index, frame.name, time_s, *measures]
+        if self._locate:
+            position = self._locate(frame)
+            row += [round(degrees, 7) for degrees in position] if position else ["", ""]
+        self._table.add(row)
 
 
 class CsvWriter:

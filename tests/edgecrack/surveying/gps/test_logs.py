@@ -1,3 +1,5 @@
+import io
+import zipfile
 from datetime import datetime, timedelta, timezone
 from functools import reduce
 from operator import xor
@@ -61,6 +63,35 @@ def nmea(body, checksums=True):
     return "\r\n".join(lines)
 
 
+def kml(placemarks):
+    return f'<?xml version="1.0"?>\n<kml xmlns="http://www.opengis.net/kml/2.2">{placemarks}</kml>'
+
+
+def each(form, fixes=FIXES):
+    return "".join(form.format(t=t.isoformat(), lat=lat, lon=lon) for t, lat, lon in fixes)
+
+
+def track(inside):
+    return f"<Placemark><gx:Track>{inside}</gx:Track></Placemark>"
+
+
+def kmz(text):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("doc.kml", text)
+    return content.getvalue()
+
+
+def early(fixes, weeks):
+    return [(t - timedelta(weeks=weeks), lat, lon) for t, lat, lon in fixes]
+
+
+WHEN, COORD = "<when>{t}</when>\n", "<gx:coord>{lon} {lat} 5</gx:coord>\n"
+MARK = (
+    "<Placemark><TimeStamp><when>{t}</when></TimeStamp>"
+    "<Point><coordinates>\n {lon},{lat},5\n</coordinates></Point></Placemark>"
+)
+CORNERS = each("{lon},{lat} ")
+LINE = f"<Placemark><LineString><coordinates>{CORNERS}</coordinates></LineString></Placemark>"
 RMC = "GNRMC,{t:%H%M%S}.00,A,{place},19.4,0.0,{t:%d%m%y},,,A"
 GGA = "GPGGA,{t:%H%M%S},{place},1,08,0.9,545.4,M,46.9,M,,"
 GERMAN = table(
@@ -121,6 +152,42 @@ SAVED = {
     "gpx": gpx(),
     "gpx 1.0 with a mark": "\ufeff" + gpx(version="1/0"),
     "gpx cut off": gpx()[:-60],
+    "gpx after blanks": "\r\n  " + gpx(),
+    "gpx with an undeclared prefix": gpx().replace("<ele>5</ele>", "<x:mode>car</x:mode>"),
+    "gpx with a careless name": gpx()
+    .replace("<trk>", "<trk><name>Süd & West&nbsp;</name>")
+    .encode("cp1252"),
+    "gpx that ends in zeros": gpx()[:-20] + 4096 * "\0",
+    "gpx twice in a row": gpx(FIXES[:9]) + gpx(FIXES[9:]),
+    "gpx in utf-16": gpx().encode("utf-16"),
+    "gpx of waypoints": gpx().replace("trkpt", "wpt"),
+    "1,024 weeks early": gpx(early(FIXES, 1024)),
+    "2,048 weeks early, in a table": table(fixes=early(FIXES, 2048)),
+    "early until the receiver learns the date": gpx(early(FIXES[:9], 1024) + FIXES[9:]),
+    "phyphox": table(
+        '"Time (s)","Latitude (°)","Longitude (°)"', lambda t: f"{(t - START).seconds + 1e-3:.9E}"
+    ),
+    "phyphox in german": table(
+        '"Zeit (s)";"Breitengrad (°)";"Längengrad (°)"',
+        lambda t: f"{(t - START).seconds + 1e-3:.9E}",
+        "{t};{lat:.9E};{lon:.9E}",
+    ).replace(".", ","),
+    "kml": kml(track(each(WHEN + COORD))),
+    "kml with the times first": kml(track(each(WHEN) + each(COORD))),
+    "kml in two tracks, with a waypoint": kml(
+        each(MARK, [(START, -33.5002, -70.25)])
+        + track(each(WHEN + COORD, FIXES[:9]) + f"<when>{START}</when><gx:coord/>")
+        + track(each(WHEN + COORD, FIXES[9:]))
+    ),
+    "kml cut off": kml(track(each(WHEN + COORD)))[:-60],
+    "kml with commas": kml(track(each(WHEN + COORD.replace(" ", ",")))),
+    "kml with decimal commas": kml(track(each(WHEN) + each(COORD).replace(".", ","))),
+    "kml placemarks": kml(LINE + each(MARK)),
+    "kmz": kmz(kml(track(each(WHEN + COORD)))),
+    "srt": "".join(
+        f"{s + 1}\n00:00:{s:02},000 --> 00:00:{s + 1:02},000\nGPS({lon},{lat:.6f},19)\n\n"
+        for s, (_, lat, lon) in enumerate(FIXES)
+    ),
     "rmc": nmea(RMC),
     "rmc without checksums": nmea(RMC, checksums=False),
     "gga": nmea(GGA),
@@ -164,12 +231,32 @@ def test_a_track_is_the_same_however_it_was_saved(form):
         (table(fixes=FIXES[:1]), "fewer than two"),
         ('<gpx><trk><trkseg><trkpt lat="1" lon="2"/></trkseg></trk></gpx>', "no times"),
         (gpx().replace("</ele>", "</el>"), "not valid GPX"),
+        ('<!DOCTYPE gpx [<!ENTITY a "b">]>' + gpx(), "not valid GPX"),
+        ("<gpx>" + "<a>" * 100, "nests"),
+        (kml(LINE), "a line without times"),
+        (kml(LINE + each(MARK, FIXES[::20])), "a line without times"),
+        (kml(track(each(WHEN, FIXES[1:]) + each(COORD))), "20 times for 21 positions"),
+        (kml(track(each(WHEN + COORD.replace("{lat}", "south")))), "point 1, has the position"),
+        (kmz(kml(LINE))[:-30], "not a whole KMZ"),
+        ("1\n00:00:00,000 --> 00:00:01,000\nHello\n", "holds no positions"),
         (nmea(RMC.replace(",A,", ",V,")), "has a fix"),
     ],
 )
 def test_a_track_that_cannot_be_read_says_why(content, cause):
     with pytest.raises(EdgecrackError, match=cause):
         read_track(content)
+
+
+@pytest.mark.parametrize("form", ["day first", "month first"])
+def test_without_a_stamp_a_date_is_read_so_that_the_drive_is_shortest(form):
+    Path("track.csv").write_text(SAVED[form])
+    assert read_log(Path("track.csv"), None).times_s[0] == START.timestamp()
+
+
+def test_a_track_of_another_year_keeps_its_date():
+    Path("track.gpx").write_text(gpx(early(FIXES, 900)))
+    log = read_log(Path("track.gpx"), START.timestamp())
+    assert log.times_s[0] == (START - timedelta(weeks=900)).timestamp()
 
 
 def test_a_new_format_needs_only_its_line_in_the_registry(monkeypatch):
