@@ -11,6 +11,7 @@ from PIL import Image
 from PIL.TiffImagePlugin import IFDRational
 
 from edgecrack.io.telemetry import read_geotag, read_subtitles, read_telemetry
+from edgecrack.io.telemetry.samples import Sample, assemble
 from tests.doubles import cameras
 from tests.doubles.cameras import START, START_S, place
 
@@ -37,6 +38,20 @@ def test_a_gopro_gives_its_fixes_and_none_from_before_it_had_one(kind):
 def test_the_satellites_tell_a_time_lapse_and_slow_motion(speed_up):
     found = read_telemetry(cameras.gopro("a.mp4", speed_up=speed_up))
     assert (found.started_at_s, found.speed_up) == pytest.approx((START_S, speed_up), abs=0.01)
+
+
+def test_neither_leap_seconds_nor_a_stale_fix_pass_for_a_time_lapse():
+    leaping = assemble([Sample(*place(s), s, START_S + s + 3 * (s < 4)) for s in range(10)], 10)
+    stale = assemble([Sample(*place(s), None, START_S + s) for s in [-9000, *range(10)]], 10)
+    for found in (leaping, stale):
+        assert_is_the_drive(found)
+        assert (found.started_at_s, found.speed_up) == (START_S, 1)
+
+
+def test_a_time_lapse_whose_fixes_have_only_their_utc():
+    found = assemble([Sample(*place(s), None, START_S + s) for s in range(50)], 10)
+    assert_is_the_drive(found)
+    assert found.speed_up == 5
 
 
 def test_camm_and_blackvue_need_no_exiftool(monkeypatch):
@@ -117,6 +132,17 @@ def test_damaged_telemetry_gives_places_on_earth_or_nothing(monkeypatch):
             assert (np.diff(found.video_times_s) > 0).all()
         outcomes.add(found is None)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize(("table", "at"), [(b"stts", 12), (b"stsz", 8), (b"stsz", 12)])
+def test_an_index_that_claims_millions_is_damage(table, at, monkeypatch, caplog):
+    monkeypatch.setenv("PATH", "")
+    path = cameras.gopro("a.mp4", 4)
+    content = bytearray(path.read_bytes())
+    content[content.rindex(table) + at] = 1
+    path.write_bytes(content)
+    assert read_telemetry(path) is None
+    assert "is damaged" in caplog.text
 
 
 @pytest.mark.parametrize(
