@@ -14,7 +14,7 @@ from edgecrack.inference.run import run
 from edgecrack.inference.segmenter import Segmentation, Segmenter
 from edgecrack.surveying.check_rig import check_rig
 from edgecrack.surveying.demo import demo_survey
-from edgecrack.surveying.survey import survey
+from edgecrack.surveying.survey import survey, survey_drives
 from edgecrack.training import openmp
 from edgecrack.training.import_checkpoint import import_checkpoint
 from edgecrack.training.train import train
@@ -38,6 +38,7 @@ __all__ = [
     "run",
     "run_archive",
     "survey",
+    "survey_drives",
     "train",
 ]
 

@@ -11,11 +11,12 @@ from edgecrack.cli.printing import figure, print_json, print_table
 from edgecrack.io.folders import default_model_for_footage
 from edgecrack.surveying.check_rig import RigCheck, check_rig
 from edgecrack.surveying.gps.logs import FORMATS
+from edgecrack.surveying.options import SurveyOptions
 from edgecrack.surveying.report.results import REPORT_FILE, SurveyResult
-from edgecrack.surveying.survey import survey
+from edgecrack.surveying.survey import SurveyedDrives, survey_drive, survey_each
+from edgecrack_runtime.errors import EdgecrackError
 
 _MAX_LISTED_SECTIONS = 20
-_CHECK_RIG_OPTIONS = ("rig", "thresholds", "size", "out", "overwrite")
 
 
 @click.command("survey", cls=options.TakesManyVideos)
@@ -23,29 +24,46 @@ _CHECK_RIG_OPTIONS = ("rig", "thresholds", "size", "out", "overwrite")
     "--video",
     type=PATH,
     multiple=True,
-    required=True,
-    metavar="FILE...",
-    help="The videos of one drive, in the order of recording.",
+    metavar="FILE|DIR...",
+    help="A camera's card or another folder, or the videos of one drive in their order.",
+)
+@click.option("--images", type=PATH, metavar="DIR", help="A folder of geotagged photographs.")
+@click.option("--height-m", type=float, metavar="X", help="The lens's height above the road.")
+@click.option(
+    "--hfov-deg",
+    type=float,
+    metavar="X",
+    help="The horizontal field of view.  [default: from the file, or from the GPS track]",
+)
+@click.option(
+    "--facing",
+    type=click.Choice(["forward", "rear"]),
+    help="Which way the camera looks.  [default: from the footage]",
 )
 @click.option(
     "--rig",
     type=PATH,
-    required=True,
     metavar="FILE",
-    help="A TOML file with the camera's height_m, pitch_deg (90 is straight down) and hfov_deg.",
+    help="A TOML file with what you know of the camera. The rest is found from the footage.",
+)
+@click.option("--channel", metavar="NAME", help="Which camera to take, if the card has several.")
+@click.option(
+    "--time-lapse",
+    type=float,
+    metavar="X",
+    help="How many times as fast as the world the video plays.  [default: from the file, or 1]",
 )
 @click.option(
     "--gps",
     type=PATH,
     metavar="FILE",
-    help=f"A GPS track ({', '.join(FORMATS)} or CSV), which places the sections on a map.",
+    help=f"A GPS track: {', '.join(FORMATS)}, CSV or a video.  [default: the footage's own]",
 )
 @click.option(
     "--clock-offset-s",
     type=float,
-    default=0.0,
     metavar="S",
-    help="Seconds to add to the camera's clock to get the GPS track's clock.",
+    help="Seconds to add to the camera's clock to get the track's.  [default: from the speeds]",
 )
 @click.option(
     "--start",
@@ -90,20 +108,38 @@ _CHECK_RIG_OPTIONS = ("rig", "thresholds", "size", "out", "overwrite")
 @options.results_out
 @options.overwrite
 @options.as_json
-def survey_command(
-    video: tuple[Path, ...],
-    model: str | None,
-    only_check_rig: bool,
-    as_json: bool,
-    **arguments: Any,
-) -> None:
+def survey_command(model: str | None, only_check_rig: bool, as_json: bool, **keywords: Any) -> None:
     """Measure the cracking of each section of a road, and map it."""
-    model = model or default_model_for_footage()
+    if bool(keywords["video"]) == bool(keywords["images"]):
+        raise click.UsageError("Pass either --video or --images.")
+    keywords["model"] = model or default_model_for_footage()
     if only_check_rig:
-        check = check_rig(video, model=model, **{k: arguments[k] for k in _CHECK_RIG_OPTIONS})
-        (print_json if as_json else _print_check)(check)
-    else:
-        (print_json if as_json else print_survey)(survey(video, model=model, **arguments))
+        (print_json if as_json else _print_check)(check_rig(**keywords))
+        return
+    given = SurveyOptions(**keywords)
+    if len(drives := given.find_drives()) == 1:
+        (print_json if as_json else print_survey)(survey_drive(drives[0], given, given.out))
+        return
+    surveyed = survey_each(drives, given)
+    (print_json if as_json else _print_drives)(surveyed)
+    if not surveyed.complete:
+        raise EdgecrackError(f"{len(surveyed.failed)} of {len(drives)} drives failed.")
+
+
+def _print_drives(surveyed: SurveyedDrives) -> None:
+    rows = [
+        [
+            Path(each.out).name,
+            *(f"{m:.0f}" for m in (each.distance_m, each.surveyed_m)),
+            *(f"{x:.1f}" for x in (each.longitudinal_m, each.transverse_m, each.pattern_m2)),
+        ]
+        for each in surveyed.drives
+    ]
+    rows += [[Path(each.out).name, "failed", "", "", "", ""] for each in surveyed.failed]
+    head = ["Drive", "Driven, m", "Seen, m", "Longitudinal, m", "Transverse, m", "Pattern, m²"]
+    print_table([head, *sorted(rows, key=lambda row: (len(row[0]), row[0]))])
+    if surveyed.drives:
+        click.echo(f"\nOpen {REPORT_FILE} in each drive's folder under {surveyed.out}.")
 
 
 def _print_check(check: RigCheck) -> None:
@@ -121,7 +157,7 @@ def _print_check(check: RigCheck) -> None:
     click.echo(
         f"Frames overlap enough to be matched up to about {check.fastest_km_per_h:.0f} km/h."
     )
-    grid, birds_eye = (Path(check.out, name) for name in check.files)
+    grid, birds_eye = (Path(check.out, name) for name in check.files[:2])
     click.echo(
         f"\nIn {grid}, the squares should measure 1 m on the road. "
         f"In {birds_eye}, the lane markings should be parallel."

@@ -1,33 +1,41 @@
 """`edgecrack survey --check-rig`: pictures and figures that show whether the rig is right."""
 
+import logging
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from edgecrack.io import folders
-from edgecrack.io.arguments import as_optional_path, whole_number
+from edgecrack.io.results import SUMMARY_FILE
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.odometry.registration import FrameMatcher
-from edgecrack.surveying.plan import SurveyPlan, Videos
+from edgecrack.surveying.options import SurveyOptions, Videos
+from edgecrack.surveying.plan import SurveyPlan
+from edgecrack.surveying.report.results import RIG_FILE
 from edgecrack_runtime.arrays import Doubles, RgbImage
-from edgecrack_runtime.errors import require_extra
+
+log = logging.getLogger(__name__)
 
 _GRID_COLOUR, _WINDOW_COLOUR = (255, 220, 0), (0, 230, 120)
 _MARGIN_ACROSS_M, _MARGIN_ALONG_M = 2, 8
 """How far the grid extends beyond the window."""
 
-GRID_FILE, BIRDS_EYE_FILE = "rig-check.jpg", "rig-top-view.jpg"
+CHECK_FILE, BIRDS_EYE_FILE = "rig-check.jpg", "rig-top-view.jpg"
+_RIG_HEADER = "# The rig that edgecrack used. The next survey into this folder replaces it.\n"
 
 
 @dataclass(frozen=True)
 class RigCheck:
     out: str
     files: list[str]
+    rig: dict[str, Any]
+    estimated: list[str]
     frame_size: list[int]
     width_m: float
     near_m: float
@@ -38,24 +46,17 @@ class RigCheck:
     fastest_km_per_h: float
 
 
-def check_rig(
-    video: Videos,
-    *,
-    rig: str | Path,
-    thresholds: str | Path | None = None,
-    model: str | Path = "bundled",
-    size: int | None = None,
-    out: str | Path | None = None,
-    overwrite: bool = False,
-) -> RigCheck:
-    """Draw a metre grid on the first frame, and work out how much road a pixel covers."""
-    require_extra("survey", "A survey")
-    size = None if size is None else whole_number("--size", size)
-    plan = SurveyPlan(video, rig=rig, thresholds=thresholds, model=model, size=size)
+def check_rig(video: Videos | None = None, **keywords: Any) -> RigCheck:
+    """Find the rig as `survey` would, and draw a metre grid on the first drive's first frame."""
+    options = SurveyOptions(video, **keywords)
+    files = [CHECK_FILE, BIRDS_EYE_FILE]
+    folders.check_output(options.out, files, options.overwrite)
+    plan = SurveyPlan(options.find_drives()[0], options)
     camera, window, frame = plan.camera, plan.window, plan.drive.first_frame()
-    files = [GRID_FILE, BIRDS_EYE_FILE]
-    folder = folders.claim_output(as_optional_path("--out", out), folders.RESULTS, files, overwrite)
-    _draw_metre_grid(frame, camera, window).save(folder / GRID_FILE, quality=90)
+    folder = folders.claim_output(options.out, folders.RESULTS, files, options.overwrite)
+    if not (folder / SUMMARY_FILE).exists():  # Or it would no longer be that survey's rig.
+        write_rig_file(plan, folder)
+    draw_metre_grid(frame, camera, window).save(folder / CHECK_FILE, quality=90)
     birds_eye = BirdsEyeView(camera, plan.strips.grid)(frame)
     upright = birds_eye[::-1] if camera.ahead > 0 else birds_eye[:, ::-1]
     Image.fromarray(upright).save(folder / BIRDS_EYE_FILE, quality=90)
@@ -67,7 +68,9 @@ def check_rig(
     rows = np.column_stack([distances_m, 1000 * camera.pixel_m(middles_m)]).round(2).tolist()
     return RigCheck(
         out=str(folder),
-        files=files,
+        files=files + [RIG_FILE] * has_rig_file(plan, folder),
+        rig=camera.rig.settings(),
+        estimated=plan.estimated,
         frame_size=list(camera.size),
         width_m=round(window.width_m, 2),
         near_m=round(near_m, 2),
@@ -79,7 +82,26 @@ def check_rig(
     )
 
 
-def _draw_metre_grid(frame: RgbImage, camera: Camera, window: RoadWindow) -> Image.Image:
+def write_rig_file(plan: SurveyPlan, folder: Path) -> None:
+    """Never replaces a rig that the user wrote, or gave as `--rig`."""
+    file, given = folder / RIG_FILE, plan.options.rig_file
+    if not file.exists() or (
+        _text(file).startswith(_RIG_HEADER) and not (given and file.samefile(given))
+    ):
+        file.write_text(_RIG_HEADER + plan.camera.rig.toml(), encoding="utf-8")
+    elif not has_rig_file(plan, folder):
+        log.info(f"{file} is yours, so it is left as it is. The summary has the rig that was used.")
+
+
+def has_rig_file(plan: SurveyPlan, folder: Path) -> bool:
+    return _text(folder / RIG_FILE) == _RIG_HEADER + plan.camera.rig.toml()
+
+
+def _text(file: Path) -> str:
+    return file.read_text("utf-8", "replace") if file.is_file() else ""
+
+
+def draw_metre_grid(frame: RgbImage, camera: Camera, window: RoadWindow) -> Image.Image:
     """Draws squares of one metre, the window's outline and distance labels on the frame."""
     drawn, weight = frame.copy(), max(1, round(max(camera.size) / 900))
     left = math.floor(window.left_m - _MARGIN_ACROSS_M)

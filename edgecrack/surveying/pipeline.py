@@ -13,8 +13,6 @@ from edgecrack.surveying.cracks.measuring import CrackMeasurer
 from edgecrack.surveying.footage.drive import DriveFrame
 from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
 from edgecrack.surveying.mosaic.strips import Strip
-from edgecrack.surveying.odometry.odometer import VisualOdometer
-from edgecrack.surveying.odometry.registration import FrameMatcher
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.route import Route
 from edgecrack.surveying.report.section_writer import SectionWriter
@@ -30,8 +28,7 @@ class SurveyPipeline:
 
     def __init__(self, plan: SurveyPlan, folder: Path) -> None:
         self.plan, self.folder, grid = plan, folder, plan.strips.grid
-        matcher = FrameMatcher(plan.camera, plan.window)
-        self.odometer = VisualOdometer(matcher, plan.track, plan.frame_spacing_m)
+        self.odometer = plan.new_odometer()
         self._stitcher = Stitcher(grid.cell_m, plan.strips.nearest_first)
         self._measurer = CrackMeasurer(grid, plan.thresholds, plan.section_m)
         self._route = Route(plan.track, grid.start_m)

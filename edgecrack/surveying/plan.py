@@ -1,67 +1,73 @@
-"""Opens a survey's inputs and works out its geometry, before the first frame is read."""
+"""Works out a drive's rig, clock and geometry, before its frames are streamed."""
 
+import logging
 import math
-from collections.abc import Sequence
-from datetime import datetime
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from edgecrack.io import folders
-from edgecrack.io.arguments import checked_number
-from edgecrack.surveying.cracks.classification import Thresholds, read_thresholds
-from edgecrack.surveying.footage.card import find_drives
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
-from edgecrack.surveying.geometry.camera import Camera, Rig, read_rig
-from edgecrack.surveying.gps import open_track
-from edgecrack.surveying.gps.fixes import parse_iso_time
-from edgecrack.surveying.gps.track import Track
+from edgecrack.surveying.gps.camera_logs import find_log, log_from_photos
+from edgecrack.surveying.gps.clock import Alignment, Clock, align
+from edgecrack.surveying.gps.logs import GpsLog, read_log
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
+from edgecrack.surveying.odometry.odometer import VisualOdometer
+from edgecrack.surveying.odometry.registration import FrameMatcher
+from edgecrack.surveying.odometry.speeds import sample_speeds
+from edgecrack.surveying.options import SurveyOptions
+from edgecrack.surveying.self_calibration.following import PitchFollower
+from edgecrack.surveying.self_calibration.rig import SelfCalibration
+from edgecrack.surveying.self_calibration.scale import scale_by_spacing, scale_by_track
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.view.multiscale import Multiscale
 
-Videos = str | Path | Sequence[str | Path]
+log = logging.getLogger(__name__)
+
 _STRIDE = 32
-_MAX_OFFSET_S = 4e9
 
 
 class SurveyPlan:
-    """Takes the options of `survey`. `check_rig` needs none of those that have a default."""
+    def __init__(self, drive: Drive, options: SurveyOptions) -> None:
+        self.drive, self.options = drive, options
+        self.frame_spacing_m, self.section_m = options.frame_spacing_m, options.section_m
+        self.thresholds, self.model = options.thresholds, options.model
+        for warning in drive.warnings:
+            log.warning(warning)
 
-    def __init__(
-        self,
-        videos: Videos,
-        *,
-        rig: str | Path,
-        thresholds: str | Path | None,
-        model: str | Path,
-        size: int | None,
-        gps: str | Path | None = None,
-        clock_offset_s: float = 0,
-        start: str | datetime | None = None,
-        frame_spacing_m: float | None = None,
-        section_m: float = 100,
-    ) -> None:
-        self.gps, self.frame_spacing_m, self.section_m = gps, frame_spacing_m, section_m
-        self.thresholds = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
-        self.model = folders.find_model(model)
-        sizing = self.model.card.preprocessing.with_size(size)
-        mounting = Rig(**read_rig(Path(rig)))
-        self.drive = find_drives(
-            list(map(Path, [videos] if isinstance(videos, str | Path) else videos))
-        )[0]
-        self.camera = camera = Camera(mounting, self.drive.frame_size)
+        clock = _clock(drive, options)
+        gps = _open_log(drive, options.gps, clock)
+        self.gps = str(options.gps or gps.name) if gps else None
+        calibration = SelfCalibration(
+            drive, options.rig, has_distance=bool(gps or self.frame_spacing_m)
+        )
+        alignment = self._align_and_scale(calibration, gps, clock)
+        self.estimated = calibration.finish()
+        self.camera = camera = calibration.camera
+        self.typical_frame, self._pose = calibration.typical_frame, calibration.pose
+        self.track = alignment.track if alignment else None
+        self.clock_offset_s = alignment.offset_s if alignment else options.clock_offset_s
+        self.started_at_s = alignment.started_at_s if alignment else clock.corrected_s
+        """When the first frame was taken, in seconds since 1970, if that is known."""
+
         self.window = find_road_window(camera)
-
+        sizing = self.model.card.preprocessing.with_size(options.size)
         stride = _STRIDE if sizing.fixed_size else sizing.stride
         columns = sizing.size
         in_view = Size(min(columns_in_view(camera, self.window), camera.size.width), 1)
-        if size is None and (multiscale := Multiscale(self.model.card)).applies_to(in_view):
+        if not options.size and (multiscale := Multiscale(self.model.card)).applies_to(in_view):
             columns = multiscale.finest_size(in_view).width // stride * stride
         self.strips = StripSampler(camera, self.window, size=columns, stride=stride)
-        self.track = _open_gps(gps, self.drive, offset_s=clock_offset_s, start=start)
-        self.started_at_s = self.drive.recorded_at_s
-        """When the first frame was taken, in seconds since 1970, if that is known."""
+
+    def new_odometer(self) -> VisualOdometer:
+        camera, pose = self.camera, self._pose
+        can_follow = pose and pose.evidence != "distant frames"
+        follow = PitchFollower(camera, self.window, pose) if pose and can_follow else None
+        matcher = FrameMatcher(camera, self.window)
+        return VisualOdometer(
+            matcher, follow or (lambda _: camera), self.track, self.frame_spacing_m
+        )
 
     @property
     def no_widths_because(self) -> str | None:
@@ -79,21 +85,38 @@ class SurveyPlan:
         size = math.ceil(1000 * self.window.width_m / needed_mm / _STRIDE) * _STRIDE
         return f"{reason} This camera reaches that with --size {size}."
 
+    def _align_and_scale(
+        self, calibration: SelfCalibration, gps: GpsLog | None, clock: Clock
+    ) -> Alignment | None:
+        """The clock is matched by how the speed changes, which does not need the right scale."""
+        speeds = cache(lambda: sample_speeds(self.drive, calibration.camera))
+        alignment = align(gps, clock, speeds) if gps else None
+        by_track = scale_by_track(speeds(), alignment) if alignment else None
+        if spacing_m := self.frame_spacing_m:
+            by_spacing = scale_by_spacing(speeds(), spacing_m)
+            if by_spacing and by_spacing.is_off(0.25) and by_track and not by_track.is_off(0.1):
+                raise EdgecrackError(
+                    f"The pictures and the track agree that the frames are about "
+                    f"{spacing_m / by_spacing.ratio:.2g} m apart, not {spacing_m:g}. Correct "
+                    "--frame-spacing-m, or leave it out."
+                )
+            calibration.fit_scale(by_spacing, "the frames' spacing", is_certain=True)
+        elif alignment:
+            calibration.fit_scale(by_track, "the track", is_certain=alignment.is_confirmed)
+        return alignment
 
-def _open_gps(
-    gps: str | Path | None, drive: Drive, *, offset_s: float, start: str | datetime | None
-) -> Track | None:
-    offset_s = checked_number("--clock-offset-s", offset_s, -_MAX_OFFSET_S, _MAX_OFFSET_S)
-    if gps is None:
-        if offset_s or start:
-            raise EdgecrackError("--start and --clock-offset-s go with --gps.")
-        return None
-    start_s = drive.recorded_at_s if start is None else parse_iso_time(str(start))
-    if start is not None and (start_s is None or not 0 <= start_s <= _MAX_OFFSET_S):
-        raise EdgecrackError(
-            f"--start takes a time like 2026-05-31T14:03:00+02:00, from 1970 to 2095, "
-            f"not {start!r}."
-        )
-    return open_track(
-        Path(gps), recorded_at_s=start_s, offset_s=offset_s, duration_s=drive.duration_s
-    )
+
+def _clock(drive: Drive, options: SurveyOptions) -> Clock:
+    clock = Clock(drive.recorded_at_s, drive.clock_is_utc, options.clock_offset_s, drive.duration_s)
+    if options.start_s is None:
+        return clock
+    return replace(clock, stamp_s=options.start_s, offset_s=options.clock_offset_s or 0)
+
+
+def _open_log(drive: Drive, file: Path | None, clock: Clock) -> GpsLog | None:
+    if file and file.resolve() not in (path.resolve() for path, _ in drive.clips):
+        return read_log(file, clock.corrected_s)
+    if drive.is_photographs:
+        return log_from_photos(drive.clips)
+    found = find_log(drive.clips, clock.corrected_s)
+    return read_log(file, clock.corrected_s) if file and not found else found

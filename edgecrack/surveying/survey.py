@@ -2,79 +2,106 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, replace
-from datetime import datetime
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError
 from edgecrack.engines.selection import announce_run
 from edgecrack.io import folders
-from edgecrack.io.arguments import as_optional_path, checked_number, whole_number
 from edgecrack.io.results import SUMMARY_FILE, ResultWriter, claim_results_folder, collect_warnings
+from edgecrack.surveying.check_rig import draw_metre_grid, has_rig_file, write_rig_file
 from edgecrack.surveying.checks import survey_failure, survey_warnings
+from edgecrack.surveying.footage.drive import Drive
+from edgecrack.surveying.options import SurveyOptions, Videos
 from edgecrack.surveying.pipeline import SurveyPipeline
-from edgecrack.surveying.plan import SurveyPlan, Videos
+from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.page import write_report
 from edgecrack.surveying.report.results import (
     FORMAT_VERSION,
+    GRID_FILE,
     REPORT_FILE,
     RESULT_FILES,
+    RIG_FILE,
     SurveyResult,
     check_survey_folder,
     own_files,
 )
-from edgecrack_runtime.errors import EdgecrackError, require_extra
+from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.view import DEFAULT_VIEW, View
 from edgecrack_runtime.view.multiscale import Multiscale
 
 log = logging.getLogger(__name__)
 
+_GRID_SIZE = 1280, 1280
 
-def survey(
-    video: Videos,
-    *,
-    rig: str | Path,
-    gps: str | Path | None = None,
-    clock_offset_s: float = 0,
-    start: str | datetime | None = None,
-    frame_spacing_m: float | None = None,
-    section_m: float = 100,
-    thresholds: str | Path | None = None,
-    model: str | Path = "bundled",
-    engine: str = "auto",
-    precision: str = "auto",
-    size: int | None = None,
-    out: str | Path | None = None,
-    overwrite: bool = False,
-) -> SurveyResult:
+
+@dataclass(frozen=True)
+class FailedDrive:
+    videos: list[str]
+    out: str
+    error: str
+
+
+@dataclass(frozen=True)
+class SurveyedDrives:
+    out: str
+    complete: bool
+    drives: list[SurveyResult]
+    failed: list[FailedDrive]
+
+
+def survey(video: Videos | None = None, **keywords: Any) -> SurveyResult:
     """Measure the cracking of each section of a drive, and write the tables and the report.
 
-    If the drive breaks off, the sections so far are kept and EdgecrackError is raised.
+    The keywords are those of `SurveyOptions`. If the drive breaks off, the sections so far are
+    kept and EdgecrackError is raised.
     """
-    require_extra("survey", "A survey")
-    section_m = checked_number("--section-m", section_m, 1, 10_000)
-    if frame_spacing_m is not None:
-        frame_spacing_m = checked_number("--frame-spacing-m", frame_spacing_m, 0.001, 1000)
-    size = None if size is None else whole_number("--size", size)
-    folder = as_optional_path("--out", out)
+    options = SurveyOptions(video, **keywords)
+    drive, *more = options.find_drives()
+    if more:
+        raise EdgecrackError(f"The footage holds {1 + len(more)} drives. Call survey_drives.")
+    return survey_drive(drive, options, options.out)
+
+
+def survey_drives(video: Videos | None = None, **keywords: Any) -> SurveyedDrives:
+    """Like `survey`, but each drive of a card gets a folder of its own, and may fail alone."""
+    options = SurveyOptions(video, **keywords)
+    return survey_each(options.find_drives(), options)
+
+
+def survey_each(drives: Sequence[Drive], options: SurveyOptions) -> SurveyedDrives:
+    if len(drives) > 1 and options.start_s is not None:
+        raise EdgecrackError(
+            f"--start is the time of one drive, and there are {len(drives)}. Pass --clock-offset-s."
+        )
+    names = [f"drive-{number:02}" for number in range(1, len(drives) + 1)]
+    if options.out:
+        for name in names:
+            check_survey_folder(options.out / name, options.overwrite)
+    parent = folders.claim_output(options.out, folders.RESULTS, (), options.overwrite)
+    results, failed = [], []
+    for drive, name in zip(drives, names, strict=True):
+        log.info(f"Surveying {name} of {len(drives)}, from {drive.clips[0][0]}.")
+        try:
+            results.append(survey_drive(drive, options, parent / name))
+        except EdgecrackError as error:
+            log.warning(f"{name}: {error}")
+            failed.append(FailedDrive(drive.labels, str(parent / name), str(error)))
+    return SurveyedDrives(str(parent), not failed, results, failed)
+
+
+def survey_drive(drive: Drive, options: SurveyOptions, folder: Path | None) -> SurveyResult:
+    overwrite, size = options.overwrite, options.size
     check_survey_folder(folder, overwrite)
     with collect_warnings() as warnings:
-        plan = SurveyPlan(
-            video,
-            rig=rig,
-            thresholds=thresholds,
-            model=model,
-            size=size,
-            gps=gps,
-            clock_offset_s=clock_offset_s,
-            start=start,
-            frame_spacing_m=frame_spacing_m,
-            section_m=section_m,
-        )
+        plan = SurveyPlan(drive, options)
         multiscale = Multiscale(plan.model.card, at_finest_size=True)
         view = DEFAULT_VIEW if size else View(multiscale=multiscale)
         footage = Footage(plan.strips.size, repeatable=True)
+        engine, precision = options.engine, options.precision
         deployment = Deployment(plan.model, engine, precision, size, footage, view=view)
         announce_run(plan.model, deployment.selection)
 
@@ -94,6 +121,10 @@ def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter)
         pipeline = writer.files.enter_context(closing(SurveyPipeline(plan, folder)))
         started_s = time.perf_counter()
         with writer.recording_errors():
+            write_rig_file(plan, folder)
+            grid = draw_metre_grid(plan.typical_frame, plan.camera, plan.window)
+            grid.thumbnail(_GRID_SIZE)
+            grid.save(folder / GRID_FILE, quality=80)
             pipeline.run(deployment)
             deployment.check_last_frame()
             if errors := [*plan.drive.errors, *filter(None, [pipeline.odometer.failure()])]:
@@ -128,20 +159,21 @@ def _summarise(pipeline: SurveyPipeline, deployment: Deployment, *, seconds: flo
     plan, odometer, folder = pipeline.plan, pipeline.odometer, pipeline.folder
     rows = pipeline.section_writer.sections
     upcoming = SUMMARY_FILE, REPORT_FILE
+    files = [name for name in RESULT_FILES if name in upcoming or (folder / name).exists()]
     return SurveyResult(
         format_version=FORMAT_VERSION,
         videos=plan.drive.labels,
-        gps=None if plan.gps is None else str(plan.gps),
+        gps=plan.gps,
         out=str(folder),
-        files=[name for name in RESULT_FILES if name in upcoming or (folder / name).exists()],
+        files=files + [RIG_FILE] * has_rig_file(plan, folder),
         complete=False,
         cut_short_by=None,
         model=folders.model_label(plan.model),
         engine=deployment.config.engine,
         precision=deployment.config.precision,
-        rig={k: v for k, v in asdict(plan.camera.rig).items() if v is not None},
-        estimated=[],
-        clock_offset_s=None,
+        rig=plan.camera.rig.settings(),
+        estimated=plan.estimated,
+        clock_offset_s=plan.clock_offset_s,
         thresholds=asdict(plan.thresholds),
         frame_size=list(plan.drive.frame_size),
         frame_spacing_m=plan.frame_spacing_m,

@@ -1,7 +1,8 @@
 """Progress bars. They go to standard error, and only if it is a terminal."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import length_hint
 from typing import TypeVar
 
 from rich.console import Console
@@ -37,8 +38,8 @@ def progress_bar(description: str, total: int | None) -> Iterator[Callable[[], N
         yield lambda: progress.advance(task)
 
 
-def track(items: Sequence[T], description: str) -> Iterator[T]:
-    with progress_bar(description, len(items)) as advance:
+def track(items: Iterable[T], description: str, total: int = 0) -> Iterator[T]:
+    with progress_bar(description, length_hint(items, total)) as advance:
         for item in items:
             yield item
             advance()

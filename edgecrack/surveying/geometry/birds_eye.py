@@ -52,9 +52,13 @@ class RoadWindow:
     def width_m(self) -> float:
         return self.right_m - self.left_m
 
+    @property
+    def length_m(self) -> float:
+        return self.end_m - self.start_m
+
     def grid(self, columns: int) -> Grid:
         cell_m = self.width_m / columns
-        rows = round((self.end_m - self.start_m) / cell_m)
+        rows = round(self.length_m / cell_m)
         return Grid(self.left_m, self.start_m, cell_m, columns, rows)
 
 

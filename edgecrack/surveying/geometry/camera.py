@@ -66,8 +66,6 @@ def read_rig(file: Path) -> dict[str, Any]:
         raise EdgecrackError(f"{file} has both four points and {both[0]}. Keep one of the two.")
     if by_points and (missing := [name for name in _POINTS if name not in given]):
         raise EdgecrackError(f"{file} lacks {missing[0]}: {' and '.join(_POINTS)} go together.")
-    if "distortion" in given and "hfov_deg" not in given:
-        raise EdgecrackError(f"{file} gives a distortion, which needs the lens's hfov_deg too.")
     return given
 
 
@@ -99,6 +97,12 @@ class Camera:
         ahead = ahead / np.linalg.norm(ahead)
         up = np.cross(right, ahead) / np.linalg.norm(np.cross(right, ahead))
         return np.column_stack([np.cross(ahead, up), ahead, up])
+
+    @property
+    def height_m(self) -> float:
+        """Also for a rig that is given by four points."""
+        right, _, origin = self._to_rays.T
+        return float(abs(origin @ self.axes[:, 2]) / np.linalg.norm(right))
 
     def pitched(self, radians: float, ahead_m: float = 0) -> "Camera":
         """This camera after the vehicle's nose has dipped, with the road's origin moved ahead."""

@@ -4,7 +4,10 @@ Positions are ECEF (Earth-centred, Earth-fixed) coordinates in metres, so the po
 line need no special treatment.
 """
 
+import copy
+
 import numpy as np
+from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import Doubles
 
@@ -21,11 +24,12 @@ _MIN_SPEED_M_PER_S = 0.2
 
 
 class Track:
-    """Smoothed positions, with times in seconds since the drive's first frame."""
+    """Smoothed positions. In a survey, its times are seconds since the drive's first frame."""
 
     def __init__(self, times_s: Doubles, ecef_m: Doubles) -> None:
         self._times_s = times_s
         steps_s = np.diff(times_s)
+        self._steps_s = np.pad(steps_s, 1, constant_values=np.inf)
         interval_s = float(np.median(steps_s))
         self._gap_s = max(5, 3 * interval_s)
         self.noise_m = estimate_noise_m(times_s, ecef_m)
@@ -38,6 +42,24 @@ class Track:
         moving = steps_m > np.where(steps_s > self._gap_s, 0, min_speed) * steps_s
         self._driven_m = np.concatenate([[0], (steps_m * moving).cumsum()])
 
+    def since(self, start_s: float) -> "Track":
+        """The same track, on a clock that is zero at `start_s`."""
+        shifted = copy.copy(self)
+        shifted._times_s = self._times_s - start_s
+        return shifted
+
+    def covers(self, times_s: Doubles) -> NDArray[np.bool_]:
+        """Whether `position_at` has an answer for each time."""
+        sides_s = times_s - _MAX_EXTRAPOLATION_S, times_s, times_s + _MAX_EXTRAPOLATION_S
+        return np.asarray(np.any([self._step_s(each) <= MAX_OUTAGE_S for each in sides_s], axis=0))
+
+    def speeds_at(self, times_s: Doubles) -> Doubles:
+        """The mean over a second, in m/s. NaN during an outage and outside the track."""
+        around_s = np.clip([times_s - 0.5, times_s + 0.5], *self._times_s[[0, -1]])
+        before_m, after_m = np.interp(around_s, self._times_s, self._driven_m)
+        seconds = np.where(self._step_s(times_s) <= self._gap_s, around_s[1] - around_s[0], np.nan)
+        return np.asarray((after_m - before_m) / seconds)
+
     def position_at(self, time_s: float) -> Doubles | None:
         """Bridges an outage, such as a tunnel, with a straight line. None outside the track."""
         return self._interpolate(self._ecef_m, time_s, MAX_OUTAGE_S)
@@ -49,6 +71,10 @@ class Track:
     def driven_m(self, from_s: float, to_s: float) -> float | None:
         before, after = (self._interpolate(self._driven_m, t, MAX_OUTAGE_S) for t in (from_s, to_s))
         return None if before is None or after is None else float(after - before)
+
+    def _step_s(self, times_s: Doubles) -> Doubles:
+        """The time between the fixes on either side, which is infinite outside the track."""
+        return np.asarray(self._steps_s[self._times_s.searchsorted(times_s)])
 
     def _interpolate(self, values: Doubles, time_s: float, longest_s: float) -> Doubles | None:
         within = int(self._times_s.searchsorted(time_s))

@@ -1,7 +1,7 @@
 """Adds up the shifts between frames to a distance along the road, and corrects it with GPS."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,8 +30,8 @@ _FROZEN_M = 15
 _BACKWARDS_M = 30
 
 _BACKWARDS_MESSAGE = (
-    'The road moves through the picture the wrong way. Set facing = "rear" in the rig if the top '
-    'of the picture is behind the vehicle, and "forward" if it is ahead.'
+    "The road moves through the picture the wrong way. If the vehicle reversed, or the camera was "
+    "turned round, survey that part separately. Otherwise pass the right --facing."
 )
 
 
@@ -51,11 +51,23 @@ class LocatedFrame:
 class VisualOdometer:
     """Locates frames by registration, and falls back on the track or on dead reckoning.
 
-    With `spacing_m`, the frames are simply that far apart.
+    With `spacing_m`, it only has to count the frames, and those that are missing.
     """
 
-    def __init__(self, matcher: FrameMatcher, track: Track | None, spacing_m: float | None) -> None:
-        self._matcher, self.track, self.spacing_m = matcher, track, spacing_m
+    def __init__(
+        self,
+        matcher: FrameMatcher,
+        camera_of: Callable[[DriveFrame], Camera],
+        track: Track | None,
+        spacing_m: float | None,
+    ) -> None:
+        self._matcher, self._camera_of = matcher, camera_of
+        self.track, self.spacing_m = track, spacing_m
+        self.missing_frames = 0
+        """Counted only with `spacing_m`."""
+        self.unjoined: list[str] = []
+        """The videos that do not continue the one before, at a distance that nothing gives."""
+        self._intervals_s = deque[float](maxlen=9)
         self.chainage = Chainage(track)
         self.frames = self.blank_frames = self.matched_frames = 0
         self.distance_m = self.guessed_m = self.time_s = 0.0
@@ -75,15 +87,15 @@ class VisualOdometer:
     def locate(self, frames: Iterable[DriveFrame]) -> Iterator[LocatedFrame]:
         """Yields only the frames that show the road."""
         for frame in frames:
-            spectra, matched_before = self._matcher.spectra(frame.image), self.matched_frames
+            camera, matched_before = self._camera_of(frame), self.matched_frames
+            spectra = self._matcher.spectra(frame.image, camera)
             if self.spacing_m:
-                self.distance_m = self.frames * self.spacing_m
-                self._visual_m = 1j * self.distance_m
+                self._count(frame, spectra, self.spacing_m)
             else:
                 self._update(frame, spectra)
             self.frames, self.time_s = self.frames + 1, frame.time_s
             if spectra:
-                camera, matched = self._matcher.camera, self.matched_frames > matched_before
+                matched = self.matched_frames > matched_before
                 yield LocatedFrame(frame, camera, self._visual_m, self.distance_m, matched)
             else:
                 self.blank_frames += 1
@@ -102,6 +114,44 @@ class VisualOdometer:
             )
         return None
 
+    def _count(self, frame: DriveFrame, spectra: Spectra | None, spacing_m: float) -> None:
+        """The spacing gives the distance. A match only counts the steps and aligns the strips."""
+        shift_m = None
+        if spectra and self._keyframe:
+            shift_m = self._matcher.shift_m(
+                self._keyframe[0], spectra, expected_m=spacing_m, may_be_still=False
+            )
+        steps = round(shift_m.imag / spacing_m) if shift_m is not None else -1
+        if shift_m is not None and steps >= 0 and abs(shift_m.imag / spacing_m - steps) < 0.3:
+            self.matched_frames += 1
+        else:
+            steps = self._unmatched_steps(frame, spacing_m) if self.frames else 0
+            shift_m = 1j * steps * spacing_m
+        if self.frames:
+            self._intervals_s.append(frame.time_s - self.time_s)
+        self.missing_frames += max(0, steps - 1)
+        self._visual_m += shift_m
+        self.distance_m += steps * spacing_m
+        self._keyframe = (spectra, self._visual_m) if spectra else None
+
+    def _unmatched_steps(self, frame: DriveFrame, spacing_m: float) -> int:
+        """Where frames are stamped in real time, a long interval may be a stop, and is no gap."""
+        seconds, intervals_s = frame.time_s - self.time_s, np.array(self._intervals_s or [np.nan])
+        usual_s = float(np.median(intervals_s))
+        is_late = frame.after_pause or seconds > 1.5 * usual_s
+        by_track_m = self.track.driven_m(self.time_s, frame.time_s) if self.track else None
+        if by_track_m is not None:
+            is_gap = is_late or by_track_m > 3 * spacing_m + _FROZEN_M
+            return max(1, round(by_track_m / spacing_m)) if is_gap else 1
+        is_regular = np.median(np.abs(intervals_s - usual_s)) < 0.02 * usual_s
+        if is_regular and 1.5 * usual_s < seconds <= _MAX_DEAD_RECKONING_S:
+            self.guessed_m += (round(seconds / usual_s) - 1) * spacing_m
+            return round(seconds / usual_s)
+        if frame.after_pause and seconds > _MAX_DEAD_RECKONING_S:
+            self.unjoined.append(frame.video)
+            return 2
+        return 1
+
     def _update(self, frame: DriveFrame, spectra: Spectra | None) -> None:
         time_s, before_m = frame.time_s, self._visual_m
         seconds = time_s - self.time_s
@@ -112,7 +162,8 @@ class VisualOdometer:
             predicted_m = by_track_m / self.chainage.gain
 
         shift_m = None
-        if spectra and self._keyframe:
+        is_out_of_sight = frame.after_pause and (by_track_m or 0) > _FROZEN_M
+        if spectra and self._keyframe and not is_out_of_sight:
             keyframe, keyframe_m = self._keyframe
             expected_m = None if predicted_m is None else (before_m - keyframe_m).imag + predicted_m
             may_be_still = (by_track_m or 0) <= _MOVING_M_PER_S * seconds
@@ -120,6 +171,8 @@ class VisualOdometer:
                 keyframe, spectra, expected_m=expected_m, may_be_still=may_be_still
             )
         new_keyframe = shift_m is None or abs(shift_m) >= _KEYFRAME_CELLS * self._matcher.cell_m
+        if frame.after_pause and shift_m is None and steady and spectra:
+            self.unjoined.append(frame.video)
         if shift_m is not None:
             self._visual_m = keyframe_m + shift_m
             self._record_match(time_s, (self._visual_m - before_m).imag, seconds)

@@ -4,6 +4,8 @@ The shift is the peak of the cross-correlation between the road textures of thei
 """
 
 import math
+from dataclasses import replace
+from functools import lru_cache
 from typing import TypeAlias
 
 import cv2
@@ -17,6 +19,7 @@ _BLOCKS, _BLOCK_COLUMNS, _MAX_ROWS = 4, 64, 320
 """In a bend the outer side of the lane moves further, so the view is matched in blocks."""
 _MAX_SIDEWAYS = 14
 """The most cells that the road may move across the picture."""
+_MAX_PIXEL_M = 0.15
 _MIN_OVERLAP, _SAFE_ADVANCE = 0.1, 0.6
 _STILL_CELLS = 3
 _MIN_PEAK_SIGMAS = 7.5
@@ -34,11 +37,11 @@ Spectra: TypeAlias = list[Floats]
 
 class FrameMatcher:
     def __init__(self, camera: Camera, window: RoadWindow) -> None:
-        self.camera = camera
-        whole = window.grid(_BLOCKS * _BLOCK_COLUMNS)
+        whole = _extended(camera, window).grid(_BLOCKS * _BLOCK_COLUMNS)
         rows = min(whole.rows, _MAX_ROWS)
         grid = whole.crop(0 if camera.ahead > 0 else whole.rows - rows, rows)
-        self.cell_m, self._birds_eye = grid.cell_m, BirdsEyeView(camera, grid, grey=True)
+        self.cell_m = grid.cell_m
+        self._birds_eye = lru_cache(12)(lambda pitched: BirdsEyeView(pitched, grid, grey=True))
         self._max_shift = max_shift = int(rows * (1 - _MIN_OVERLAP))
         self.safe_advance_m = _SAFE_ADVANCE * rows * grid.cell_m
         sides = rows + max_shift, _BLOCK_COLUMNS + _MAX_SIDEWAYS
@@ -53,9 +56,9 @@ class FrameMatcher:
             _MAX_SIDEWAYS - _STILL_CELLS : _MAX_SIDEWAYS + _STILL_CELLS + 1,
         ]
 
-    def spectra(self, frame: RgbImage) -> Spectra | None:
+    def spectra(self, frame: RgbImage, camera: Camera) -> Spectra | None:
         """What `shift_m` needs of a frame. None if the frame is black, white or blank."""
-        grey = self._birds_eye(frame).astype(np.float32)
+        grey = self._birds_eye(camera)(frame).astype(np.float32)
         detail = np.asarray(cv2.GaussianBlur(grey, (3, 3), 0.7) - cv2.blur(grey, (7, 7)))
         if not _DARKEST < grey.mean() < _BRIGHTEST or grey.std() < _MIN_CONTRAST:
             return None
@@ -117,6 +120,19 @@ class FrameMatcher:
             weight = max(float(near[y, x]), 0) ** 2
             total, weights = total + weight * complex(across, along), weights + weight
         return total / weights
+
+
+def _extended(camera: Camera, window: RoadWindow) -> RoadWindow:
+    """Road that is too far off to show cracks still shows motion, and lets fast frames overlap."""
+    missing_m = _MAX_ROWS / (_BLOCKS * _BLOCK_COLUMNS) * window.width_m - window.length_m
+    if missing_m <= 0 or camera.rig.far_m is not None:
+        return window
+    far_m = window.end_m if camera.ahead > 0 else window.start_m
+    rows_m = far_m + camera.ahead * np.linspace(0, missing_m, 30)
+    sides_m = np.stack(np.meshgrid((window.left_m, window.right_m), rows_m), axis=-1)
+    usable = camera.sees(sides_m) & (camera.pixel_m(sides_m)[..., 1] < _MAX_PIXEL_M)
+    far_m = float(rows_m[np.cumprod(usable[1:].all(axis=1)).sum()])
+    return replace(window, end_m=far_m) if camera.ahead > 0 else replace(window, start_m=far_m)
 
 
 def _argmax(values: Floats) -> tuple[int, int]:

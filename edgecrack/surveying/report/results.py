@@ -19,8 +19,8 @@ FORMAT_VERSION = 1
 TABLE_FILE, PICTURES_FOLDER = "sections.csv", "top-views"
 GEOJSON_FILES = ("sections.geojson", "cracks.geojson")
 REPORT_FILE = "report.html"
-RIG_FILE, GRID_FILE = "rig.toml", "rig-check.jpg"
-RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER)
+RIG_FILE, GRID_FILE = "rig.toml", "rig-grid.jpg"
+RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER, GRID_FILE)
 _PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
 
 NO_FRAMES = "no frames"
