@@ -33,6 +33,7 @@ _PLAUSIBLE_CHI2, _DECISIVE_CHI2 = 9, 25
 _SETTLED_S = 4
 """The clock is settled if all the starts that fit lie within this time."""
 _MAX_SCALE = 3
+_STILL_M = 0.005
 _ADVICE = "pass --start, or --clock-offset-s"
 
 
@@ -42,6 +43,19 @@ class Speeds(NamedTuple):
     times_s: Doubles
     m_per_s: Doubles
     m_per_frame: Doubles
+
+    @property
+    def typical_m_per_s(self) -> float:
+        rolling = self.m_per_s[self.m_per_frame > _STILL_M]
+        return float(np.quantile(rolling, 0.75)) if len(rolling) else 0
+
+    @property
+    def moving(self) -> NDArray[np.bool_]:
+        return (self.m_per_frame > _STILL_M) & (self.m_per_s > 0.3 * self.typical_m_per_s)
+
+    @property
+    def independent(self) -> int:
+        return len(np.unique(self.times_s // _INDEPENDENT_S))
 
 
 @dataclass(frozen=True)
@@ -98,8 +112,7 @@ class _SpeedMatch:
 
     def __init__(self, track: Track, speeds: Speeds, starts_s: Doubles, duration_s: float) -> None:
         self._track, self._speeds, self._duration_s = track, speeds, duration_s
-        seen = speeds.m_per_s
-        typical = float(np.quantile(seen, 0.75)) if len(seen) else 0
+        seen, typical, independent = speeds.m_per_s, speeds.typical_m_per_s, speeds.independent
         self._outlier, self._close = (0.35 * typical + 0.1) ** 2, (0.15 * typical + 0.1) ** 2
         # A sample that the track does not cover costs as much as if the speed never changed.
         steady = np.median(seen) if len(seen) else 0
@@ -112,7 +125,6 @@ class _SpeedMatch:
         self.best_s, self._lowest = float(near_s[near_costs.argmin()]), float(near_costs.min())
         misfit = float(np.nan_to_num(misfits[near_costs.argmin()], nan=self._outlier))
         self._variance = max(misfit, (0.04 * typical + 0.05) ** 2)
-        independent = len(np.unique(speeds.times_s // _INDEPENDENT_S))
         self._weight = independent / max(1, len(seen)) / self._variance
         gain = (float(self._unexplained.sum()) - self._lowest) * self._weight
         self.is_telling = gain > _DECISIVE_CHI2 and misfit < self._close
@@ -146,16 +158,19 @@ class _SpeedMatch:
         return float(high / low - 1) / 2
 
     def _compare(self, starts_s: Doubles) -> Doubles:
-        """For each start: the cost, the scale, and the mean misfit where the track has a speed."""
+        """For each start: the cost, the scale, and the mean misfit while the pictures move.
+
+        They may also stand still because the video froze, or because a lorry fills them.
+        """
         times_s, seen, _ = self._speeds
         logged = self._track.speeds_at(starts_s[:, None] + times_s)
         known, logged = np.isfinite(logged), np.nan_to_num(logged)
-        moving = seen > self._outlier**0.5
+        moving = self._speeds.moving
         scales = (logged @ moving + 1e-6) / (known @ (seen * moving) + 1e-6)
         scales = scales.clip(1 / _MAX_SCALE, _MAX_SCALE)
         misfits = np.minimum((seen - logged / scales[:, None]) ** 2, self._outlier)
-        counts = known.sum(axis=1)
-        means = (misfits * known).sum(axis=1) / np.where(counts, counts, np.nan)
+        counts = (known & moving).sum(axis=1)
+        means = (misfits * known) @ moving / np.where(counts, counts, np.nan)
         return np.array([np.where(known, misfits, self._unexplained).sum(axis=1), scales, means])
 
 
@@ -178,11 +193,13 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
         return start_s, True
 
     fits = match.fits(guesses_s)
-    if fits[0] or (fits.sum() == 1 and not clock.is_utc):
+    overlaps = match.coverage(guesses_s[:1])[0] > 0
+    fits[0] |= overlaps and chi2[0] < _DECISIVE_CHI2
+    if fits[0] or fits.sum() == 1:
         start_s = float(guesses_s[fits.argmax()])
     elif match.is_telling and match.doubt_s <= 3 * _SETTLED_S:
         start_s = match.best_s
-    elif match.coverage(guesses_s[:1])[0] or fits.any():
+    elif overlaps or fits.any():
         raise EdgecrackError(
             f"The speed in the pictures does not show where in {gps.name} the video starts, and "
             f"the video's own time does not fit. {_describe_ranges(gps, guesses_s[0], clock)} "
@@ -200,7 +217,7 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
             )
         else:
             where = f"{offset_s:.0f} s into" if offset_s else "with"
-            taken = f"The video does not say when it was recorded. It is taken to start {where} the track"
+            taken = f"The video has no time of its own, so it is taken to start {where} the track"
         log.warning(
             f"{taken}. The speed in the pictures could not confirm this. Check the sections' "
             f"places on a map, and if they are wrong, {_ADVICE}."

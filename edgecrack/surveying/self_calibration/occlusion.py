@@ -25,9 +25,7 @@ _CURVE_SHARE = 0.04
 _MARGIN = 0.01
 
 
-def find_hidden_shares(
-    camera: Camera, pairs: Sequence[Pair]
-) -> tuple[float, float]:
+def find_hidden_shares(camera: Camera, pairs: Sequence[Pair]) -> tuple[float, float]:
     """The rig's `bonnet` and `banner`, as far as these pairs of a moving camera show them."""
     frames = [pair.before for pair in pairs]
     if len(frames) < _MIN_FRAMES:

@@ -72,7 +72,7 @@ class SelfCalibration:
             )
 
     def fit_scale(self, scale: Scale | None, source: str, *, is_certain: bool) -> None:
-        """`source` names the known distance. `is_certain` is that no clock can have falsified it."""
+        """`source` names the known distance. `is_certain`: no time-lapse can falsify it."""
         if self._unknown:
             if scale is None or scale.error > _MAX_ERROR:
                 raise _needs(
@@ -94,9 +94,9 @@ class SelfCalibration:
         elif not is_moderate:
             what = "the four marks" if self._has_marks else "the height and the field of view"
             raise EdgecrackError(
-                f"The road passes {1 / ratio:.2g} times as fast in the pictures as {source} has it. "
-                f"If the video is a time-lapse or slow motion, pass --time-lapse {1 / ratio:.2g}, or "
-                f"the exact factor. Otherwise check {what}, and that the track is of this drive."
+                f"The road passes {1 / ratio:.2g} times as fast in the pictures as on the track. "
+                "If the video is a time-lapse or slow motion, pass its factor as --time-lapse. "
+                f"Otherwise check {what}, and that the track is of this drive."
             )
 
     def finish(self) -> list[str]:
@@ -172,8 +172,8 @@ class SelfCalibration:
         agrees = abs(off_deg) < 3 * pose.error_deg or self._share(abs(off_deg)) < tolerance
         if self._has_marks and not agrees:
             raise EdgecrackError(
-                f"The rig's four marks tilt the road by {abs(off_deg):.1f}° against the footage, so "
-                "the camera has moved since they were measured, or one of them is wrong. Measure "
+                f"The rig's four marks tilt the road by {abs(off_deg):.1f}° against the footage. "
+                "The camera has moved since they were measured, or one of them is wrong. Measure "
                 "them again, or pass --height-m in their place."
             )
         if agrees and not self._has_marks:

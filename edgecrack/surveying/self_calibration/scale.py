@@ -42,11 +42,11 @@ def scale_by_track(speeds: Speeds, alignment: Alignment) -> Scale | None:
     if (driven_m or 0) < max(_MIN_DISTANCE_M, 4 * track.noise_m):
         return None
     error = max(_MIN_GPS_ERROR_M, track.noise_m) / (driven_m or 1)
-    return _compare(logged, speeds.m_per_s, math.hypot(error, alignment.scale_doubt))
+    return _compare(logged, speeds.m_per_s, speeds, math.hypot(error, alignment.scale_doubt))
 
 
 def scale_by_spacing(speeds: Speeds, spacing_m: float) -> Scale | None:
-    return _compare(np.full_like(speeds.m_per_frame, spacing_m), speeds.m_per_frame, 0)
+    return _compare(np.full_like(speeds.m_per_frame, spacing_m), speeds.m_per_frame, speeds, 0)
 
 
 def fitting_hfovs_deg(camera: Camera, ratio: float) -> list[float]:
@@ -73,17 +73,13 @@ def refocused(camera: Camera, hfov_deg: float) -> Camera:
     return Camera(replace(other.rig, roll_deg=roll_deg), camera.size)
 
 
-def _compare(true: Doubles, seen: Doubles, error: float) -> Scale | None:
+def _compare(true: Doubles, seen: Doubles, speeds: Speeds, error: float) -> Scale | None:
     """The ratio of their sums, without stops and false matches."""
-    moving = np.isfinite(true) & (true > 0) & (seen > 0)
-    if moving.any():
-        moving &= (true > 0.3 * np.quantile(true[moving], 0.75)) & (
-            seen > 0.3 * np.quantile(seen[moving], 0.75)
-        )
+    moving = speeds.moving & (true > 0.3 * np.quantile(np.append(true[true > 0], 0), 0.75))
     if moving.sum() < _MIN_SAMPLES:
         return None
     true, seen = true[moving], seen[moving]
     median, scatter = median_and_scatter(ratios := np.log(true / seen))
     inliers = np.abs(ratios - median) <= max(0.75, np.abs(ratios - median).min())
     ratio = float(true[inliers].sum() / seen[inliers].sum())
-    return Scale(ratio, math.hypot(error, scatter / math.sqrt(inliers.sum()), 0.005))
+    return Scale(ratio, math.hypot(error, scatter / math.sqrt(speeds.independent), 0.005))

@@ -128,7 +128,7 @@ class RoadTracker:
         return 0 if self._corners_px is None else _correlate(*self._rectify(pair)[1])[1]
 
     def agreement(self, pairs: Sequence[Pair]) -> tuple[Doubles, Doubles] | None:
-        """Rows as shares of the frame's height, and how well each matches road that lies further off."""
+        """Rows, as shares of the height, and how well each matches the road further off."""
         n, (totals, counts) = self._cells, np.zeros((2, self._cells))
         for pair in pairs if self._corners_px is not None else ():
             to_thumbnail, views = self._rectify(pair)

@@ -66,7 +66,7 @@ def test_a_camera_that_looks_along_the_road_finds_each_crack_in_its_place(
     assert first.line.imag.min() + start_m + found.lead_m == pytest.approx(2, abs=0.1)
 
 
-def test_a_camera_that_faces_the_other_way_than_its_rig_says_is_noticed(
+def test_a_camera_that_faces_the_other_way_than_its_rig_says_is_corrected(
     drives, lane, survey, tmp_path
 ):
     mount = replace(lane.mount, facing="rear")
@@ -74,8 +74,9 @@ def test_a_camera_that_faces_the_other_way_than_its_rig_says_is_noticed(
         tmp_path / "rear.mp4", lane.rows, lane.texel_m, mount, drives.poses(0, 6, 0.8, 10)
     )
     video.with_suffix(".toml").write_text(lane.mount.toml())
-    with pytest.raises(EdgecrackError, match='facing = "rear"'):
-        survey(video)
+    result = survey(video)
+    assert "facing is rear, not forward" in result.warnings[0]
+    assert result.distance_m == pytest.approx(6, abs=0.05)
 
 
 def test_a_shadow_and_dirt_that_travel_with_the_camera_do_not_hold_it_still(drive, survey):
@@ -215,7 +216,7 @@ def test_a_clock_that_is_off_at_a_stop_costs_no_road(drive, drives, gpx, survey)
 
 def test_what_could_not_be_seen_or_does_not_add_up_is_said(drive, drives, gpx, survey):
     video, poses = drive(25, 1)
-    doubled = survey(video, gps=gpx(drives.fixes(poses)), frame_spacing_m=2, size=64)
-    assert "50 mm a pixel" in doubled.warnings[0] and "--frame-spacing-m" in doubled.warnings[1]
+    with pytest.raises(EdgecrackError, match="about 1 m apart, not 2. Correct --frame-spacing-m"):
+        survey(video, gps=gpx(drives.fixes(poses)), frame_spacing_m=2)
     with pytest.raises(EdgecrackError, match="No frame shows the road"):
         survey(drive(5, change=lambda pose, image: 0 * image)[0])

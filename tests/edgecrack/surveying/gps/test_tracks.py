@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from edgecrack import EdgecrackError
-from edgecrack.surveying.gps import open_track
+from edgecrack.surveying.gps.clock import Clock, Speeds, align
+from edgecrack.surveying.gps.logs import read_log
 from edgecrack.surveying.gps.track import to_ecef, to_lon_lat
 
 START = datetime(2026, 3, 4, 23, 59, 50, tzinfo=timezone.utc)
@@ -17,11 +18,11 @@ SPEED = 9e-5 * 110_913
 LOCAL = timezone(timedelta(hours=-3))
 
 
-def read_track(content, name="track.csv", start=START, offset_s=0):
+def read_track(content, name="track.csv", start=START, offset_s=None):
     Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return open_track(
-        Path(name), recorded_at_s=start and start.timestamp(), offset_s=offset_s, duration_s=20
-    )
+    clock = Clock(start and start.timestamp(), True, offset_s, duration_s=20)
+    no_speeds = Speeds(*np.empty((3, 0)))
+    return align(read_log(Path(name), clock.corrected_s), clock, lambda: no_speeds).track
 
 
 def assert_is_the_drive(track):
@@ -70,11 +71,11 @@ SAVED = {
 
 def test_a_track_of_another_time_gives_both_ranges_and_the_offset_that_mends_it():
     with pytest.raises(EdgecrackError) as refusal:
-        read_track(gpx(), start=START + timedelta(hours=2))
+        read_track(gpx(), start=START + timedelta(hours=2, minutes=7))
     for words in (
         "track runs from 2026-03-04 23:59:50 to 2026-03-05 00:00:10",
-        "video from 2026-03-05 01:59:50 to 2026-03-05 02:00:10",
-        "--clock-offset-s; -7200",
+        "video from 2026-03-05 02:06:50 to 2026-03-05 02:07:10",
+        "--clock-offset-s; -7620",
     ):
         assert words in str(refusal.value)
     assert_is_the_drive(read_track(gpx(), start=START + timedelta(hours=2), offset_s=-7200))
