@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL.ExifTags import GPS, IFD
 
 from edgecrack.io.telemetry.samples import on_earth, unix_time
@@ -53,5 +52,6 @@ def _exif_degrees(value: Any, side: object, negative_side: str) -> float:
 
 def _sexagesimal(value: Any) -> float:
     """Some cameras put the fraction in the minutes, and write the seconds as 0/0."""
-    whole, *parts = map(float, value if isinstance(value, tuple) else [value])
-    return whole + float(sum(np.nan_to_num(part) / 60**n for n, part in enumerate(parts, 1)))
+    whole, *parts = value if isinstance(value, tuple) else [value]
+    given = ((n, part) for n, part in enumerate(parts, 1) if getattr(part, "denominator", 1))
+    return float(whole) + sum(float(part) / 60.0**n for n, part in given)
