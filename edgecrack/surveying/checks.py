@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from edgecrack.surveying.mosaic.visibility import COARSEST_M, Cause
 from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.pipeline import SurveyPipeline
 from edgecrack.surveying.plan import SurveyPlan
@@ -9,11 +10,34 @@ from edgecrack.surveying.report.results import SurveyResult
 
 _MAX_CELL_M = 0.02
 """Coarser input than this gets a warning."""
+_MAX_UNSEEN_SHARE = 0.05
+_REMEDIES = {
+    Cause.HIDDEN: (
+        "Keep further from the vehicle ahead. If the road was clear, check the rig with "
+        "--check-rig."
+    ),
+    Cause.TOO_DARK: "Drive it again in daylight.",
+    Cause.OVEREXPOSED: "Lower the camera's exposure.",
+    Cause.BLURRED: (
+        "Clean the lens and the windscreen, check the focus, and drive more slowly or in better "
+        "light."
+    ),
+    Cause.TOO_COARSE: (
+        f"A pixel may cover at most {1000 * COARSEST_M[0]:.0f} mm across the road and "
+        f"{1000 * COARSEST_M[1]:.0f} mm along it. Use a larger --size, a smaller far_m, or a "
+        "camera that is sharper or looks down more steeply."
+    ),
+    Cause.NO_FRAMES: "The camera was off, or its frames were too far apart.",
+}
 
 
 def survey_warnings(pipeline: SurveyPipeline) -> list[str]:
     odometer = pipeline.odometer
-    return [*_coverage_warnings(pipeline.plan, odometer), *_distance_warnings(odometer)]
+    return [
+        *_coverage_warnings(pipeline.plan, odometer),
+        *_distance_warnings(odometer),
+        *_visibility_warnings(pipeline),
+    ]
 
 
 def survey_failure(result: SurveyResult) -> str | None:
@@ -24,7 +48,36 @@ def survey_failure(result: SurveyResult) -> str | None:
             f"{result.video_s:.0f} s. If the vehicle went further, something that travels with it "
             "fills the view, or the rig is wrong: check it with --check-rig."
         )
-    return None
+    if not result.saw_too_little:
+        return None
+    filmed_m = {k: m for k, m in result.not_surveyed_m.items() if k != Cause.NO_FRAMES.label}
+    return (
+        f"Only {result.surveyed_m:.1f} m of road were seen well enough to find cracks. "
+        + _describe_unseen(filmed_m)
+    )
+
+
+def _describe_unseen(lengths_m: dict[str, float]) -> str:
+    """The causes that matter, and the way out of the largest, which comes first."""
+    least_m = sum(lengths_m.values()) / 50
+    causes = ", ".join(f"{cause} ({m:,.1f} m)" for cause, m in lengths_m.items() if m > least_m)
+    remedies = {cause.label: remedy for cause, remedy in _REMEDIES.items()}
+    return f"The rest: {causes}. {remedies[next(iter(lengths_m))]}" if lengths_m else ""
+
+
+def _visibility_warnings(pipeline: SurveyPipeline) -> Iterator[str]:
+    writer, strips = pipeline.section_writer, pipeline.plan.strips
+    length_m = writer.sections[-1].end_m if writer.sections else 0
+    if (unseen_m := sum(writer.not_surveyed_m.values())) > max(1, _MAX_UNSEEN_SHARE * length_m):
+        yield (
+            f"{max(0, 1 - unseen_m / length_m):.0%} of the road was surveyed. "
+            + _describe_unseen(writer.not_surveyed_m)
+        )
+    if strips.compared_frames < strips.frames / 4:
+        yield (
+            "Few frames show the same road as another, so a vehicle, a kerb or the verge in the "
+            "lane may have been surveyed as road. Check the top views."
+        )
 
 
 def _coverage_warnings(plan: SurveyPlan, odometer: VisualOdometer) -> Iterator[str]:

@@ -12,7 +12,8 @@ import psutil
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
 from edgecrack.surveying.footage.drive import DriveFrame
 from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
-from edgecrack.surveying.mosaic.strips import Strip
+from edgecrack.surveying.mosaic.strips import Capture, Strip
+from edgecrack.surveying.mosaic.visibility import why_blank
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.route import Route
 from edgecrack.surveying.report.section_writer import SectionWriter
@@ -39,9 +40,13 @@ class SurveyPipeline:
             thresholds=plan.thresholds,
             section_m=plan.section_m,
             resolves_width=not plan.no_widths_because,
+            started_at_s=plan.started_at_s,
         )
         self.close = self.section_writer.close
         self.strips, self.peak_rss_mb, self._stopped = 0, 0.0, False
+        self._complete = False
+        self._last_blank: Capture | None = None
+        """The last frame of the drive, if it shows nothing."""
 
     def run(self, engine: Predictor) -> None:
         drive, process = self.plan.drive, psutil.Process()
@@ -59,13 +64,18 @@ class SurveyPipeline:
                         self._measure(self._stitcher.add(strip, mask))
                         self.strips += 1
                     self.peak_rss_mb = max(self.peak_rss_mb, process.memory_info().rss / 1e6)
+                self._complete = True
             finally:
                 self._stopped = True  # At a red light, the next strip may be minutes away.
 
     def finish(self) -> None:
         """Measures the road that is still buffered, and writes the last section."""
         self._measure(self._stitcher.finish())
-        self.section_writer.finish()
+        driven_m = 0.0
+        if self._complete and (blank := self._last_blank):
+            self._route.add(blank)
+            driven_m = blank.chainage_m + self.plan.strips.grid.start_m
+        self.section_writer.finish(driven_m)
 
     def _cut_strips(
         self, frames: Iterable[DriveFrame], advance: Callable[[], None]
@@ -74,10 +84,21 @@ class SurveyPipeline:
             for frame in frames:
                 if self._stopped:
                     return
+                blanks, start_m = self.odometer.blank_frames, self.odometer.distance_m
                 yield frame
+                self._last_blank = None
+                if self.odometer.blank_frames > blanks:
+                    self._add_blank(frame, start_m, self.odometer.distance_m)
                 advance()
 
         yield from self.plan.strips.sample(self.odometer.locate(until_stopped()))
+
+    def _add_blank(self, frame: DriveFrame, start_m: float, end_m: float) -> None:
+        if not frame.after_pause:
+            cause = why_blank(frame.image, self.plan.camera, self.plan.window)
+            self.section_writer.add_blank(start_m, end_m, cause)
+        chainage_m = end_m - self.plan.strips.grid.start_m
+        self._last_blank = Capture(chainage_m, frame.time_s, frame.video, frame.video_time_s)
 
     def _measure(self, mosaics: Iterable[Mosaic | None]) -> None:
         for mosaic in mosaics:

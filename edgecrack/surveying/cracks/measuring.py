@@ -17,6 +17,7 @@ from edgecrack.surveying.cracks.classification import (
 from edgecrack.surveying.cracks.polylines import clip_along, length_m, trace_centrelines
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
+from edgecrack.surveying.mosaic.visibility import Cause, Causes
 from edgecrack_runtime.arrays import Polyline, RgbImage
 
 _STRETCH_M, _CONTEXT_M = 12, 2.5
@@ -59,6 +60,15 @@ class Stretch:
     image: RgbImage
     cracks: list[Crack]
     patches: list[Patch]
+    unseen: Causes
+
+    def unseen_m(self) -> dict[Cause, float]:
+        """The area that was not seen, as a length of the whole lane."""
+        if not self.unseen.any():
+            return {}
+        cell_m = (self.end_m - self.start_m) / self.unseen.size
+        counts = {cause: np.count_nonzero(self.unseen == cause.value) for cause in Cause}
+        return {cause: float(count * cell_m) for cause, count in counts.items() if count}
 
 
 class CrackMeasurer:
@@ -128,6 +138,7 @@ class CrackMeasurer:
             image=road.image[first:end],
             cracks=cracks,
             patches=patches,
+            unseen=road.unseen[first:end],
         )
 
 

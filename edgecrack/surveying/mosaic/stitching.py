@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecrack.surveying.mosaic.strips import Strip
+from edgecrack.surveying.mosaic.visibility import Causes
 from edgecrack_runtime.arrays import Doubles, Floats, Mask, RgbImage
 
 _MAX_GAP_M = 0.03
@@ -21,6 +22,7 @@ class Mosaic:
 
     image: RgbImage
     mask: Mask
+    unseen: Causes
     pixel_m: Floats
     edges_m: Doubles
     """The chainage at which each row starts, and at which the last one ends."""
@@ -31,13 +33,16 @@ class Mosaic:
     def rows(self, first: int, end: int) -> "Mosaic":
         kept = slice(first, end)
         edges_m = self.edges_m[first : end + 1]
-        return Mosaic(self.image[kept], self.mask[kept], self.pixel_m[kept], edges_m)
+        return Mosaic(
+            self.image[kept], self.mask[kept], self.unseen[kept], self.pixel_m[kept], edges_m
+        )
 
     @staticmethod
     def concatenate(parts: Sequence["Mosaic"]) -> "Mosaic":
         return Mosaic(
             np.concatenate([each.image for each in parts]),
             np.concatenate([each.mask for each in parts]),
+            np.concatenate([each.unseen for each in parts]),
             np.concatenate([each.pixel_m for each in parts]),
             np.concatenate([parts[0].edges_m[:1], *(each.edges_m[1:] for each in parts)]),
         )
@@ -53,6 +58,7 @@ class Stitcher:
 
     def add(self, strip: Strip, mask: Mask) -> list[Mosaic | None]:
         """Returns the pieces of the mosaic that are now final. None marks a gap in the road."""
+        mask = mask & (strip.unseen == 0)
         if self._last is None:
             self._last, self._first_row = (strip, mask), 0
             self._reached_m = max(self._reached_m, strip.start_m)
@@ -103,17 +109,21 @@ class Stitcher:
         The shear straightens bends and keeps the lane in the middle of the mosaic.
         """
         kept = slice(self._first_row, end)
-        image, cracks = strip.image[kept], mask[kept]
+        image, cracks, unseen = strip.image[kept], mask[kept], strip.unseen[kept]
         rows = len(cracks)
         if abs(shear := float(np.clip(sideways / rows, -_MAX_SHEAR, _MAX_SHEAR))) * rows > 0.5:
             image = _shear(image, shear, cv2.BORDER_REPLICATE)
             cracks = _shear(cracks * np.uint8(255), shear, cv2.BORDER_CONSTANT) > 127
+            if unseen.any():
+                unseen = _shear(unseen, shear, cv2.BORDER_REPLICATE, cv2.INTER_NEAREST)
         end_m = max(end_m, self._reached_m + rows * self._cell_m / 4)
         edges_m, self._reached_m = np.linspace(self._reached_m, end_m, rows + 1), end_m
-        return Mosaic(image, cracks, strip.pixel_m[kept], edges_m)
+        return Mosaic(image, cracks, unseen, strip.pixel_m[kept], edges_m)
 
 
-def _shear(array: NDArray[np.uint8], shear: float, border: int) -> NDArray[np.uint8]:
-    to_source, flags = np.array([[1, shear, 0], [0, 1, 0]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+def _shear(
+    array: NDArray[np.uint8], shear: float, border: int, sampling: int = cv2.INTER_LINEAR
+) -> NDArray[np.uint8]:
+    to_source, flags = np.array([[1, shear, 0], [0, 1, 0]]), sampling | cv2.WARP_INVERSE_MAP
     moved = cv2.warpAffine(array, to_source, array.shape[1::-1], flags=flags, borderMode=border)
     return np.asarray(moved, np.uint8)

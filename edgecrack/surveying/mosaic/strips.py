@@ -1,19 +1,27 @@
 """Selects frames by distance, and cuts the bird's-eye strips that the network segments."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cache
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
 
+import cv2
 import numpy as np
 
-from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
+from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, Grid, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
+from edgecrack.surveying.mosaic.parallax import CELL_M, TILE
+from edgecrack.surveying.mosaic.visibility import Cause, Causes, Inspector, View
 from edgecrack.surveying.odometry.odometer import LocatedFrame
 from edgecrack_runtime.arrays import Doubles, Floats, RgbImage, Size
 from edgecrack_runtime.errors import EdgecrackError
 
 _LENGTH_IN_WIDTHS = 0.4
 _OVERLAP_IN_LENGTHS = 0.25
+_PARTS, _MAX_EARLIER = 3, 4
+"""How many frames are kept between two selected ones, and from before them, to fill in road."""
+_MIN_PATCH_M = 0.3
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Capture:
 @dataclass(frozen=True)
 class Strip:
     image: RgbImage
+    unseen: Causes
     row: int
     """Where its first row lies in the mosaic of the whole road."""
     column: float
@@ -64,58 +73,148 @@ class StripSampler:
         self.camera_pixel_m = float(pixel_m[self._offsets[0] :][: self.rows].max())
         """The coarsest of the camera's pixels in the nearest strip."""
         self.pixel_m = max(self.camera_pixel_m, grid.cell_m)
-        self._birds_eye = cache(lambda offset: BirdsEyeView(camera, grid.crop(offset, self.rows)))
+        self._camera = camera
+        self._birds_eye = lru_cache(1)(BirdsEyeView)
+        self.frames = self.compared_frames = 0
+        """How many frames gave strips, and how many of them share road with another frame."""
 
     def sample(self, frames: Iterable[LocatedFrame]) -> Iterator[Strip]:
         """Yields the nearest strip of each selected frame, and farther ones only to fill gaps."""
-        last: LocatedFrame | None = None
-        for located in self._select_frames(frames):
-            rows = np.inf if last is None else self._row(located) - self._row(last)
+        self.frames = self.compared_frames = 0
+        last_row: int | None = None
+        for view, following, donors in self._inspect(frames):
+            self.frames += 1
+            self.compared_frames += view.plane.compared
+            row = self._row(view.located)
+            if self.nearest_first:
+                rows = np.inf if following is None else self._row(following) - row
+            else:
+                rows = np.inf if last_row is None else row - last_row
             fillers = [
                 further
-                for nearer, further in zip(self._offsets, self._offsets[1:], strict=False)
+                for nearer, further in pairwise(self._offsets)
                 if abs(nearer - self._offsets[0]) + self._step < rows
             ]
-            if not self.nearest_first:
-                yield from (self._cut_strip(located, offset) for offset in reversed(fillers))
-            elif last:
-                yield from (self._cut_strip(last, offset) for offset in fillers)
-            yield self._cut_strip(located, self._offsets[0])
-            last = located
-        if last and self.nearest_first:
-            yield from (self._cut_strip(last, offset) for offset in self._offsets[1:])
+            for offset in sorted([self._offsets[0], *fillers]):
+                yield self._cut_strip(view, offset, donors)
+            last_row = row
 
-    def _select_frames(self, frames: Iterable[LocatedFrame]) -> Iterator[LocatedFrame]:
-        """Takes the last frame whose nearest strip still overlaps the previous selection's."""
+    def _inspect(
+        self, frames: Iterable[LocatedFrame]
+    ) -> Iterator[tuple[View, LocatedFrame | None, list[View]]]:
+        """Each selected frame, the next one, and the frames that may show what it does not.
+
+        The frames between two selected ones are looked at only if they are needed.
+        """
+        inspector = Inspector(self._camera, self.grid)
+        view: View | None = None
+        earlier: list[View] = []
+        for located, between in self._select_frames(frames):
+            following = inspector.view(located)
+            if view:
+                view.compare(following)
+                if self._row(located) - self._row(view.located) > self.grid.rows / 2:
+                    between = between[len(between) // 2 :][:1]
+                elif not self._is_obstructed(view, following):
+                    between = []
+                spares = [inspector.view(each) for each in between]
+                for spare in spares:
+                    view.compare(spare)
+                    spare.compare(following)
+                yield view, located, [*spares, following, *earlier]
+                earlier = [*reversed(spares), view, *earlier][:_MAX_EARLIER]
+            view = following
+        if view:
+            yield view, None, earlier
+
+    def _is_obstructed(self, *views: View) -> bool:
+        """Whether the middle of the lane is hidden. No other frame shows road beneath a kerb."""
+        rows = math.ceil(self.rows * self.grid.cell_m / (TILE * CELL_M))
+        nearest = (view.tiles[:: 1 if self.nearest_first else -1][:rows] for view in views)
+        return any((np.array_split(each, 3, axis=1)[1] == Cause.HIDDEN).any() for each in nearest)
+
+    def _select_frames(
+        self, frames: Iterable[LocatedFrame]
+    ) -> Iterator[tuple[LocatedFrame, list[LocatedFrame]]]:
+        """Takes the last frame whose nearest strip still overlaps the previous selection's.
+
+        With it come a few of the frames since that selection: the latest in each part of the way.
+        """
         selected_row: int | None = None
         candidate: LocatedFrame | None = None
+        between: dict[int, LocatedFrame] = {}
         for located in frames:
             row = self._row(located)
             if candidate and selected_row is not None and row > selected_row + self._step:
-                yield candidate
-                selected_row, candidate = self._row(candidate), None
+                yield candidate, [each for each in between.values() if each is not candidate]
+                selected_row, candidate, between = self._row(candidate), None, {}
             if selected_row is None or row > selected_row + self._step:
-                yield located
-                selected_row = row
-            elif row > (self._row(candidate) if candidate else selected_row):
-                candidate = located
+                yield located, list(between.values())
+                selected_row, between = row, {}
+            elif row >= selected_row:
+                between[_PARTS * (row - selected_row) // (self._step + 1)] = located
+                if row > (self._row(candidate) if candidate else selected_row):
+                    candidate = located
         if candidate:
-            yield candidate
+            yield candidate, [each for each in between.values() if each is not candidate]
 
     def _row(self, located: LocatedFrame) -> int:
         return round(located.visual_m.imag / self.grid.cell_m)
 
-    def _cut_strip(self, located: LocatedFrame, offset: int) -> Strip:
-        frame, cell_m = located.frame, self.grid.cell_m
+    def _cut_strip(self, view: View, offset: int, donors: Sequence[View]) -> Strip:
+        located, grid = view.located, self.grid.crop(offset, self.rows)
+        frame, cell_m = located.frame, grid.cell_m
+        image, unseen = self._birds_eye(located.camera, grid)(frame.image), view.causes(grid)
+        pixel_m = self._pixel_m[offset : offset + self.rows].copy()
+        for donor in donors:
+            if not unseen.any():
+                break
+            shift_m = located.visual_m - donor.located.visual_m
+            first = offset + round(shift_m.imag / cell_m)
+            start, end = max(0, -first), min(self.rows, self.grid.rows - first)
+            if start >= end or not (view.plane.compared and donor.plane.compared):
+                continue
+            source = replace(
+                self.grid.crop(first + start, end - start), left_m=grid.left_m + shift_m.real
+            )
+            if _patch(image[start:end], unseen[start:end], donor, source):
+                np.maximum(
+                    pixel_m[start:end],
+                    self._pixel_m[first + start : first + end],
+                    out=pixel_m[start:end],
+                )
         chainage_m = located.distance_m - self.grid.start_m
         return Strip(
-            image=self._birds_eye(offset)(frame.image),
+            image=image,
+            unseen=unseen,
             row=self._row(located) + offset,
             column=located.visual_m.real / cell_m,
             start_m=located.distance_m + offset * cell_m,
-            pixel_m=self._pixel_m[offset : offset + self.rows],
+            pixel_m=pixel_m,
             capture=Capture(chainage_m, frame.time_s, frame.video, frame.video_time_s),
         )
+
+
+def _patch(image: RgbImage, unseen: Causes, donor: View, grid: Grid) -> bool:
+    """Fills in the unseen cells that the donor shows on `grid`, if they are worth another warp."""
+    shown = donor.shows(grid)
+    # A sliver along a kerb is only the two frames' disagreement about where it begins.
+    side = max(1, round(_MIN_PATCH_M / grid.cell_m))
+    taken = (shown & (unseen > 0)).view(np.uint8)
+    if not taken.any() or not cv2.erode(taken, np.ones((side // 3 + 1, side))).any():
+        return False
+    other = BirdsEyeView(donor.located.camera, grid)(donor.located.frame.image)
+    # Matched exposure and a soft edge keep the network from taking the seam for a crack.
+    both = (shown & (unseen == 0)).view(np.uint8)
+    if both.mean() > 0.02:
+        own_level, level = (sum(cv2.mean(each, both)) for each in (image, other))
+        other = np.asarray(cv2.convertScaleAbs(other, alpha=own_level / max(level, 1)), np.uint8)
+    soft = cv2.blur(taken.astype(np.float32), (side // 3 + 1,) * 2)
+    weight = np.maximum(2 * soft * shown, taken)
+    weight = weight.clip(0, 1).astype(np.float32)
+    image[:] = cv2.blendLinear(other, image, weight, 1 - weight)
+    unseen[taken > 0] = 0
+    return True
 
 
 def columns_in_view(camera: Camera, window: RoadWindow) -> int:

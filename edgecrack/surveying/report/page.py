@@ -70,6 +70,7 @@ def write_report(
         breaks=breaks,
         worst=_worst_sections(result),
         map=_lay_out_map(result.sections, centrelines),
+        unseen_example=next((s for s in result.sections if s.picture and not s.coverage), None),
         grid_picture=GRID_FILE if (folder / GRID_FILE).exists() else None,
         width=_WIDTH,
         colours={kind.value: f"rgb{COLOURS[kind]}" for kind in CrackType},
@@ -92,7 +93,7 @@ def _worst_sections(result: SurveyResult) -> list[Section]:
     def rank(section: Section) -> tuple[bool, float]:
         return _is_rated(section, result), section.crack_m_per_100m2 or 0
 
-    seen = [section for section in result.sections if section.picture]
+    seen = [section for section in result.sections if section.picture and section.coverage]
     return sorted(seen, key=rank, reverse=True)[:_WORST_COUNT]
 
 

@@ -21,6 +21,7 @@ COLOURS = {
 }
 _WIDTH_PX, _SCALE_PX = 2000, 34
 _LINE_M, _MAX_LINES = 20, 20
+_HATCH_PX = 15
 _UNSEEN, _PAPER, _INK = 225, 255, (60, 60, 60)
 
 
@@ -31,6 +32,7 @@ class SectionPicture:
         self._px_per_m = min(_WIDTH_PX / self._line_m, 1 / grid.cell_m)
         shape = (round(side_m * self._px_per_m) or 1 for side_m in (grid.width_m, section_m))
         self._plain = np.full((*shape, 3), _UNSEEN, np.uint8)
+        self._unseen = np.zeros(self._plain.shape[:2], np.bool_)
         self._cracks: list[Crack] = []
         self._patches: list[Patch] = []
 
@@ -40,16 +42,22 @@ class SectionPicture:
             size = len(self._plain), end - first
             shrunk = cv2.resize(stretch.image, size, interpolation=cv2.INTER_AREA)
             self._plain[:, first:end] = shrunk.transpose(1, 0, 2)
+            self._unseen[:, first:end] = cv2.resize(
+                stretch.unseen, size, interpolation=cv2.INTER_NEAREST
+            ).T
         self._cracks += stretch.cracks
         self._patches += stretch.patches
 
     def encode(self, end_m: float) -> tuple[bytes, bytes]:
-        """Two JPEG files: one with the cracks drawn on, and one without."""
+        """Two JPEG files: one with the cracks drawn on and unseen road hatched, and one without."""
         drawn = self._plain.copy()
         for patch in self._patches:
             outline = self._points(patch.outline)
             cv2.fillPoly(drawn, [outline], COLOURS[CrackType.CELLS], cv2.LINE_AA, 4)
         drawn = np.asarray(cv2.addWeighted(drawn, 0.2, self._plain, 0.8, 0), np.uint8)
+        rows, columns = np.nonzero(self._unseen)
+        stripe = (rows + columns) % _HATCH_PX < _HATCH_PX // 3
+        drawn[rows[stripe], columns[stripe]] = _UNSEEN
         for crack in self._cracks:
             path, thickness = self._points(crack.line), 1 if crack.kind is CrackType.CELLS else 2
             cv2.polylines(drawn, [path], False, COLOURS[crack.kind], thickness, cv2.LINE_AA, 4)

@@ -13,6 +13,7 @@ from edgecrack.io.results import (
     refuse_to_replace,
     table_rows,
 )
+from edgecrack.surveying.mosaic.visibility import Cause
 
 FORMAT_VERSION = 1
 
@@ -23,8 +24,6 @@ RIG_FILE, GRID_FILE = "rig.toml", "rig-grid.jpg"
 RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER, GRID_FILE)
 _PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
 
-NO_FRAMES = "no frames"
-"""Why road is not surveyed if the camera never filmed it."""
 _MIN_DISTANCE_M = 2
 _MIN_SEEN_SHARE, _ENOUGH_SEEN_M = 0.1, 100
 
@@ -111,7 +110,9 @@ class SurveyResult:
     @property
     def saw_too_little(self) -> bool:
         """Whether the survey saw next to nothing of the road that was filmed."""
-        unseen_m = sum(m for cause, m in self.not_surveyed_m.items() if cause != NO_FRAMES)
+        unseen_m = sum(
+            m for cause, m in self.not_surveyed_m.items() if cause != Cause.NO_FRAMES.label
+        )
         needed_m = min(_ENOUGH_SEEN_M, _MIN_SEEN_SHARE * (self.surveyed_m + unseen_m))
         return self.hardly_moved or self.surveyed_m <= needed_m
 

@@ -1,6 +1,9 @@
 """Linear referencing: from a chainage to coordinates, and to the video time that shows it."""
 
-from bisect import bisect_left
+import math
+from bisect import bisect_left, bisect_right
+from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,6 +14,11 @@ from edgecrack_runtime.arrays import Doubles, Polyline
 _KNOT_M, _HEADING_M = 4, 10
 _MAX_EXTRAPOLATION_M = 40
 """The camera sees road beyond the vehicle's first and last positions."""
+_MAX_JUMP_M = 30
+"""If the track moves this much further than the chainage explains, a new leg begins."""
+
+_Knot: TypeAlias = tuple[float, Doubles]
+"""The camera's chainage, and its position."""
 
 
 class Route:
@@ -19,7 +27,8 @@ class Route:
         self._track, self._lead_m = track, lead_m
         self.has_track = track is not None
         self._captures: list[Capture] = []
-        self._knots: list[tuple[float, Doubles]] = []
+        self._legs: list[list[_Knot]] = []
+        """No line is drawn from one leg to the next, since no road was filmed between them."""
 
     def add(self, capture: Capture) -> None:
         last = self._captures[-1] if self._captures else capture
@@ -29,27 +38,33 @@ class Route:
             chainage_m = last.chainage_m + share * (capture.chainage_m - last.chainage_m)
             time_s = last.time_s + share * (capture.time_s - last.time_s)
             position = self._track.position_at(time_s) if self._track else None
-            if position is not None and (
-                not self._knots or chainage_m >= self._knots[-1][0] + _KNOT_M / 2
-            ):
-                self._knots.append((chainage_m, position))
+            if position is not None:
+                self._add_knot(chainage_m, position)
         self._captures.append(capture)
 
     def forget_before(self, chainage_m: float) -> None:
         chainage_m -= _MAX_EXTRAPOLATION_M
         captures_before = bisect_left(self._captures, chainage_m, key=lambda each: each.chainage_m)
         del self._captures[: max(0, captures_before - 1)]
-        del self._knots[: max(0, bisect_left(self._knots, chainage_m, key=lambda k: k[0]) - 10)]
+        del self._legs[: bisect_right(self._bounds_m(), chainage_m) - 1]
+        for leg in self._legs[:1]:
+            del leg[: max(0, bisect_left(leg, chainage_m, key=lambda knot: knot[0]) - 10)]
 
     def capture_at(self, chainage_m: float) -> Capture:
         """The capture in which that chainage was closest to the start of the window."""
         return min(self._captures, key=lambda c: abs(c.chainage_m + self._lead_m - chainage_m))
 
+    def time_at(self, chainage_m: float) -> float:
+        """When that chainage was at the start of the window, on the drive's clock."""
+        shown_m = np.maximum.accumulate([c.chainage_m + self._lead_m for c in self._captures])
+        return float(np.interp(chainage_m, shown_m, [c.time_s for c in self._captures]))
+
     def georeference(self, line: Polyline) -> Doubles | None:
         """Longitude and latitude (N×2) of a polyline. None where the track does not reach."""
-        if len(self._knots) < 2:
+        leg = self._leg_at(float(line.imag.min() + line.imag.max()) / 2)
+        if len(leg) < 2:
             return None
-        knots_m, ecef_m = map(np.array, zip(*self._knots, strict=True))
+        knots_m, ecef_m = map(np.array, zip(*leg, strict=True))
         inside_m = line.imag.clip(knots_m[0], knots_m[-1])
         if np.abs(line.imag - inside_m).max() > _MAX_EXTRAPOLATION_M:
             return None
@@ -64,15 +79,47 @@ class Route:
         return to_lon_lat(centres + beyond_m[:, None] * ahead + line.real[:, None] * right)
 
     def centreline(self, start_m: float, end_m: float) -> Doubles | None:
-        """The lane's centreline between two chainages, as far as the track reaches."""
-        if self._knots:
-            start_m = max(start_m, self._knots[0][0] - _MAX_EXTRAPOLATION_M + 1)
-            end_m = min(end_m, self._knots[-1][0] + _MAX_EXTRAPOLATION_M - 1)
+        """The lane's centreline between two chainages, as far as one leg of the track reaches."""
+        spans_m = [
+            (
+                max(start_m, first_m, leg[0][0] - _MAX_EXTRAPOLATION_M + 1),
+                min(end_m, last_m, leg[-1][0] + _MAX_EXTRAPOLATION_M - 1),
+            )
+            for leg, (first_m, last_m) in zip(self._legs, pairwise(self._bounds_m()), strict=False)
+            if len(leg) > 1
+        ]
+        start_m, end_m = max(spans_m, key=lambda span: span[1] - span[0], default=(0, 0))
         steps = int(np.ceil((end_m - start_m) / _KNOT_M))
         if steps <= 0:
             return None
         chainages_m = np.linspace(start_m, end_m, steps + 1)
         return self.georeference(np.asarray(1j * chainages_m, np.complex128))
+
+    def _add_knot(self, chainage_m: float, position: Doubles) -> None:
+        if self._legs:
+            last_m, last = self._legs[-1][-1]
+            if chainage_m < last_m + _KNOT_M / 2:
+                return
+            if np.linalg.norm(position - last) < 2 * (chainage_m - last_m) + _MAX_JUMP_M:
+                self._legs[-1].append((chainage_m, position))
+                return
+        self._legs.append([(chainage_m, position)])
+
+    def _bounds_m(self) -> list[float]:
+        """The chainages of road at which one leg gives way to the next."""
+        return [-math.inf, *(leg[0][0] + self._lead_m for leg in self._legs[1:]), math.inf]
+
+    def _leg_at(self, chainage_m: float) -> list[_Knot]:
+        return self._legs[bisect_right(self._bounds_m(), chainage_m) - 1] if self._legs else []
+
+
+def heading_deg(degrees: Doubles) -> float | None:
+    """From a line's start to its end, clockwise from north. None if it ends where it starts."""
+    east, north = (degrees[-1] - degrees[0] + 180) % 360 - 180
+    east *= math.cos(math.radians(degrees[0, 1]))
+    if math.hypot(east, north) < 1e-8:
+        return None
+    return round(math.degrees(math.atan2(east, north)) % 360, 1) % 360
 
 
 def _unit(vectors: Doubles) -> Doubles:

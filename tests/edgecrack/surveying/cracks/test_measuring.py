@@ -24,7 +24,9 @@ def measure_stretches(
         cv2.polylines(mask, [path], False, 1, 2, shift=4)
         left = round((line[0].real - width_m / 2) / cell_m)
         image[:, left : left + round(width_m / cell_m)] = 40
-    road = Mosaic(image, mask > 0, np.full(rows, cell_m, np.float32), np.arange(rows + 1) * cell_m)
+    road = Mosaic(
+        image, mask > 0, 0 * mask, np.full(rows, cell_m, np.float32), np.arange(rows + 1) * cell_m
+    )
     measurer = CrackMeasurer(Grid(0, 0, cell_m, columns, rows), thresholds, section_m)
     parts = [road.rows(first, first + 77) for first in range(0, rows, 77)]
     return [stretch for part in (*parts, None) for stretch in measurer.add(part)]
