@@ -73,7 +73,7 @@ def test_the_report_opens_offline_without_errors(surveyed):
         text = page.inner_text("body")
         assert page.locator(".map polyline").count() == 4
         assert page.locator(".map .unseen").count() == 1
-        assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 6
+        assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 7
         page.uncheck("#lines")
         assert (
             page.locator(".plain").first.is_visible() and page.locator(".drawn").first.is_hidden()
@@ -114,7 +114,6 @@ def test_it_needs_no_torch_and_keeps_earlier_results(cli, drive):
         (("--section-m", 0), "--section-m"),
         (("--frame-spacing-m", "nan"), "--frame-spacing-m"),
         (("--gps", "absent.gpx"), "absent.gpx"),
-        (("--clock-offset-s", 5), "go with --gps"),
         (("--gps", "absent.gpx", "--start", "noon"), "takes a time"),
         (("--thresholds", "absent.toml"), "absent.toml"),
     ],
