@@ -5,4 +5,5 @@
   itself, and `channels` tells cameras and copies apart.
 - `videos` joins the clips of a drive, and `seeking` reads a few frames here and there.
 - `photographs` makes drives of still pictures.
+- `lens` reads the field of view from the metadata of either.
 """

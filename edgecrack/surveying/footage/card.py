@@ -1,6 +1,7 @@
 """Finds the videos on a card, puts them in order, and splits them into drives."""
 
 import bisect
+import math
 import os
 import re
 from collections import defaultdict
@@ -109,8 +110,8 @@ def _drives_on_card(
         after = bisect.bisect(owners, (_position(name), len(drives)))
         return drives[owners[max(0, after - 1)][1]]
 
-    for name, error in unreadable.items():
-        drive_of(name).errors.append(error)
+    for name, text in unreadable.items():
+        drive_of(name).errors.append(text)
     for reason, some in (
         ("recorded in parking mode", [names[path] for path in paths if path in parked]),
         ("other videos hold the same footage", [each.name for each in duplicates + copies]),
@@ -153,12 +154,12 @@ def _names(paths: Sequence[Path], places: Sequence[Path] = ()) -> dict[Path, Pat
 
 
 def _position(name: Path) -> tuple[float, list[str | int]]:
-    return time_in_name(name) or 0, name_order(Path(name.name))
+    return time_in_name(name.stem) or 0, name_order(Path(name.name))
 
 
 def _is_parking_mode(name: Path) -> bool:
     in_folder = any(map(_PARKING_FOLDER.fullmatch, name.parent.parts))
-    return in_folder or bool(time_in_name(name) and _PARKING_NAME.fullmatch(name.stem))
+    return in_folder or bool(time_in_name(name.stem) and _PARKING_NAME.fullmatch(name.stem))
 
 
 def _without_duplicates(clips: Sequence[Clip]) -> tuple[list[Clip], list[Clip]]:
@@ -197,11 +198,13 @@ def _split(clips: Sequence[Clip]) -> list[list[Clip]]:
 
     def settings(clip: Clip) -> object:
         undated_in = None if clip.started_at_s else clip.name.parent
-        return clip.source.frame_size, round(clip.time_lapse, 1), clip.hfov_deg, undated_in
+        return clip.source.frame_size, clip.hfov_deg, undated_in
 
     groups, end_s = [[clips[0]]], clips[0].span_s[1]
     for earlier, clip in pairwise(clips):
-        if settings(clip) != settings(earlier) or clip.span_s[0] > end_s + LONG_PAUSE_S:
+        same_speed = math.isclose(clip.time_lapse, earlier.time_lapse, rel_tol=0.2)
+        is_reset = settings(clip) != settings(earlier) or not same_speed
+        if is_reset or clip.span_s[0] > end_s + LONG_PAUSE_S:
             groups.append([])
         groups[-1].append(clip)
         repeats_stamp = clip.started_at_s == earlier.started_at_s

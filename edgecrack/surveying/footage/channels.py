@@ -39,9 +39,13 @@ def choose_channel(
     copied: list[_Pair] = []
     rivals: list[_Pair] = []
     for pairs in by_series.values():
-        some = pairs[:: -(-len(pairs) // _PAIRS_COMPARED)]
-        are_copies = not _name_two_views(*pairs[0]) and any(_show_the_same(*p) for p in some)
-        (copied if are_copies else rivals).extend(pairs)
+        if not (long := [pair for pair in pairs if not _only_touch(*pair)]):
+            continue
+        some = long[:: -(-len(long) // _PAIRS_COMPARED)]
+        if _name_two_views(*long[0]) or not any(_show_the_same(*pair) for pair in some):
+            rivals += long
+        else:
+            copied += pairs
 
     copies = _redundant(clips, copied)
     kept = [each for each in clips if each not in copies]
@@ -61,26 +65,27 @@ def _simultaneous(clips: Sequence[Clip], are_named: bool) -> Iterator[_Pair]:
     for clip in sorted(clips, key=lambda each: each.span_s):
         start_s, end_s = clip.span_s
         running = [each for each in running if each.span_s[1] > start_s]
-        for other in running:
-            overlap_s = min(end_s, other.span_s[1]) - start_s
-            shorter_s = min(clip.duration_s, other.duration_s)
-            apart_s = start_s - other.span_s[0]
-            is_repeat = overlap_s <= MAX_REPEAT_S + STAMP_ERROR_S and overlap_s < 0.75 * shorter_s
-            if other.series == clip.series or is_repeat:
-                continue
+        for other in (each for each in running if each.series != clip.series):
             are_twins = _numbers(clip) == _numbers(other)
             if not clip.started_at_s:
                 at_once = are_twins and _name_two_views(other, clip)
             else:
                 at_once = (
                     bool(clip.named_at_s and other.named_at_s)
-                    or (apart_s > 0 and (not are_named or clip.clock_is_utc))
+                    or (start_s > other.span_s[0] and (not are_named or clip.clock_is_utc))
                     or (are_twins and bool(_numbers(clip)) and abs(end_s - other.span_s[1]) < 1)
                     or _name_two_views(other, clip)
                 )
             if at_once:
                 yield other, clip
         running.append(clip)
+
+
+def _only_touch(earlier: Clip, later: Clip) -> bool:
+    """Whether they overlap by no more than one camera's consecutive clips may."""
+    overlap_s = min(earlier.span_s[1], later.span_s[1]) - later.span_s[0]
+    shorter_s = min(earlier.duration_s, later.duration_s)
+    return overlap_s <= min(MAX_REPEAT_S + STAMP_ERROR_S, 0.75 * shorter_s)
 
 
 def _numbers(clip: Clip) -> list[str]:
@@ -132,7 +137,8 @@ def _redundant(clips: Sequence[Clip], copied: Sequence[_Pair]) -> set[Clip]:
         others, key=lambda c: (c.source.frame_size, totals_s[c.series], -len(str(c.name)))
     ):
         (reached_s, end_s), missing_s = clip.span_s, 0.0
-        spans_s = sorted(each.span_s for each in others[clip] if each not in redundant)
+        as_sharp = (c for c in others[clip] if c.source.frame_size >= clip.source.frame_size)
+        spans_s = sorted(each.span_s for each in as_sharp if each not in redundant)
         for from_s, to_s in [*spans_s, (end_s, end_s)]:
             missing_s, reached_s = missing_s + max(0, from_s - reached_s), max(reached_s, to_s)
         if missing_s <= min(STAMP_ERROR_S, clip.duration_s / 4):

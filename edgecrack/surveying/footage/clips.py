@@ -14,7 +14,8 @@ from pathlib import Path
 
 import av
 
-from edgecrack.surveying.footage.drive import hfov_from_35mm
+from edgecrack.io.telemetry import read_telemetry
+from edgecrack.surveying.footage.lens import as_number, video_hfov_deg
 from edgecrack.surveying.gps.fixes import DAY_S, parse_iso_time
 from edgecrack_runtime.sources.decoding import open_container, select_stream
 from edgecrack_runtime.sources.video import VideoSource
@@ -23,7 +24,7 @@ STAMP_ERROR_S = 2
 """A video's start is stamped in whole seconds, so a shorter pause cannot be detected."""
 MAX_REPEAT_S = 5
 """Dashcams start a file by repeating up to this much of the previous one."""
-ZONE_STEP_S = 900
+_ZONE_STEP_S = 900
 """Time zones differ by multiples of this."""
 
 _EARLIEST_S = 631_152_000
@@ -89,23 +90,28 @@ def read_clip(path: Path, name: Path, time_lapse: float | None) -> Clip:
     with open_container(str(path.absolute())) as container:
         stream = select_stream(container, source.label)
         tags = stream.metadata | container.metadata
-        packets = 0
+        has_sound, packets = bool(container.streams.audio), 0
         if not source.duration_s:
             with suppress(av.FFmpegError):
                 for packet in container.demux(stream):
                     packets += packet.size > 0
     length_s = source.duration_s or float(packets / source.rate)
+    named_at_s = time_in_name(path.stem)
     time_lapse = time_lapse or _stated_time_lapse(tags, float(source.rate))
-    named_at_s = time_in_name(path)
+    # Reading the GPS is slow, so it is asked only what is open. A time-lapse has no sound.
+    is_dated = named_at_s or real_time(tags.get("creation_time"))
+    telemetry = None if is_dated and (time_lapse or has_sound) else read_telemetry(path)
+    time_lapse = time_lapse or (telemetry.speed_up if telemetry else 1.0)
     started_at_s, is_utc = _stated_start(tags, named_at_s, length_s * time_lapse)
-    focal_mm = _number(tags, "com.apple.quicktime.camera.focal_length.35mm_equivalent")
-    hfov_deg = hfov_from_35mm(focal_mm, source.frame_size)
+    if started_at_s is None and telemetry and telemetry.started_at_s:
+        started_at_s, is_utc = telemetry.started_at_s, telemetry.synchronized
+    hfov_deg = video_hfov_deg(path, tags, source.frame_size)
     return Clip(source, name, length_s, time_lapse, started_at_s, is_utc, named_at_s, hfov_deg)
 
 
-def time_in_name(path: Path) -> float | None:
+def time_in_name(stem: str) -> float | None:
     """As in 20260531_093006_NF, 2026_0531_093006_001F, 260531_093006 and DJI_20260531093006."""
-    for found in _TIME_IN_NAME.finditer(path.stem):
+    for found in _TIME_IN_NAME.finditer(stem):
         year, month, day, hour, minute, second = map(int, found.groups())
         with suppress(ValueError):
             if year % 100 >= 10:  # Any other is a counter, or a clock that was never set.
@@ -122,7 +128,7 @@ def real_time(text: str | None) -> float | None:
 
 def off_zone_s(offset_s: float) -> float:
     """What remains of the difference between two clocks once time zones are taken out."""
-    return (offset_s + ZONE_STEP_S / 2) % ZONE_STEP_S - ZONE_STEP_S / 2
+    return (offset_s + _ZONE_STEP_S / 2) % _ZONE_STEP_S - _ZONE_STEP_S / 2
 
 
 def correct_stamps(clips: Sequence[Clip]) -> list[Clip]:
@@ -136,9 +142,12 @@ def correct_stamps(clips: Sequence[Clip]) -> list[Clip]:
         offsets_s = [each.span_s[0] - each.named_at_s for each in series if each.named_at_s]
         names_differ = len({each.named_at_s for each in series}) == len(series)
         if len(offsets_s) == len(series) and names_differ:
-            # The stamps repeat the first one, or are those of an export.
-            if max(offsets_s) - min(offsets_s) > STAMP_ERROR_S:
-                starts_s |= {each: each.named_at_s for each in series}
+            repeats = len({each.started_at_s for each in series}) < len(series)
+            if repeats or max(offsets_s) - min(offsets_s) > STAMP_ERROR_S:
+                # The names are right. So is the first stamp, unless it is that of an export.
+                first_s = max(offsets_s) if repeats else offsets_s[0]
+                zone_s = first_s if abs(off_zone_s(first_s)) <= STAMP_ERROR_S else 0
+                starts_s |= {each: (each.named_at_s or 0) + zone_s for each in series}
         elif _are_stamped_at_the_end(series):
             starts_s |= {each: each.span_s[0] - each.duration_s for each in series}
     return [replace(c, started_at_s=starts_s[c]) if c in starts_s else c for c in clips]
@@ -168,7 +177,7 @@ def _stated_start(
     if stamp_s is None or (named_at_s and stamp_s - duration_s > named_at_s + DAY_S):
         return named_at_s, False
     if "com.android.version" in tags:
-        if not named_at_s:
+        if not named_at_s or named_at_s > stamp_s + DAY_S:
             return stamp_s - duration_s, True
         # The name has the local time of the start, which also holds if the recording was paused.
         if abs(off_zone_s(stamp_s - duration_s - named_at_s)) <= MAX_REPEAT_S:
@@ -184,14 +193,9 @@ def _stated_start(
     return stamp_s, False
 
 
-def _stated_time_lapse(tags: Mapping[str, str], rate: float) -> float:
+def _stated_time_lapse(tags: Mapping[str, str], rate: float) -> float | None:
     """In poor light a phone records fewer frames than it was set to, which is not slow motion."""
-    captured = _number(tags, "com.android.capture.fps")
+    captured = as_number(tags.get("com.android.capture.fps"))
     is_time_lapse = 0 < captured < rate / 1.5
     is_slow_motion = captured >= max(100, 1.9 * rate)
-    return rate / captured if is_time_lapse or is_slow_motion else 1.0
-
-
-def _number(tags: Mapping[str, str], key: str) -> float:
-    found = re.match(r"[0-9]+(\.[0-9]+)?", tags.get(key, ""))
-    return float(found[0]) if found else 0.0
+    return rate / captured if is_time_lapse or is_slow_motion else None

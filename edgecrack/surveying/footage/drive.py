@@ -1,6 +1,5 @@
 """What a survey reads: a drive, which is one camera's frames on one clock."""
 
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -11,7 +10,6 @@ from edgecrack_runtime.arrays import RgbImage, Size
 
 LONG_PAUSE_S = 60
 """In a folder, a longer pause starts a new drive."""
-_FILM_DIAGONAL_MM = math.hypot(36, 24)
 _MAX_NAMED = 5
 
 
@@ -72,19 +70,6 @@ class Drive(ABC):
         Each has the frames at `offsets` from its first, with the times that `frames` gives them.
         One that runs into the end of a video is shorter.
         """
-
-
-def hfov_from_35mm(focal_mm: float, size: Size) -> float | None:
-    """The horizontal field of view for a 35 mm equivalent focal length, if that settles it.
-
-    The equivalent refers to the sensor's diagonal. A picture wider than 3:2 was cut from the sensor
-    and kept its long side. How a square one or a panorama was made is not known.
-    """
-    aspect = max(size) / min(size)
-    if not (10 <= focal_mm <= 200 and 1.2 <= aspect <= 1.8):
-        return None
-    long_side_mm = _FILM_DIAGONAL_MM / math.hypot(1, 1 / min(aspect, 1.5))
-    return math.degrees(2 * math.atan(long_side_mm * size.width / max(size) / (2 * focal_mm)))
 
 
 def public_names(paths: Sequence[Path]) -> list[str]:

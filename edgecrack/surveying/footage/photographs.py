@@ -7,19 +7,13 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL.ExifTags import GPS, IFD, Base
 
-from edgecrack.surveying.footage.clips import off_zone_s, real_time
-from edgecrack.surveying.footage.drive import (
-    LONG_PAUSE_S,
-    Drive,
-    DriveFrame,
-    hfov_from_35mm,
-    left_out,
-)
+from edgecrack.surveying.footage.clips import off_zone_s, real_time, time_in_name
+from edgecrack.surveying.footage.drive import LONG_PAUSE_S, Drive, DriveFrame, left_out
+from edgecrack.surveying.footage.lens import as_number, photo_hfov_deg
 from edgecrack.surveying.gps.fixes import DAY_S
 from edgecrack_runtime.arrays import Doubles, RgbImage, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
@@ -142,7 +136,7 @@ def _outings(photographs: Sequence[_Photograph]) -> Iterator[tuple[list[_Photogr
     order = np.argsort(stamps_s, kind="stable")
     distinct_s, firsts, counts = np.unique(stamps_s[order], return_index=True, return_counts=True)
     steps_s = np.diff(distinct_s)
-    usual_s = float(np.quantile(steps_s, 0.5, method="lower"))
+    usual_s = float(np.quantile(np.diff(np.unique([*dated.values()])), 0.5, method="lower"))
     # Photographs with one stamp share the time until the next. Without sub-seconds, that is usual.
     room_s = np.minimum(np.append(steps_s, usual_s), min(usual_s, LONG_PAUSE_S))
     times_s = stamps_s[order] + (places - firsts.repeat(counts)) * (room_s / counts).repeat(counts)
@@ -170,8 +164,8 @@ def _read_header(path: Path) -> _Photograph:
         taken_at_s += float(f"0.{fraction}")
 
     to_gps_s, clock = None, gps.get(GPS.GPSTimeStamp)
-    if isinstance(clock, tuple) and len(clock) == 3 and any(map(_number, clock)):
-        of_day_s = 3600 * _number(clock[0]) + 60 * _number(clock[1]) + _number(clock[2])
+    if isinstance(clock, tuple) and len(clock) == 3 and any(map(as_number, clock)):
+        of_day_s = 3600 * as_number(clock[0]) + 60 * as_number(clock[1]) + as_number(clock[2])
         day_s = _exif_time(str(gps.get(GPS.GPSDateStamp, "")).strip("\0 "))
         if day_s and not taken_at_s:
             taken_at_s, is_utc = day_s + of_day_s, True
@@ -180,24 +174,17 @@ def _read_header(path: Path) -> _Photograph:
         elif taken_at_s:
             to_gps_s = (of_day_s - taken_at_s + DAY_S / 2) % DAY_S - DAY_S / 2
 
-    # After a crop or a digital zoom, the focal length may no longer be that of the picture.
-    original = sorted(_number(tags.get(n)) for n in (Base.ExifImageWidth, Base.ExifImageHeight))
-    is_cropped = original[0] and abs(original[1] / original[0] - max(size) / min(size)) > 0.02
-    is_whole = not is_cropped and _number(tags.get(Base.DigitalZoomRatio)) < 1.01
-    focal_mm = _number(tags.get(Base.FocalLengthIn35mmFilm))
-    hfov_deg = hfov_from_35mm(focal_mm, size) if is_whole else None
+    # Mapillary's apps keep the time in the description.
+    described = re.search(r'"MAPCaptureTime": ?"([0-9_]{19})_([0-9]+)', text(Base.ImageDescription))
+    if not taken_at_s and described and (whole_s := time_in_name(described[1])):
+        taken_at_s = whole_s + float(f"0.{described[2]}")
+    taken_at_s = taken_at_s or time_in_name(path.stem)
+    hfov_deg = photo_hfov_deg(tags, size)
     return _Photograph(path, (size, hfov_deg, text(Base.Model)), taken_at_s, is_utc, to_gps_s)
 
 
 def _exif_time(text: str) -> float | None:
     return real_time(re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text))
-
-
-def _number(value: Any) -> float:
-    """A tag's value, or 0 if it is missing, 0/0 or no number."""
-    with suppress(TypeError, ValueError, ZeroDivisionError):
-        return number if math.isfinite(number := float(value)) else 0.0
-    return 0.0
 
 
 def _without_folder(text: str, folder: Path) -> str:

@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
+from typing import TypeAlias
 
 import av
 import numpy as np
@@ -27,11 +28,13 @@ from edgecrack_runtime.sources.video import VideoSource
 
 _INDEXED_FORMATS = {"mov", "matroska"}
 """In any other container, a seek may land between key frames."""
-_FRAMES_BETWEEN_BURSTS = 15
+_FRAMES_BETWEEN_BURSTS = 8
 """For bursts that share a key frame."""
 _THUMBNAIL = 128, 72
 _UNSPECIFIED = 2
 """FFmpeg's code for no transfer function or primaries. The scaler refuses some of the others."""
+
+Thumbnails: TypeAlias = NDArray[np.float32]
 
 
 class _Seeker:
@@ -113,7 +116,7 @@ class _Seeker:
                     self._decoded.extend(self._stream.decode(packet))
         return bool(self._decoded)
 
-    def _key_s(self, packet: av.Packet) -> float | None:
+    def _key_s(self, packet: "av.Packet[av.VideoStream]") -> float | None:
         if not packet.is_keyframe or packet.pts is None:
             return None
         return float(packet.pts * self._tick_s - self._origin_s)
@@ -127,7 +130,7 @@ class _Seeker:
 
 def read_thumbnails(
     source: VideoSource, from_s: float, to_s: float = math.inf
-) -> tuple[list[float], NDArray[np.float32]]:
+) -> tuple[list[float], Thumbnails]:
     """The times of the frames in a stretch, and small grey copies of them, not turned upright."""
     times_s, thumbnails, scaler = [], [], VideoReformatter()
     with _Seeker(source) as seeker:

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgecrack.surveying.footage.clips import MAX_REPEAT_S, STAMP_ERROR_S, Clip
 from edgecrack.surveying.footage.drive import Drive, DriveFrame, public_names
-from edgecrack.surveying.footage.seeking import read_bursts, read_thumbnails
+from edgecrack.surveying.footage.seeking import Thumbnails, read_bursts, read_thumbnails
 from edgecrack_runtime.arrays import RgbImage, image_size
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -20,6 +20,8 @@ _STILL_LEVELS = 1.5
 """The thumbnails of a scene that stands still differ by less, on average."""
 _SHORT_DRIVE_FRAMES = 600
 """Up to this length, bursts are spread evenly, wherever the key frames are."""
+_SLACK_SHARE = 0.03
+"""In a longer drive, a burst moves by up to this share of it to start at a key frame."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class VideoDrive(Drive):
         lengths_s = [max(0, each.clip.length_s - each.new_from_s) for each in self._placed]
         total_s, step_s = sum(lengths_s), self.time_lapse / self.rate
         spacing_s = max((total_s - max(offsets) * step_s) / count, step_s)
-        slack_s = spacing_s if total_s > _SHORT_DRIVE_FRAMES * step_s else 0
+        is_short = total_s <= _SHORT_DRIVE_FRAMES * step_s
+        slack_s = 0 if is_short else max(spacing_s, _SLACK_SHARE * total_s)
         targets_s = spacing_s * np.arange(count)
         for placed, length_s in zip(self._placed, lengths_s, strict=True):
             last_s = max(0, length_s - (max(offsets) + 1) * step_s)
@@ -130,22 +133,40 @@ def _place(
 
     # Decoding is saved where the stamps and the last join show how much this camera repeats.
     is_chapter = clip.is_next_chapter_of(earlier)
-    is_familiar = is_chapter or (stamped_s is not None and not is_first)
-    usual_s = previous.new_from_s * speed + 1 if is_familiar else MAX_REPEAT_S
-    reach_s = max(usual_s, overlap_s + 1) + 3 * earlier.step_s
+    follows = stamped_s is not None and overlap_s <= MAX_REPEAT_S + STAMP_ERROR_S
+    is_familiar = is_chapter or (follows and not is_first)
+    usual_s = max(previous.new_from_s * speed, overlap_s) + 1 if is_familiar else MAX_REPEAT_S
+    reach_s = min(usual_s, MAX_REPEAT_S + STAMP_ERROR_S) + 3 * earlier.step_s
     times_s, tail = read_thumbnails(earlier.source, earlier.length_s - reach_s / speed)
     if times_s:  # The header's duration may be that of the sound.
         end_s = previous.start_s + times_s[-1] * speed + earlier.step_s
-    start_s, is_sure = end_s, is_chapter or (stamped_s is not None and overlap_s <= MAX_REPEAT_S)
     _, head = read_thumbnails(clip.source, 0, 0)
-    if len(tail) > 2 and len(head):
-        differences = np.abs(tail - head[0]).mean(axis=(1, 2))
-        best = int(differences.argmin())
-        # The frame that follows the last also resembles it, but no more than its neighbours do.
-        change = np.abs(tail[max(0, best - 1) : best + 2] - tail[best]).mean(axis=(1, 2)).max()
-        if differences[best] < 0.5 * change:
-            start_s, is_sure = previous.start_s + times_s[best] * speed, True
-        elif is_sure and overlap_s > 1 and differences.max() < _STILL_LEVELS:
-            start_s = min(end_s, stamped_s or end_s)
+    repeated = _find_frame(head, tail)
+    if repeated is None and MAX_REPEAT_S < overlap_s < clip.duration_s:  # As an event's clip does.
+        at_s, error_s = earlier.length_s - overlap_s / speed, STAMP_ERROR_S / speed
+        times_s, around = read_thumbnails(earlier.source, at_s - error_s, at_s + error_s)
+        repeated = _find_frame(head, around)
+
+    start_s = end_s
+    if repeated is not None:
+        start_s = previous.start_s + times_s[repeated] * speed
+    elif follows and overlap_s > 1 and len(tail) and len(head) and _is_still([*tail, *head]):
+        start_s = min(end_s, stamped_s or end_s)
     new_from_s = max(0, end_s - start_s - clip.step_s / 2) / clip.time_lapse
+    is_sure = is_chapter or follows or repeated is not None
     return _PlacedClip(clip, name, start_s, new_from_s, after_pause=not is_sure)
+
+
+def _find_frame(wanted: Thumbnails, among: Thumbnails) -> int | None:
+    """Which of the consecutive frames `among` is the first of `wanted`, if any is."""
+    if not len(wanted) or len(among) < 3:
+        return None
+    differences = np.abs(among - wanted[0]).mean(axis=(1, 2))
+    best = int(differences.argmin())
+    # The frame that follows the last also resembles it, but no more than its neighbour does.
+    change = np.abs(among[max(0, best - 1) : best + 2] - among[best]).mean(axis=(1, 2)).max()
+    return best if differences[best] < 0.5 * change else None
+
+
+def _is_still(thumbnails: Sequence[Thumbnails]) -> bool:
+    return all(np.abs(each - thumbnails[0]).mean() < _STILL_LEVELS for each in thumbnails)
