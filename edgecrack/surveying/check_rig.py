@@ -14,7 +14,7 @@ from edgecrack.io import folders
 from edgecrack.io.results import SUMMARY_FILE
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.odometry.registration import FrameMatcher
+from edgecrack.surveying.odometry.motion import MotionEstimator
 from edgecrack.surveying.options import SurveyOptions, Videos
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.surveying.report.results import RIG_FILE
@@ -78,7 +78,9 @@ def check_rig(video: Videos | None = None, **keywords: Any) -> RigCheck:
         mm_per_pixel=[dict(zip(("distance_m", "across", "along"), r, strict=True)) for r in rows],
         network_mm_per_pixel=round(1000 * plan.strips.grid.cell_m, 2),
         no_widths_because=plan.no_widths_because,
-        fastest_km_per_h=round(3.6 * plan.drive.rate * FrameMatcher(camera, window).safe_advance_m),
+        fastest_km_per_h=round(
+            3.6 * plan.drive.rate * MotionEstimator(camera, window).safe_advance_m
+        ),
     )
 
 

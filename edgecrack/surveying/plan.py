@@ -13,7 +13,7 @@ from edgecrack.surveying.gps.clock import Alignment, Clock, align
 from edgecrack.surveying.gps.logs import GpsLog, read_log
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
 from edgecrack.surveying.odometry.odometer import VisualOdometer
-from edgecrack.surveying.odometry.registration import FrameMatcher
+from edgecrack.surveying.odometry.motion import MotionEstimator
 from edgecrack.surveying.odometry.speeds import sample_speeds
 from edgecrack.surveying.options import SurveyOptions
 from edgecrack.surveying.self_calibration.following import PitchFollower
@@ -64,9 +64,9 @@ class SurveyPlan:
         camera, pose = self.camera, self._pose
         can_follow = pose and pose.evidence != "distant frames"
         follow = PitchFollower(camera, self.window, pose) if pose and can_follow else None
-        matcher = FrameMatcher(camera, self.window)
+        motion = MotionEstimator(camera, self.window)
         return VisualOdometer(
-            matcher, follow or (lambda _: camera), self.track, self.frame_spacing_m
+            motion, follow or (lambda _: camera), self.track, self.frame_spacing_m
         )
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 from edgecrack.surveying.footage.drive import DriveFrame
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.gps.track import Track
-from edgecrack.surveying.odometry.registration import FrameMatcher, Spectra
+from edgecrack.surveying.odometry.motion import MatchedFrame, MotionEstimator
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -25,7 +25,8 @@ _KEYFRAME_CELLS = 16
 _STEADY_S = 0.5
 """For this long after a match, the last measured speed is a better prediction than the track's."""
 _MAX_DEAD_RECKONING_S = 60
-_MOVING_M_PER_S = 3
+_CREEPING_M_PER_S, _MOVING_M_PER_S, _QUEUE_M_PER_S = 1, 3, 6
+_MAX_M_PER_S2 = 4
 _FROZEN_M = 15
 _BACKWARDS_M = 30
 
@@ -56,23 +57,25 @@ class VisualOdometer:
 
     def __init__(
         self,
-        matcher: FrameMatcher,
+        motion: MotionEstimator,
         camera_of: Callable[[DriveFrame], Camera],
         track: Track | None,
         spacing_m: float | None,
     ) -> None:
-        self._matcher, self._camera_of = matcher, camera_of
+        self._motion, self._camera_of = motion, camera_of
         self.track, self.spacing_m = track, spacing_m
         self.missing_frames = 0
         """Counted only with `spacing_m`."""
         self.unjoined: list[str] = []
         """The videos that do not continue the one before, at a distance that nothing gives."""
+        self.hidden_s = 0.0
+        """For how long the vehicle was taken to stand, because nothing showed it to move."""
         self._intervals_s = deque[float](maxlen=9)
         self.chainage = Chainage(track)
         self.frames = self.blank_frames = self.matched_frames = 0
         self.distance_m = self.guessed_m = self.time_s = 0.0
         self._visual_m = 0j
-        self._keyframe: tuple[Spectra, complex] | None = None
+        self._keyframe: tuple[MatchedFrame, complex] | None = None
         self._keyframe_s = 0.0
         self._speed: float | None = None
         self._matched_at_s = self._known_at_s = -_STEADY_S
@@ -88,13 +91,13 @@ class VisualOdometer:
         """Yields only the frames that show the road."""
         for frame in frames:
             camera, matched_before = self._camera_of(frame), self.matched_frames
-            spectra = self._matcher.spectra(frame.image, camera)
+            view = self._motion.prepare(frame.image, camera)
             if self.spacing_m:
-                self._count(frame, spectra, self.spacing_m)
+                self._count(frame, view, self.spacing_m)
             else:
-                self._update(frame, spectra)
+                self._update(frame, view)
             self.frames, self.time_s = self.frames + 1, frame.time_s
-            if spectra:
+            if view:
                 matched = self.matched_frames > matched_before
                 yield LocatedFrame(frame, camera, self._visual_m, self.distance_m, matched)
             else:
@@ -114,12 +117,12 @@ class VisualOdometer:
             )
         return None
 
-    def _count(self, frame: DriveFrame, spectra: Spectra | None, spacing_m: float) -> None:
+    def _count(self, frame: DriveFrame, view: MatchedFrame | None, spacing_m: float) -> None:
         """The spacing gives the distance. A match only counts the steps and aligns the strips."""
         shift_m = None
-        if spectra and self._keyframe:
-            shift_m = self._matcher.shift_m(
-                self._keyframe[0], spectra, expected_m=spacing_m, may_be_still=False
+        if view and self._keyframe:
+            shift_m = self._motion.shift_m(
+                self._keyframe[0], view, expected_m=spacing_m, may_be_still=False
             )
         steps = round(shift_m.imag / spacing_m) if shift_m is not None else -1
         if shift_m is not None and steps >= 0 and abs(shift_m.imag / spacing_m - steps) < 0.3:
@@ -132,7 +135,7 @@ class VisualOdometer:
         self.missing_frames += max(0, steps - 1)
         self._visual_m += shift_m
         self.distance_m += steps * spacing_m
-        self._keyframe = (spectra, self._visual_m) if spectra else None
+        self._keyframe = (view, self._visual_m) if view else None
 
     def _unmatched_steps(self, frame: DriveFrame, spacing_m: float) -> int:
         """Where frames are stamped in real time, a long interval may be a stop, and is no gap."""
@@ -152,7 +155,7 @@ class VisualOdometer:
             return 2
         return 1
 
-    def _update(self, frame: DriveFrame, spectra: Spectra | None) -> None:
+    def _update(self, frame: DriveFrame, view: MatchedFrame | None) -> None:
         time_s, before_m = frame.time_s, self._visual_m
         seconds = time_s - self.time_s
         by_track_m = self.track.driven_m(self.time_s, time_s) if self.track else None
@@ -163,15 +166,21 @@ class VisualOdometer:
 
         shift_m = None
         is_out_of_sight = frame.after_pause and (by_track_m or 0) > _FROZEN_M
-        if spectra and self._keyframe and not is_out_of_sight:
+        if view and self._keyframe and not is_out_of_sight:
             keyframe, keyframe_m = self._keyframe
             expected_m = None if predicted_m is None else (before_m - keyframe_m).imag + predicted_m
+            slack_m = self._slack_m(time_s, predicted_m)
             may_be_still = (by_track_m or 0) <= _MOVING_M_PER_S * seconds
-            shift_m = self._matcher.shift_m(
-                keyframe, spectra, expected_m=expected_m, may_be_still=may_be_still
+            shift_m = self._motion.shift_m(
+                keyframe,
+                view,
+                expected_m=expected_m,
+                slack_m=slack_m,
+                may_be_still=may_be_still,
+                may_be_hidden=(self._speed or 0) < _QUEUE_M_PER_S,
             )
-        new_keyframe = shift_m is None or abs(shift_m) >= _KEYFRAME_CELLS * self._matcher.cell_m
-        if frame.after_pause and shift_m is None and steady and spectra:
+        new_keyframe = shift_m is None or abs(shift_m) >= _KEYFRAME_CELLS * self._motion.cell_m
+        if frame.after_pause and shift_m is None and steady and view:
             self.unjoined.append(frame.video)
         if shift_m is not None:
             self._visual_m = keyframe_m + shift_m
@@ -184,16 +193,24 @@ class VisualOdometer:
             self._known_at_s = time_s
         elif predicted_m is not None:
             self._dead_reckon(frame, predicted_m)
-        elif spectra:
+        elif view:
             self._unknown_s += seconds
         if new_keyframe:
-            self._keyframe = (spectra, self._visual_m) if spectra else None
+            self._keyframe = (view, self._visual_m) if view else None
             self._keyframe_s = time_s
 
         self.chainage.advance(time_s, (self._visual_m - before_m).imag)
         self.distance_m = self.chainage.distance_m
         if self.distance_m < -_BACKWARDS_M:
             raise EdgecrackError(_BACKWARDS_MESSAGE)
+
+    def _slack_m(self, time_s: float, predicted_m: float | None) -> float:
+        """How far from the prediction a vehicle can be, given the time since the last match."""
+        if predicted_m is None or self._speed is None:
+            return np.inf
+        speed_change = _MAX_M_PER_S2 * (time_s - self._matched_at_s)
+        creep_m = min(0.3, (time_s - self._keyframe_s) ** 2)
+        return 0.05 + creep_m + 0.25 * abs(predicted_m) + speed_change * (time_s - self.time_s)
 
     def _record_match(self, time_s: float, advance_m: float, seconds: float) -> None:
         """Averages the speed, since a camera may repeat a frame or stamp it late."""
@@ -216,6 +233,10 @@ class VisualOdometer:
         return (self.track.driven_m(self._keyframe_s, time_s) or 0) / self.chainage.gain
 
     def _dead_reckon(self, frame: DriveFrame, predicted_m: float) -> None:
+        if abs(self._speed or 0) < _CREEPING_M_PER_S and not frame.after_pause:
+            self.hidden_s += frame.time_s - self.time_s
+            self._known_at_s = frame.time_s
+            return
         if (lost_s := frame.time_s - self._known_at_s) > _MAX_DEAD_RECKONING_S:
             raise EdgecrackError(
                 f"For {lost_s:.0f} s before {frame.video_time_s:.0f} s of {frame.video}, neither "

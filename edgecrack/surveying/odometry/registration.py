@@ -4,25 +4,24 @@ The shift is the peak of the cross-correlation between the road textures of thei
 """
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeAlias
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, RoadWindow
+from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, Grid
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack_runtime.arrays import Floats, RgbImage
 
-_BLOCKS, _BLOCK_COLUMNS, _MAX_ROWS = 4, 64, 320
+BLOCK_COLUMNS = 64
 """In a bend the outer side of the lane moves further, so the view is matched in blocks."""
 _MAX_SIDEWAYS = 14
 """The most cells that the road may move across the picture."""
-_MAX_PIXEL_M = 0.15
 _MIN_OVERLAP, _SAFE_ADVANCE = 0.1, 0.6
 _STILL_CELLS = 3
-_MIN_PEAK_SIGMAS = 7.5
+_MIN_PEAK_SIGMAS, _MIN_EXPECTED_SIGMAS = 7.5, 7
 """By how many standard deviations a match must stand out from all the other shifts."""
 _EXPECTED_BONUS = 0.65
 """The extra weight of a peak at the expected shift. Smooth, blurred road gives only weak peaks."""
@@ -36,21 +35,22 @@ Spectra: TypeAlias = list[Floats]
 
 
 class FrameMatcher:
-    def __init__(self, camera: Camera, window: RoadWindow) -> None:
-        whole = _extended(camera, window).grid(_BLOCKS * _BLOCK_COLUMNS)
-        rows = min(whole.rows, _MAX_ROWS)
-        grid = whole.crop(0 if camera.ahead > 0 else whole.rows - rows, rows)
+    def __init__(self, grid: Grid, usable: NDArray[np.bool_] | None = None) -> None:
+        """`usable` marks the cells to match, if not all."""
+        self._usable = np.ones((grid.rows, grid.columns), bool) if usable is None else usable
+        self._weights = None if usable is None else usable.astype(np.float32)
+        rows, self.still_m = grid.rows, (_STILL_CELLS + 1) * grid.cell_m
         self.cell_m = grid.cell_m
         self._birds_eye = lru_cache(12)(lambda pitched: BirdsEyeView(pitched, grid, grey=True))
         self._max_shift = max_shift = int(rows * (1 - _MIN_OVERLAP))
         self.safe_advance_m = _SAFE_ADVANCE * rows * grid.cell_m
-        sides = rows + max_shift, _BLOCK_COLUMNS + _MAX_SIDEWAYS
+        sides = rows + max_shift, BLOCK_COLUMNS + _MAX_SIDEWAYS
         self._padded = np.zeros([cv2.getOptimalDFTSize(side) for side in sides], np.float32)
         self._shifts = np.arange(-max_shift, max_shift + 1)
         self._search_range = np.ix_(self._shifts, np.arange(-_MAX_SIDEWAYS, _MAX_SIDEWAYS + 1))
         # Noise grows with the square root of the overlap. A perfect match at rest scores 1.
         overlap = (rows - np.abs(self._shifts[:, None])) * rows
-        self._scale = (1 / np.sqrt(overlap) / _BLOCK_COLUMNS).astype(np.float32)
+        self._scale = (1 / np.sqrt(overlap) / BLOCK_COLUMNS).astype(np.float32)
         self._still = np.s_[
             max(0, max_shift - _STILL_CELLS) : max_shift + _STILL_CELLS + 1,
             _MAX_SIDEWAYS - _STILL_CELLS : _MAX_SIDEWAYS + _STILL_CELLS + 1,
@@ -63,20 +63,33 @@ class FrameMatcher:
         if not _DARKEST < grey.mean() < _BRIGHTEST or grey.std() < _MIN_CONTRAST:
             return None
         # Clipping makes the aggregate outweigh the edge of a shadow that moves with the vehicle.
-        typical = max(float(np.median(np.abs(detail[::3, ::3]))), 0.1)
+        typical = max(float(np.median(np.abs(detail[::3, ::3][self._usable[::3, ::3]]))), 0.1)
         detail = detail.clip(-2 * typical, 2 * typical)
-        detail -= detail.mean(axis=0)  # Lane markings would match at any shift.
+        # But for taking off the columns' means, lane markings would match at any shift.
+        if (weights := self._weights) is None:
+            detail -= detail.mean(axis=0)
+        else:
+            detail = weights * (detail - (detail * weights).sum(0) / weights.sum(0).clip(1))
         detail /= max(float(detail.std()), 1e-6)
         spectra = []
-        for block in np.hsplit(detail, _BLOCKS):
-            self._padded[: len(block), :_BLOCK_COLUMNS] = block
+        for block in np.hsplit(detail, detail.shape[1] // BLOCK_COLUMNS):
+            self._padded[: len(block), :BLOCK_COLUMNS] = block
             spectra.append(np.asarray(cv2.dft(self._padded, nonzeroRows=len(block)), np.float32))
         return spectra
 
     def shift_m(
-        self, before: Spectra, after: Spectra, *, expected_m: float | None, may_be_still: bool
+        self,
+        before: Spectra,
+        after: Spectra,
+        *,
+        expected_m: float | None,
+        may_be_still: bool,
+        within_m: float | None = None,
     ) -> complex | None:
-        """The camera's motion, as right + i·ahead. None if the frames have no road in common."""
+        """The camera's motion, as right + i·ahead. None if the frames have no road in common.
+
+        With `within_m`, only shifts that near to the expected one count.
+        """
         pairs = zip(before, after, strict=True)
         products = (cv2.mulSpectrums(a, b, 0, conjB=True) for a, b in pairs)
         blocks = [cv2.idft(each, flags=cv2.DFT_REAL_OUTPUT | cv2.DFT_SCALE) for each in products]
@@ -84,7 +97,12 @@ class FrameMatcher:
         correlations *= self._scale
         kernel = np.ones((3, 3), np.uint8)
         score = np.mean([cv2.dilate(each, kernel) for each in correlations], axis=0)
-        peak = self._find_peak(score, expected_m, may_be_still)
+        if within_m is None or expected_m is None:
+            peak = self._find_peak(score, expected_m, may_be_still)
+        else:
+            peak = _find_peak_among(
+                score, np.abs(self._shifts * self.cell_m - expected_m) < within_m
+            )
         return None if peak is None else self._refine_peak(correlations, *peak) * self.cell_m
 
     def _find_peak(
@@ -122,17 +140,13 @@ class FrameMatcher:
         return total / weights
 
 
-def _extended(camera: Camera, window: RoadWindow) -> RoadWindow:
-    """Road that is too far off to show cracks still shows motion, and lets fast frames overlap."""
-    missing_m = _MAX_ROWS / (_BLOCKS * _BLOCK_COLUMNS) * window.width_m - window.length_m
-    if missing_m <= 0 or camera.rig.far_m is not None:
-        return window
-    far_m = window.end_m if camera.ahead > 0 else window.start_m
-    rows_m = far_m + camera.ahead * np.linspace(0, missing_m, 30)
-    sides_m = np.stack(np.meshgrid((window.left_m, window.right_m), rows_m), axis=-1)
-    usable = camera.sees(sides_m) & (camera.pixel_m(sides_m)[..., 1] < _MAX_PIXEL_M)
-    far_m = float(rows_m[np.cumprod(usable[1:].all(axis=1)).sum()])
-    return replace(window, end_m=far_m) if camera.ahead > 0 else replace(window, start_m=far_m)
+def _find_peak_among(score: Floats, rows: NDArray[np.bool_]) -> tuple[int, int] | None:
+    """The sigma is a robust one, since a vehicle in view makes a high, broad peak elsewhere."""
+    median = float(np.median(score[::2, ::2]))
+    sigma = 1.48 * float(np.median(np.abs(score[::2, ::2] - median)))
+    is_peak = (score == cv2.dilate(score, np.ones((7, 7), np.uint8))) & rows[:, None]
+    peaks = np.where(is_peak, score - median, 0)
+    return _argmax(peaks) if peaks.max() > _MIN_EXPECTED_SIGMAS * sigma else None
 
 
 def _argmax(values: Floats) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera
 from edgecrack.surveying.gps.clock import Speeds
-from edgecrack.surveying.odometry.registration import FrameMatcher
+from edgecrack.surveying.odometry.motion import MotionEstimator
 from edgecrack_runtime.progress import track
 
 _MAX_SAMPLES = 150
@@ -17,13 +17,13 @@ _MIN_INTERVAL_S = 0.3
 
 def sample_speeds(drive: Drive, camera: Camera) -> Speeds:
     """Each sample spans three frames, since a camera may repeat one or stamp it late."""
-    matcher, samples = FrameMatcher(camera, find_road_window(camera)), []
+    motion, samples = MotionEstimator(camera, find_road_window(camera)), []
     count = int(np.clip(drive.duration_s / _MIN_INTERVAL_S, 12, _MAX_SAMPLES))
     for burst in track(drive.bursts(count, (0, 1, 2)), "Sampling the speed", count):
-        spectra = [matcher.spectra(frame.image, camera) for frame in burst]
+        views = [motion.prepare(frame.image, camera) for frame in burst]
         shifts_m = [
-            matcher.shift_m(a, b, expected_m=None, may_be_still=True) if a and b else None
-            for a, b in pairwise(spectra)
+            motion.shift_m(a, b, may_be_hidden=True) if a and b else None
+            for a, b in pairwise(views)
         ]
         seconds = burst[-1].time_s - burst[0].time_s
         if None not in shifts_m and seconds > 0:

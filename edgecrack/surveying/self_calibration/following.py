@@ -1,6 +1,7 @@
 """Follows the pitch during a survey, as the vehicle brakes and as the mount sags."""
 
 import math
+from collections import deque
 from functools import lru_cache
 
 import numpy as np
@@ -23,6 +24,9 @@ _INTERVAL_S = {"scenery": 0.25, "road": 0.5}
 _CORNERS = 100
 _DRIFT = math.radians(0.6)
 """How far the pitch may wander in a second, as a standard deviation."""
+_SETTLING_S, _BASELINE_MEASUREMENTS = 4, 20
+"""Without measurements, the pitch returns to its recent mean, which follows a sagging mount."""
+_FIRST_NOISE_DEG = 0.3
 _MAX_RATE, _MAX_PITCH = math.radians(3), math.radians(15)
 _MAX_SIDEWAYS = 0.35
 """A direction of travel that is further to the side is that of crossing traffic."""
@@ -52,6 +56,10 @@ class PitchFollower:
         self._step = _STEP_SHARE / distance_per_radian(camera, window)
         self._near_m = np.array([0, window.start_m if camera.ahead > 0 else window.end_m])
         self._pitch, self._variance, self._steps = 0.0, 0.0, 0
+        self._baseline = self._measured = 0.0
+        self._jumps = deque([math.radians(min(pose.scatter_deg, _FIRST_NOISE_DEG))] * 3, maxlen=21)
+        """Between one measurement and the next. Their median is the noise."""
+        self._noise = self._jumps[0]
         self._first: Grey | None = None
         self._frames, self._due_s, self._time_s = 0, -math.inf, 0.0
         self._pitched = lru_cache(64)(self._pitch_camera)
@@ -59,6 +67,7 @@ class PitchFollower:
     def __call__(self, frame: DriveFrame) -> Camera:
         seconds, self._time_s = max(0, frame.time_s - self._time_s), frame.time_s
         self._variance += _DRIFT**2 * min(seconds, 10)
+        self._pitch += (self._baseline - self._pitch) * min(1, seconds / _SETTLING_S)
         self._frames += 1
         if self._first is not None and self._frames == self._pose.gap:
             self._measure(Pair.of(self._first, thumbnail(frame.image), self._camera))
@@ -73,21 +82,23 @@ class PitchFollower:
         return self._pitched(self._steps)
 
     def _measure(self, pair: Pair) -> None:
-        travel = fit_travel(self._camera, self._track(pair)) if pair.is_moving else None
+        travel = fit_travel(self._camera, self._track(pair))
         if not travel or abs(travel.direction[0]) > _MAX_SIDEWAYS:
             return
         if abs(measured := travel.pitch - self._usual) > _MAX_PITCH:
             return
-        noise = math.radians(self._pose.scatter_deg) ** 2 + travel.pitch_error**2
+        self._jumps.append(abs(measured - self._measured))
+        self._measured, self._noise = measured, float(np.median(self._jumps))
+        noise = self._noise**2 + travel.pitch_error**2
         surprise = (measured - self._pitch) ** 2 / (self._variance + noise)
         gain = self._variance / (self._variance + noise * max(1, surprise / 4) ** 2)
         self._pitch += gain * (measured - self._pitch)
         self._variance *= 1 - gain
+        self._baseline += (self._pitch - self._baseline) / _BASELINE_MEASUREMENTS
 
     def _sure(self) -> float:
         """The part of the estimate that noise does not explain."""
-        noise = math.radians(self._pose.scatter_deg)
-        return self._pitch * self._pitch**2 / (self._pitch**2 + noise**2 + 1e-12)
+        return self._pitch**3 / (self._pitch**2 + self._noise**2 + 1e-12)
 
     def _pitch_camera(self, steps: int) -> Camera:
         """If the near road would leave the picture, the road's origin moves outwards."""

@@ -120,7 +120,7 @@ def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
         if travel := fit_travel(camera, tracks):
             before, after = map(camera.to_road, tracks)
             across_m = (before + after)[:, 0] / 2
-            shifts_m = (before - after)[:, 1] - travel.turn * across_m
+            shifts_m = (before - after)[:, 1] + travel.turn * across_m
             first, second = np.triu_indices(len(across_m), 1)
             apart_m = across_m[first] - across_m[second]
             wide = np.abs(apart_m) > 0.3 * np.ptp(across_m)

@@ -1,0 +1,161 @@
+"""The camera's motion between two frames, also in traffic.
+
+A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts only
+if it fits the speed so far. Otherwise the road on either side of the lane is asked.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgecrack.surveying.geometry.birds_eye import Grid, RoadWindow
+from edgecrack.surveying.geometry.camera import Camera
+from edgecrack.surveying.odometry.registration import BLOCK_COLUMNS, FrameMatcher, Spectra
+from edgecrack_runtime.arrays import Doubles, RgbImage
+
+_LANE_BLOCKS, _SIDE_BLOCKS, _MAX_ROWS = 4, 3, 320
+_SIDE_COLUMNS = (0.01, 0.22), (0.78, 0.99)
+"""As shares of the picture's width."""
+_MIN_GAP_M = 3
+_MAX_PIXEL_M = 0.2
+"""Along the road. Road that is too far off to show cracks still shows motion."""
+_SAME_PICTURE = 2.5
+"""The mean difference, in grey levels, that noise makes between two frames of a still scene."""
+_AGREEMENT = 0.7
+"""Two shifts agree if the smaller is at least this share of the larger."""
+
+
+@dataclass(frozen=True, eq=False)
+class MatchedFrame:
+    image: RgbImage
+    camera: Camera
+    _spectra: dict[FrameMatcher, Spectra | None] = field(default_factory=dict)
+
+    def spectra(self, matcher: FrameMatcher) -> Spectra | None:
+        if matcher not in self._spectra:
+            self._spectra[matcher] = matcher.spectra(self.image, self.camera)
+        return self._spectra[matcher]
+
+
+class MotionEstimator:
+    def __init__(self, camera: Camera, window: RoadWindow) -> None:
+        whole = window.grid(_LANE_BLOCKS * BLOCK_COLUMNS)
+        self._lane = FrameMatcher(_lane_grid(camera, whole))
+        self.cell_m, self.safe_advance_m = whole.cell_m, self._lane.safe_advance_m
+        sides = (_side_matcher(camera, whole, columns) for columns in _SIDE_COLUMNS)
+        self._sides = list(filter(None, sides))
+        self._is_lane_hidden = False
+
+    def prepare(self, image: RgbImage, camera: Camera) -> MatchedFrame | None:
+        """None if the lane is black, white or blank."""
+        frame = MatchedFrame(image, camera)
+        return frame if frame.spectra(self._lane) else None
+
+    def shift_m(
+        self,
+        before: MatchedFrame,
+        after: MatchedFrame,
+        *,
+        expected_m: float | None = None,
+        slack_m: float = np.inf,
+        may_be_still: bool = True,
+        may_be_hidden: bool = False,
+    ) -> complex | None:
+        """The motion as right + i·ahead, or None. `slack_m` is how wrong `expected_m` can be.
+
+        `may_be_hidden` has the sides checked even if the lane's match fits, as in a queue.
+        """
+
+        def match(matcher: FrameMatcher, within_m: float | None = None) -> complex | None:
+            first, second = before.spectra(matcher), after.spectra(matcher)
+            if not first or not second:
+                return None
+            return matcher.shift_m(
+                first, second, expected_m=expected_m, may_be_still=may_be_still, within_m=within_m
+            )
+
+        def fits(shift_m: complex) -> bool:
+            return abs(shift_m.imag - (expected_m or 0)) <= slack_m
+
+        was_hidden, self._is_lane_hidden = self._is_lane_hidden, False
+        lane_m = match(self._lane)
+        is_still = lane_m is not None and abs(lane_m) <= self._lane.still_m
+        if is_still and _are_alike(before, after):
+            return lane_m
+        if lane_m and not is_still and fits(lane_m) and not (was_hidden or may_be_hidden):
+            return lane_m
+
+        sides_m = [each for each in map(match, self._sides) if each is not None]
+        # What stands above the road seems to pass faster, so the slower side comes first.
+        moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
+        if lane_m and any(_agree(lane_m, each) for each in moving_m):
+            return lane_m
+        # One side alone may show a passing vehicle, so it must fit the speed so far.
+        if (len(moving_m) < 2 or not _agree(*moving_m)) and (lane_m or np.isfinite(slack_m)):
+            moving_m = [each for each in moving_m if np.isfinite(slack_m) and fits(each)]
+        if moving_m and not (lane_m and fits(lane_m) and lane_m.imag > moving_m[0].imag):
+            self._is_lane_hidden = True
+            return 1j * moving_m[0].imag
+
+        if lane_m is not None and fits(lane_m):
+            is_unconfirmed = lane_m.imag <= self._lane.still_m and self._sides and not sides_m
+            return None if is_unconfirmed else lane_m
+        # No vehicle makes the road seem faster, but a dropped frame does.
+        if lane_m and not is_still and (lane_m.imag > abs(expected_m or 0) or not self._sides):
+            return lane_m
+        if abs(expected_m or 0) > slack_m + self._lane.still_m:
+            faint_m = (match(each, slack_m) for each in (self._lane, *self._sides))
+            return next(filter(None, faint_m), None)
+        return None
+
+
+def _agree(first: complex, second: complex) -> bool:
+    return _AGREEMENT < first.imag / second.imag < 1 / _AGREEMENT
+
+
+def _are_alike(before: MatchedFrame, after: MatchedFrame) -> bool:
+    step = max(1, len(before.image) // 90)
+    first, second = (each.image[::step, ::step, 1].copy() for each in (before, after))
+    return cv2.norm(first, second, cv2.NORM_L1) < _SAME_PICTURE * first.size
+
+
+def _lane_grid(camera: Camera, whole: Grid) -> Grid:
+    """The nearest rows of the window, and more beyond it if it is short."""
+    near_m = whole.start_m + (camera.ahead < 0) * whole.rows * whole.cell_m
+    rows = np.arange(0, _MAX_ROWS + 1, 4)
+    sides_m = whole.left_m, whole.left_m + whole.width_m
+    points_m = np.stack(np.meshgrid(sides_m, near_m + camera.ahead * rows * whole.cell_m), axis=-1)
+    seen = rows[_shows_motion(camera, points_m).all(axis=1)]
+    count = min(_MAX_ROWS, max(whole.rows, int(seen.max(initial=0))))
+    return replace(whole, start_m=near_m - (camera.ahead < 0) * count * whole.cell_m, rows=count)
+
+
+def _side_matcher(camera: Camera, whole: Grid, shares: tuple[float, float]) -> FrameMatcher | None:
+    """For the ground in a band at the picture's edge, which a vehicle in the lane leaves free.
+
+    A camera that sees no further than a vehicle keeps its distance needs none.
+    """
+    middle_px = np.array([np.mean(shares), 0.3]) * camera.size
+    if camera.ahead * camera.to_road(middle_px)[1] < _MIN_GAP_M:
+        return None
+    cell_m, rows, columns = 2 * whole.cell_m, _MAX_ROWS * 5 // 8, _SIDE_BLOCKS * BLOCK_COLUMNS
+    corners_px = np.array([(share, 1 - camera.rig.bonnet) for share in shares]) * camera.size
+    corners_m = camera.to_road(corners_px)
+    if np.isnan(corners_m).any():
+        return None
+    x_m, y_m = corners_m[np.abs(corners_m[:, 0]).argmin()]
+    left_m = x_m - (corners_m[:, 0].sum() < 0) * columns * cell_m
+    grid = Grid(left_m, y_m - (camera.ahead < 0) * rows * cell_m, cell_m, columns, rows)
+    cells = np.stack(np.meshgrid(np.arange(0, columns, 4), np.arange(0, rows, 4)), axis=-1) + 2
+    points_m = cells * cell_m + (grid.left_m, grid.start_m)
+    across = camera.to_pixels(points_m)[..., 0] / camera.size.width
+    usable = _shows_motion(camera, points_m) & (across > shares[0]) & (across < shares[1])
+    return FrameMatcher(grid, usable.repeat(4, 0).repeat(4, 1)) if usable.mean() > 0.04 else None
+
+
+def _shows_motion(camera: Camera, points_m: Doubles) -> NDArray[np.bool_]:
+    is_near = camera.ahead * points_m[..., 1] <= (camera.rig.far_m or np.inf)
+    is_sharp = camera.pixel_m(points_m)[..., 1] < _MAX_PIXEL_M
+    return np.asarray(camera.sees(points_m) & is_near & is_sharp)
