@@ -52,17 +52,25 @@ def town_scenario(seed: int) -> Scenario:
     )
 
 
-def placement_errors_m(drive: RenderedDrive, result: Any) -> list[float]:
-    """From where each section is said to start to where it does. Infinite if it is not placed."""
-    errors_m = []
-    for section in result.sections:
+def placement_errors_m(drive: RenderedDrive, result: Any) -> dict[str, list[float]]:
+    """How far each section is said to start from two true places. Infinite if it is not placed.
+
+    A wrong distance moves a section from its chainage, even if it lies on the road that it shows.
+    That road is known from the section's video time, to within half the spacing of the strips.
+    """
+
+    def error_m(section: Any, camera_m: float) -> float:
         if section.latitude is None:
-            errors_m.append(np.inf)
-            continue
-        true = drive.position_deg(section.start_m + result.near_m)
+            return np.inf
+        true = drive.position_deg(camera_m + result.near_m)
         off_m = np.subtract((section.latitude, section.longitude), true) * M_PER_DEGREE
-        errors_m.append(float(np.hypot(*off_m)))
-    return errors_m
+        return float(np.hypot(*off_m))
+
+    filmed = [each for each in result.sections if each.video_time_s is not None]
+    return {
+        "the road that they show": [error_m(s, drive.chainage_m(s.video_time_s)) for s in filmed],
+        "their true chainage": [error_m(each, each.start_m) for each in result.sections],
+    }
 
 
 @click.command(help=__doc__)
@@ -84,13 +92,17 @@ def main(work: Path, seed: int, render_only: bool) -> None:
         except EdgecrackError as error:
             click.echo(f"  refused: {error}")
             continue
-        errors_m = placement_errors_m(drive, result)
         click.echo(
             f"  clock offset {result.clock_offset_s} s (true {-CLOCK_ERROR_S} s), "
-            f"distance {result.distance_m / drive.distance_m - 1:+.1%}\n"
-            f"  {len(errors_m)} sections start a median of {np.median(errors_m):.1f} m from their "
-            f"true places, and at worst {max(errors_m):.1f} m"
+            f"distance {result.distance_m / drive.distance_m - 1:+.1%}"
         )
+        for place, errors_m in placement_errors_m(drive, result).items():
+            click.echo(
+                f"  {len(errors_m)} sections start a median of {np.median(errors_m):.1f} m from "
+                f"{place}, and at worst {max(errors_m):.1f} m"
+            )
+        for warning in result.warnings:
+            click.echo(f"  warning: {warning}")
 
 
 if __name__ == "__main__":

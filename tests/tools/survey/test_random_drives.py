@@ -63,10 +63,12 @@ def test_a_section_is_measured_from_its_true_start():
     drive = RenderedDrive(Scenario())
     latitude, longitude = drive.position_deg(20)
     sections = [
-        SimpleNamespace(start_m=10, latitude=each, longitude=longitude) for each in (latitude, None)
+        SimpleNamespace(start_m=10, video_time_s=2, latitude=each, longitude=longitude)
+        for each in (latitude, None)
     ]
     errors_m = placement_errors_m(drive, SimpleNamespace(near_m=3, sections=sections))
-    assert errors_m == pytest.approx([7, np.inf])
+    assert errors_m["their true chainage"] == pytest.approx([7, np.inf])
+    assert errors_m["the road that they show"] == pytest.approx([1, np.inf])
 
 
 @pytest.mark.slow
