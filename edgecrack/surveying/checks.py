@@ -99,6 +99,13 @@ def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
             f"For {odometer.guessed_m:.0f} m neither the video nor a track gave the distance, "
             "so the last known speed was kept. The sections after that may be misplaced."
         )
+    if odometer.missing_frames:
+        yield f"{odometer.missing_frames} frames are missing. The distance allows for them."
+    for video in odometer.unjoined:
+        yield (
+            f"{video} does not continue the video before it, and nothing gives the distance "
+            "between them. The chainage leaves that road out."
+        )
     if not odometer.track:
         return
     by_track_m = odometer.track.driven_m(0, odometer.time_s)

@@ -25,7 +25,8 @@ _MATCHES, _TEXTURED, _LOST, _STATIC = 0.55, 0.65, 0.3, 0.8
 loss; and of what travels with the camera, at no shift."""
 _POOLED_MATCH = 0.2
 """The mean correlation at which a whole region is road after all, as in the vehicle's shadow."""
-_MIN_CONTRAST = 0.01
+_MIN_CONTRAST = 0.02
+"""Anything fainter that stays in place is a reflection in the windscreen, and hides nothing."""
 _MISMATCH, _UNLIKE_ROAD, _MOVING_MARK = 0.15, 0.2, 0.35
 """Differences in log brightness: between two views of a tile; from the road around it; and of a
 mark that only one view has."""
@@ -40,23 +41,22 @@ _LOG = np.log(np.arange(256, dtype=np.float32) + 12)
 
 
 class PlaneEvidence:
-    """A frame's grey view, and what comparisons with other frames have shown about its tiles."""
+    """A frame's grey view, and what comparisons with other frames have shown about its tiles.
 
-    def __init__(
-        self, grey: NDArray[np.uint8], position_m: complex, *, nearest_first: bool
-    ) -> None:
+    The view's first row is the nearest to the camera. `position_m` is measured in the same sense.
+    """
+
+    def __init__(self, grey: NDArray[np.uint8], position_m: complex) -> None:
         self.position_m = position_m
         self.brightness = np.asarray(cv2.LUT(grey, _LOG), np.float32)
         # Lines along the lane look the same at any shift, so only change along the road counts.
         smooth = cv2.GaussianBlur(self.brightness, (3, 3), 0.8)
         detail = np.asarray(smooth - cv2.blur(smooth, (1, 7)), np.float32)
         self._contrast = _local_mean(np.abs(detail))
-        limit = max(2 * float(np.median(np.abs(detail[::5, ::5]))), 0.004)
+        limit = max(2 * quantile(np.abs(detail[::5, ::5])), 0.004)
         self._texture = detail.clip(-limit, limit) / np.float32(limit)
-        self._energy = _local_mean(self._texture**2)
+        self._energy = _energy(self._texture)
         self._level = _tiles(self.brightness)
-        near = max(1, len(self._level) // 4)
-        self._nearest = np.s_[:near] if nearest_first else np.s_[-near:]
         self._road, self._suspect, self._moving = np.zeros((3, *self._level.shape), np.bool_)
         self._correlations, self._comparisons = np.zeros((2, *self._level.shape), np.float32)
 
@@ -65,19 +65,12 @@ class PlaneEvidence:
         shift = (other.position_m - self.position_m) / CELL_M
         if abs(shift) < _MIN_BASELINE_M / CELL_M:
             return
-        static = _local_mean(self._texture * other._texture)
-        fixed = static > _STATIC * np.sqrt(self._energy * other._energy)
-        # The ragged edge of a painted line also stays where it is in the picture.
-        edges = cv2.morphologyEx(self._level, cv2.MORPH_GRADIENT, np.ones((1, 5)))
-        fixed &= np.minimum(self._contrast, other._contrast) > _MIN_CONTRAST + edges / 20
-        self._suspect |= fixed
-        other._suspect |= fixed
-
-        ahead, rows = round(shift.imag / TILE), len(self._level)
-        if (rows - abs(ahead)) * TILE < _BLOCK:
+        self._find_static(other)
+        ahead, rows = round(shift.imag / TILE), len(other._level)
+        first, end = max(0, ahead), min(len(self._level), rows + ahead)
+        if (end - first) * TILE < _BLOCK:
             return
-        own = np.s_[max(0, ahead) : rows + min(0, ahead)]
-        theirs = np.s_[max(0, -ahead) : rows + min(0, -ahead)]
+        own, theirs = np.s_[first:end], np.s_[first - ahead : end - ahead]
         cells = np.s_[own.start * TILE : own.stop * TILE]
         texture, origin = self._texture[cells], 1j * cells.start - shift
         # The search must not reach as far as a vehicle that keeps its distance.
@@ -86,23 +79,17 @@ class PlaneEvidence:
         if motion is None and not measured:
             return
         maps = _source_maps(texture.shape, origin, motion)
-        moved, brightness = (
-            np.asarray(
-                cv2.remap(each, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE),
-                np.float32,
-            )
-            for each in (other._texture, other.brightness)
-        )
+        moved = _sample(other._texture, *maps)
         x, y = (each[TILE // 2 :: TILE, TILE // 2 :: TILE] for each in maps)
         inside = (x >= 1) & (x < texture.shape[1] - 1) & (y >= 1) & (y < rows * TILE - 1)
         if not inside.any():
             return
 
-        scale = np.sqrt(self._energy[own] * _local_mean(moved**2)) + 0.01
+        scale = np.sqrt(self._energy[own] * _energy(moved)) + 0.01
         correlation = np.where(inside, _local_mean(texture * moved) / scale, 0)
         road = _opened(correlation > _MATCHES)
-        level, other_level = self._level[own], _tiles(brightness)
-        other_level += np.median((level - other_level)[road if road.mean() > 0.05 else inside])
+        level, other_level = self._level[own], _sample(other._level, x / TILE - 0.5, y / TILE - 0.5)
+        other_level += quantile((level - other_level)[road if road.mean() > 0.05 else inside])
         sideways = -round(shift.real / TILE)
         contrast = np.maximum(self._contrast[own], np.roll(other._contrast[theirs], -sideways, 1))
         mismatch = np.maximum(_outside(level, other_level), _outside(other_level, level))
@@ -117,7 +104,7 @@ class PlaneEvidence:
             view._road[rows_of] |= np.roll(road, by, axis=1)
             view._correlations[rows_of] += np.roll(correlation, by, axis=1)
             view._comparisons[rows_of] += np.roll(inside, by, axis=1)
-        if wrong.any():
+        if wrong.sum() >= _MIN_TILES / 3:
             # Either frame may be at fault. One that looks like road is cleared if the other is not.
             odd, other_odd = self._odd()[own], np.roll(other._odd()[theirs], -sideways, axis=1)
             self._suspect[own] |= wrong & (odd | ~other_odd)
@@ -163,14 +150,34 @@ class PlaneEvidence:
         unconfirmed = (self._odd() | self._suspect) & ~_opened(self._road, 5)
         return np.asarray(cv2.dilate(unconfirmed.view(np.uint8), _AROUND) > 0)
 
+    def _find_static(self, other: "PlaneEvidence") -> None:
+        """Marks what has stayed in its place in the picture. This needs no road in common."""
+        both = np.s_[: min(len(self._level), len(other._level))]
+        cells = np.s_[: both.stop * TILE]
+        product = _local_mean(self._texture[cells] * other._texture[cells])
+        static = product > _STATIC * np.sqrt(self._energy[both] * other._energy[both])
+        # The ragged edge of a painted line also stays where it is.
+        edges = cv2.morphologyEx(self._level[both], cv2.MORPH_GRADIENT, np.ones((1, 5)))
+        static &= (
+            np.minimum(self._contrast[both], other._contrast[both]) > _MIN_CONTRAST + edges / 20
+        )
+        self._suspect[both] |= static
+        other._suspect[both] |= static
+
     def _odd(self) -> Mask:
         """The tiles that are much lighter, darker or plainer than this frame's road."""
         if self._road.mean() < 0.05:
             return np.asarray(
-                abs(self._level - np.median(self._level[self._nearest])) > _UNLIKE_ROAD
+                abs(self._level - quantile(self._level[: 1 + len(self._level) // 4])) > _UNLIKE_ROAD
             )
-        unlike = np.abs(self._level - np.median(self._level[self._road])) > _UNLIKE_ROAD
-        return np.asarray(unlike | (self._contrast < np.median(self._contrast[self._road]) / 4))
+        unlike = np.abs(self._level - quantile(self._level[self._road])) > _UNLIKE_ROAD
+        return np.asarray(unlike | (self._contrast < quantile(self._contrast[self._road]) / 4))
+
+
+def quantile(values: Floats, share: float = 0.5) -> float:
+    """On arrays this small, NumPy's own median and quantile spend most of their time on checks."""
+    rank = int(share * values.size)
+    return float(np.partition(values, rank, axis=None)[rank])
 
 
 def _lost(correlation: Floats, contrast: Floats) -> Mask:
@@ -198,7 +205,7 @@ def _moving_marks(own: Floats, theirs: Floats) -> Mask:
         cv2.morphologyEx(each, cv2.MORPH_GRADIENT, _AROUND) for each in (own, theirs)
     )
     darker = own < cv2.erode(theirs, _AROUND) - _MOVING_MARK
-    thin = darker & ~_opened(darker, 5)
+    thin = darker & ~_opened(darker, 5) if darker.any() else darker
     return np.asarray(thin | (edges > 1.5 * cv2.dilate(their_edges, _AROUND) + _MOVING_MARK))
 
 
@@ -217,15 +224,13 @@ def _fit_residual_motion(
     size = columns + 2 * reach, rows + 2 * reach
     searched = cv2.warpAffine(other, to_other, size, flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
     found, side = [], _BLOCK + 2 * reach
-    for y in np.linspace(0, rows - _BLOCK, 2 + (rows > 3 * _BLOCK) + (rows > 8 * _BLOCK)).astype(
-        int
-    ):
+    for y in np.linspace(0, rows - _BLOCK, 2 + rows // (5 * _BLOCK)).astype(int):
         for x in np.linspace(0, columns - _BLOCK, 6).astype(int):
             block = texture[y : y + _BLOCK, x : x + _BLOCK]
             scores = cv2.matchTemplate(searched[y : y + side, x : x + side], block, cv2.TM_CCORR)
             _, best, _, at = cv2.minMaxLoc(scores)
             if best > _MIN_BLOCK_CORRELATION * cv2.norm(block, cv2.NORM_L2SQR) + 1:
-                found.append((x + _BLOCK / 2, y + _BLOCK / 2, *np.subtract(at, reach)))
+                found.append((x + _BLOCK / 2, y + _BLOCK / 2, at[0] - reach, at[1] - reach))
     if len(found) < _MIN_BLOCKS:
         return None
     blocks = np.array(found, np.float32)
@@ -259,12 +264,17 @@ def _source_maps(
     ]
     if motion is not None:
         x, y = np.meshgrid(
-            *(np.arange(TILE / 2, n, TILE, dtype=np.float32) for n in (columns, rows))
+            *((np.arange(16, dtype=np.float32) + 0.5) * n / 16 for n in (columns, rows))
         )
         residual = (_terms(x, y, shape) @ motion).astype(np.float32)
         for axis, each in enumerate(maps):
             each += cv2.resize(residual[..., axis], (columns, rows))
     return maps[0], maps[1]
+
+
+def _sample(values: Floats, x: Floats, y: Floats) -> Floats:
+    sampled = cv2.remap(values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(sampled, np.float32)
 
 
 def _tiles(cells: Floats) -> Floats:
@@ -274,6 +284,10 @@ def _tiles(cells: Floats) -> Floats:
 
 def _local_mean(cells: Floats) -> Floats:
     return np.asarray(cv2.blur(_tiles(cells), _NEIGHBOURHOOD), np.float32)
+
+
+def _energy(texture: Floats) -> Floats:
+    return _local_mean(texture**2).clip(0)  # A box filter's running sum can end just below 0.
 
 
 def _opened(tiles: Mask, side: int = 3) -> Mask:

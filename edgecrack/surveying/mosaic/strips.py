@@ -74,7 +74,7 @@ class StripSampler:
         """The coarsest of the camera's pixels in the nearest strip."""
         self.pixel_m = max(self.camera_pixel_m, grid.cell_m)
         self._camera = camera
-        self._birds_eye = lru_cache(1)(BirdsEyeView)
+        self._birds_eye = lru_cache(len(self._offsets))(BirdsEyeView)
         self.frames = self.compared_frames = 0
         """How many frames gave strips, and how many of them share road with another frame."""
 
@@ -106,31 +106,45 @@ class StripSampler:
 
         The frames between two selected ones are looked at only if they are needed.
         """
-        inspector = Inspector(self._camera, self.grid)
+        inspector, strip_m = Inspector(self._camera, self.grid), self.rows * self.grid.cell_m
         view: View | None = None
         earlier: list[View] = []
+        previous: LocatedFrame | None = None
+
+        def reaching(view: View, length_m: float) -> View:
+            """After a jump, and at the end of the drive, strips come from further away."""
+            if previous is None or view.length_m >= min(length_m, inspector.length_m):
+                return view
+            longer = inspector.view(view.located, length_m)
+            longer.compare(inspector.view(previous, math.inf))
+            return longer
+
         for located, between in self._select_frames(frames):
-            following = inspector.view(located)
-            if view:
-                view.compare(following)
-                if self._row(located) - self._row(view.located) > self.grid.rows / 2:
-                    between = between[len(between) // 2 :][:1]
-                elif not self._is_obstructed(view, following):
-                    between = []
-                spares = [inspector.view(each) for each in between]
-                for spare in spares:
-                    view.compare(spare)
-                    spare.compare(following)
-                yield view, located, [*spares, following, *earlier]
-                earlier = [*reversed(spares), view, *earlier][:_MAX_EARLIER]
-            view = following
+            if view is None:
+                view = inspector.view(located, math.inf)
+                continue
+            step_m = (located.visual_m - view.located.visual_m).imag
+            view = reaching(view, step_m + strip_m / 4)
+            length_m = strip_m + max(step_m, self._step * self.grid.cell_m)
+            following = inspector.view(located, length_m if previous else math.inf)
+            view.compare(following)
+            if not self._is_obstructed(view, following):
+                leaves_gap = step_m > inspector.length_m / 2
+                between = between[len(between) // 2 :][:1] if leaves_gap else []
+            spares = [inspector.view(each, length_m) for each in between]
+            for spare in spares:
+                view.compare(spare)
+                spare.compare(following)
+            yield view, located, [*spares, following, *earlier]
+            earlier = [*reversed(spares), view, *earlier][:_MAX_EARLIER]
+            previous, view = view.located, following
         if view:
-            yield view, None, earlier
+            yield reaching(view, math.inf), None, earlier
 
     def _is_obstructed(self, *views: View) -> bool:
         """Whether the middle of the lane is hidden. No other frame shows road beneath a kerb."""
         rows = math.ceil(self.rows * self.grid.cell_m / (TILE * CELL_M))
-        nearest = (view.tiles[:: 1 if self.nearest_first else -1][:rows] for view in views)
+        nearest = (view.tiles[:rows] for view in views)
         return any((np.array_split(each, 3, axis=1)[1] == Cause.HIDDEN).any() for each in nearest)
 
     def _select_frames(

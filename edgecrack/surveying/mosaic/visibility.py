@@ -4,7 +4,9 @@ The limits lie where the bundled model loses about half of the cracking in photo
 or a third of that on rendered road. `tools/survey/visibility_limits.py` measures this.
 """
 
+import math
 from enum import IntEnum
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import cv2
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, Grid, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.mosaic.parallax import CELL_M, TILE, PlaneEvidence
+from edgecrack.surveying.mosaic.parallax import CELL_M, TILE, PlaneEvidence, quantile
 from edgecrack.surveying.odometry.odometer import LocatedFrame
 from edgecrack_runtime.arrays import Doubles, Floats, Mask, RgbImage
 
@@ -27,6 +29,9 @@ _MIN_PATCH_TILES = 7
 _MIN_SEEN_SHARE = 0.06
 """If less of a frame is left, it is scraps around the obstacle, and not road to rely on."""
 
+_LENGTH_STEP = 8 * TILE
+"""Views grow by this many rows at a time, so that their warps can be reused."""
+
 _SOFT, _DEFOCUSED = 0.02, 0.13
 """The autocorrelation of the gradient across the road over 4 to 6 cm: the most that sharp texture
 has, and that at a blur of about 20 mm."""
@@ -35,7 +40,7 @@ _SHARP = 0.33
 _SMEAR_CELLS, _LAGS = 6, 36
 _NOTCH, _REBOUND, _REBOUND_CELLS = -0.19, 0.07, 5
 """Motion blur puts a notch at its length into the gradient's autocorrelation along the road."""
-_BLUR_ROWS, _BLUR_MEMORY = 112, 0.7
+_BLUR_ROWS, _BLUR_MEMORY, _BLUR_EVERY = 112, 0.6, 3
 _ABRUPT = 1.6
 """If the detail changes by this factor from one frame to the next, earlier frames do not count."""
 
@@ -59,16 +64,18 @@ Causes: TypeAlias = NDArray[np.uint8]
 
 
 class View:
-    """A frame's whole window of road, with the evidence on what can be seen in it."""
+    """The nearest part of a frame's window of road, with the evidence on what can be seen in it."""
 
     def __init__(
-        self, located: LocatedFrame, inspector: "Inspector", grey: NDArray[np.uint8]
+        self, located: LocatedFrame, inspector: "Inspector", grid: Grid, grey: NDArray[np.uint8]
     ) -> None:
-        self.located, self._inspector, self._grey = located, inspector, grey
-        nearest_first = located.camera.ahead > 0
-        self.plane = PlaneEvidence(grey, located.visual_m, nearest_first=nearest_first)
-        near = self.plane.brightness[:: 1 if nearest_first else -1][:_BLUR_ROWS]
-        self._blurred = inspector.blur.update(near)
+        self.located, self._grid, self._ahead = located, grid, located.camera.ahead
+        self.length_m = grid.rows * grid.cell_m
+        self._grey = np.ascontiguousarray(grey[:: self._ahead])
+        position_m = complex(located.visual_m.real, self._ahead * located.visual_m.imag)
+        self.plane = PlaneEvidence(self._grey, position_m)
+        self._coarse = inspector.coarse[: grid.rows // TILE]
+        self._blurred = inspector.blur.update(self.plane.brightness[:_BLUR_ROWS])
         self._tiles: Causes | None = None
 
     def compare(self, other: "View") -> None:
@@ -78,13 +85,13 @@ class View:
 
     @property
     def tiles(self) -> Causes:
-        """The verdict on each tile, by the comparisons so far."""
+        """The verdict on each tile, nearest row first, by the comparisons so far."""
         if self._tiles is None:
             self._tiles = self._judge()
         return self._tiles
 
     def _judge(self) -> Causes:
-        coarse = self._inspector.coarse
+        coarse = self._coarse
         causes = np.where(coarse, Cause.TOO_COARSE, self._blurred * Cause.BLURRED).astype(np.uint8)
         grey = cv2.resize(self._grey, causes.shape[::-1], interpolation=cv2.INTER_AREA)
         hidden = self.plane.hidden() & (causes == 0)
@@ -108,10 +115,18 @@ class View:
 
     def shows(self, grid: Grid) -> Mask:
         """The cells that can stand in for another frame's. A wiper may hide them in both."""
-        return np.asarray(self._on_grid(self.tiles | self.plane.doubtful(), grid) == 0)
+        shown = np.asarray(self._on_grid(self.tiles | self.plane.doubtful(), grid) == 0)
+        left, first = (
+            round(m / grid.cell_m)
+            for m in (self._grid.left_m - grid.left_m, self._grid.start_m - grid.start_m)
+        )
+        end = first + round((self.length_m + TILE * CELL_M) / grid.cell_m)
+        shown[:, : max(0, left)] = shown[:, max(0, grid.columns + left) :] = False
+        shown[: max(0, first)] = shown[max(0, end) :] = False
+        return shown
 
     def _on_grid(self, tiles: Causes, grid: Grid) -> Causes:
-        own, tile_m = self._inspector.grid, TILE * CELL_M
+        own, tile_m, tiles = self._grid, TILE * CELL_M, tiles[:: self._ahead]
         causes = np.zeros((grid.rows, grid.columns), np.uint8)
         if tiles.any():
             scale = grid.cell_m / tile_m
@@ -119,9 +134,6 @@ class View:
             to_tiles = np.column_stack([scale * np.eye(2), corner + scale / 2 - 0.5])
             flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
             cv2.warpAffine(tiles, to_tiles, causes.shape[::-1], causes, flags, cv2.BORDER_REPLICATE)
-        beside = round((grid.left_m - own.left_m) / grid.cell_m)
-        causes[:, : max(0, -beside)] = Cause.NO_FRAMES
-        causes[:, max(0, grid.columns - beside) :] = Cause.NO_FRAMES
         return causes
 
 
@@ -133,21 +145,23 @@ class Inspector:
         columns, rows = (
             max(1, int(n * window.cell_m / tile_m)) for n in (window.columns, window.rows)
         )
-        self.grid = Grid(window.left_m, window.start_m, CELL_M, columns * TILE, rows * TILE)
-        ahead_m = window.start_m + (np.arange(rows) + 0.5) * tile_m
+        spare_m = window.rows * window.cell_m - rows * tile_m
+        start_m = window.start_m + (spare_m if camera.ahead < 0 else 0)
+        self._grid = Grid(window.left_m, start_m, CELL_M, columns * TILE, rows * TILE)
+        self.length_m = self._grid.rows * CELL_M
+        ahead_m = start_m + (np.arange(rows)[:: camera.ahead] + 0.5) * tile_m
         middles_m = np.column_stack([np.full(rows, window.left_m + window.width_m / 2), ahead_m])
         pixel_m = camera.pixel_m(middles_m).clip(window.cell_m)
-        self.coarse = np.repeat(
-            np.any(pixel_m > COARSEST_M, axis=1, keepdims=True), columns, axis=1
-        )
+        self.coarse = np.repeat(np.any(pixel_m > COARSEST_M, axis=1, keepdims=True), columns, 1)
         self.blur = _BlurMeter()
-        self._camera, self._birds_eye = camera, BirdsEyeView(camera, self.grid, grey=True)
+        self._birds_eye = lru_cache(2)(partial(BirdsEyeView, grey=True))
 
-    def view(self, located: LocatedFrame) -> View:
-        if located.camera is not self._camera:
-            self._camera = located.camera
-            self._birds_eye = BirdsEyeView(located.camera, self.grid, grey=True)
-        return View(located, self, self._birds_eye(located.frame.image))
+    def view(self, located: LocatedFrame, length_m: float) -> View:
+        """Of at least that much road, if the window has it."""
+        whole = self._grid.rows
+        rows = min(whole, _LENGTH_STEP * math.ceil(min(whole, length_m / CELL_M) / _LENGTH_STEP))
+        grid = self._grid.crop(0 if located.camera.ahead > 0 else whole - rows, rows)
+        return View(located, self, grid, self._birds_eye(located.camera, grid)(located.frame.image))
 
 
 def why_blank(image: RgbImage, camera: Camera, window: RoadWindow) -> Cause:
@@ -169,15 +183,21 @@ class _BlurMeter:
 
     def __init__(self) -> None:
         self._means, self._weight = np.zeros(2 + _LAGS), 0.0
-        self._detail = 0.0
+        self._detail, self._skipped, self._blurred = 0.0, 0, False
 
     def update(self, brightness: Floats) -> bool:
-        rows = cv2.blur(brightness, (1, 3))[::2]
-        steps = [np.abs(rows[:, n:] - rows[:, :-n]) for n in (1, min(6, rows.shape[1] - 1))]
-        before, self._detail = self._detail, float(steps[0].mean())
-        if not before / _ABRUPT < self._detail < before * _ABRUPT:
+        detail = float(np.abs(np.diff(brightness[::4])).mean())
+        if not self._detail / _ABRUPT < detail < self._detail * _ABRUPT:
             self._weight = 0
-        steepest, highest = (np.percentile(each, 99.7) for each in steps)
+        self._skipped += 1
+        if self._weight < 2 or self._skipped >= _BLUR_EVERY:
+            self._detail, self._skipped, self._blurred = detail, 0, self._measure(brightness)
+        return self._blurred
+
+    def _measure(self, brightness: Floats) -> bool:
+        rows = cv2.blur(brightness, (1, 3))[::2]
+        steps = (np.abs(rows[:, n:] - rows[:, :-n]) for n in (1, min(6, rows.shape[1] - 1)))
+        steepest, highest = (quantile(each, 0.997) for each in steps)
         measures = [
             steepest / max(highest, 1e-6),
             _autocorrelation(brightness[::2].T, 4)[2:].mean(),
@@ -198,7 +218,7 @@ def _autocorrelation(brightness: Floats, lags: int) -> Doubles:
     found = np.zeros(lags)
     gradient = np.diff(cv2.blur(np.ascontiguousarray(brightness), (2, 1)), axis=0)
     gradient -= cv2.blur(gradient, (1, 41))
-    limit = 3 * float(np.median(np.abs(gradient[::3, ::3]))) + 0.001
+    limit = 3 * quantile(np.abs(gradient[::3, ::3])) + 0.001
     gradient = gradient.clip(-limit, limit)
     for lag in range(min(lags, len(gradient) // 2)):
         found[lag] = np.vdot(gradient[lag:], gradient[: len(gradient) - lag]) / (
