@@ -22,8 +22,8 @@ _VIEWS = {
 }
 _CODE_LETTERS = 3
 """In a word this short, each letter has a meaning: NF is normal and front, and EF an event."""
-_SAME_PICTURE = 0.9
-"""The correlation between two thumbnails of one frame is higher, whatever their files' quality."""
+_SAME_PICTURE = 0.96
+"""Thumbnails of a frame and its proxy correlate at about 0.99, and along a highway up to 0.91."""
 _PAIRS_COMPARED = 3
 
 _Pair: TypeAlias = tuple[Clip, Clip]
@@ -54,7 +54,7 @@ def choose_channel(
         return kept, [each for each in clips if each in copies]
     chosen = _select(kept, cameras, channel or "")
     if not chosen:
-        raise EdgecrackError(_refusal(cameras, channel, kept[0]))
+        raise EdgecrackError(_refusal(cameras, channel, kept[0], are_named))
     own = {c for pair in copied if chosen.intersection(pair) for c in pair} & copies
     return [each for each in kept if each in chosen], [each for each in clips if each in own]
 
@@ -193,7 +193,9 @@ def _is_word(channel: str, word: str) -> bool:
     return _VIEWS.get(a, a) == _VIEWS.get(b, b)
 
 
-def _refusal(cameras: dict[str, list[Clip]], channel: str | None, example: Clip) -> str:
+def _refusal(
+    cameras: dict[str, list[Clip]], channel: str | None, example: Clip, are_named: bool
+) -> str:
     if not cameras:
         return (
             f"No video has {channel!r} in its name or folder, and all seem to come from one "
@@ -202,7 +204,10 @@ def _refusal(cameras: dict[str, list[Clip]], channel: str | None, example: Clip)
     listed = [f"{name} (such as {own[0].name})" for name, own in cameras.items()]
     options = " or ".join(f"--channel {name}" for name in cameras)
     wrong = "" if channel is None else f"--channel {channel} does not name one camera. "
+    # Without a time in their names, the videos may only have been exported at the same time.
+    doubt = "If they are exports of one camera's videos, name the files in the order of the drive."
+    is_sure = are_named or example.named_at_s
     return (
         f"{wrong}These videos come from {len(cameras)} cameras that ran at the same time: "
         f"{', '.join(listed[:-1])} and {listed[-1]}. A survey takes one: pass {options}."
-    )
+    ) + ("" if is_sure else f" {doubt}")

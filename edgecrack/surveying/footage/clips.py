@@ -69,7 +69,11 @@ class Clip:
     def series(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The words of its folders and of its name, which one camera in one mode keeps."""
         stem = _GOPRO_NAME.sub("GoPro ", self.name.stem)
-        return tuple(_WORD.findall(str(self.name.parent))), tuple(_WORD.findall(stem))
+        folders, name = (
+            tuple(word.replace(" ", "") for word in _WORD.findall(text))
+            for text in (str(self.name.parent), stem)
+        )
+        return folders, name
 
     def is_next_chapter_of(self, other: "Clip") -> bool:
         own, others = (_GOPRO_NAME.match(each.name.stem) for each in (self, other))

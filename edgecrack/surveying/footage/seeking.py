@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -116,7 +116,7 @@ class _Seeker:
                     self._decoded.extend(self._stream.decode(packet))
         return bool(self._decoded)
 
-    def _key_s(self, packet: "av.Packet[av.VideoStream]") -> float | None:
+    def _key_s(self, packet: "av.Packet[Any]") -> float | None:
         if not packet.is_keyframe or packet.pts is None:
             return None
         return float(packet.pts * self._tick_s - self._origin_s)

@@ -163,8 +163,10 @@ def _find_frame(wanted: Thumbnails, among: Thumbnails) -> int | None:
         return None
     differences = np.abs(among - wanted[0]).mean(axis=(1, 2))
     best = int(differences.argmin())
-    # The frame that follows the last also resembles it, but no more than its neighbour does.
+    # A frame that follows the last also resembles it, but no more than its neighbour does.
     change = np.abs(among[max(0, best - 1) : best + 2] - among[best]).mean(axis=(1, 2)).max()
+    # At low speed, compression changes a frame more than one step does, but less than several.
+    change = max(change, min(differences[0], differences[-1]))
     return best if differences[best] < 0.5 * change else None
 
 

@@ -103,3 +103,13 @@ def test_an_event_that_outlasts_the_loop_adds_only_its_new_frames(camera):
     camera.film("card/Event/EV20260531-120018.MP4", 18.5, 20, rate=2)
     (drive,) = find_drives(CARD)
     assert [frame.time_s for frame in drive.frames()] == [n / 2 for n in range(77)]
+
+
+def test_exports_that_seem_to_overlap_can_still_be_named(camera):
+    videos = [
+        camera.film(f"card/{name}.mp4", 100 * n, 20, rate=1, stamp_s=n)
+        for n, name in enumerate(("north", "south"))
+    ]
+    with pytest.raises(EdgecrackError, match="exports of one camera's videos, name the files"):
+        find_drives(CARD)
+    assert paths(find_drives(videos)) == videos

@@ -22,6 +22,12 @@ def test_every_frame_comes_once_however_much_the_clips_repeat(camera, repeat_s, 
     assert pauses_s == ([] if stamped or repeat_s else [6, 12])
 
 
+def test_a_repeat_is_found_where_compression_changes_more_than_a_step_does(camera):
+    first = camera.film("1.mp4", 0, 6, stamp_s=None)
+    second = camera.film("2.mp4", 4, 4, stamp_s=None, x264={"qp": "44"})
+    assert times_and_pauses([first, second]) == ([n / 5 for n in range(40)], [])
+
+
 def test_at_a_stop_the_stamps_say_how_much_is_repeated(camera):
     videos = [camera.film(f"{n}.mp4", 4 * n, 7, still=True) for n in range(3)]
     assert [start_s for _, start_s in find_drives(videos)[0].clips] == pytest.approx([0, 4, 8])
@@ -60,12 +66,12 @@ def test_a_clip_that_breaks_off_is_reported_once_and_the_next_keeps_its_time(cam
 @pytest.mark.parametrize(
     ("suffix", "x264"),
     [
-        ("mp4", {"g": "25"}),
+        pytest.param("mp4", {"g": "25"}, marks=pytest.mark.slow),
         ("mp4", {"x264-params": "keyint=25:bframes=3:open-gop=1"}),
-        ("mkv", {"g": "250"}),
+        pytest.param("mkv", {"g": "250"}, marks=pytest.mark.slow),
         ("ts", {"x264-params": "keyint=25:bframes=2"}),
-        ("avi", {"g": "25"}),
-        ("h264", {"g": "25"}),
+        pytest.param("avi", {"g": "25"}, marks=pytest.mark.slow),
+        pytest.param("h264", {"g": "25"}, marks=pytest.mark.slow),
     ],
 )
 def test_bursts_are_frames_of_the_drive_from_all_over_it(camera, suffix, x264):
