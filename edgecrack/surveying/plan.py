@@ -6,14 +6,16 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.gps.camera_logs import find_log, log_from_photos
 from edgecrack.surveying.gps.clock import Alignment, Clock, align
 from edgecrack.surveying.gps.logs import GpsLog, read_log
 from edgecrack.surveying.mosaic.strips import StripSampler, columns_in_view
-from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.odometry.motion import MotionEstimator
+from edgecrack.surveying.odometry.odometer import VisualOdometer
 from edgecrack.surveying.odometry.speeds import sample_speeds
 from edgecrack.surveying.options import SurveyOptions
 from edgecrack.surveying.self_calibration.following import PitchFollower
@@ -102,8 +104,24 @@ class SurveyPlan:
                 )
             calibration.fit_scale(by_spacing, "the frames' spacing", is_certain=True)
         elif alignment:
+            if by_track is None and not speeds().moving.any():
+                self._refuse_time_lapse(calibration, alignment)
             calibration.fit_scale(by_track, "the track", is_certain=alignment.is_confirmed)
         return alignment
+
+    def _refuse_time_lapse(self, calibration: SelfCalibration, alignment: Alignment) -> None:
+        """For a video whose frames have no road in common, though by the track they should."""
+        drive, camera = self.drive, calibration.camera
+        if drive.is_photographs or not calibration.jumps:
+            return
+        speeds = alignment.track.speeds_at(np.linspace(0, drive.duration_s, 50))
+        step_m = float(np.quantile(np.nan_to_num(speeds), 0.75)) / drive.rate
+        if 0 < step_m < MotionEstimator(camera, find_road_window(camera)).safe_advance_m / 2:
+            raise EdgecrackError(
+                f"By the track, the frames are {step_m:.2f} m apart, yet they have no road in "
+                "common. If the video is a time-lapse, pass its factor as --time-lapse. If not, it "
+                "is too dark or too blurred to survey."
+            )
 
 
 def _clock(drive: Drive, options: SurveyOptions) -> Clock:

@@ -1,7 +1,7 @@
 """The camera's motion between two frames, also in traffic.
 
-A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts only
-if it fits the speed so far. Otherwise the road on either side of the lane is asked.
+A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts
+only if it fits the speed so far. Otherwise the road on either side of the lane is asked.
 """
 
 from dataclasses import dataclass, field, replace

@@ -124,8 +124,9 @@ class VisualOdometer:
             shift_m = self._motion.shift_m(
                 self._keyframe[0], view, expected_m=spacing_m, may_be_still=False
             )
-        steps = round(shift_m.imag / spacing_m) if shift_m is not None else -1
-        if shift_m is not None and steps >= 0 and abs(shift_m.imag / spacing_m - steps) < 0.3:
+        steps = max(0, round(shift_m.imag / spacing_m)) if shift_m is not None else 0
+        tolerance = 0.3 if steps else 0.02
+        if shift_m is not None and abs(shift_m.imag / spacing_m - steps) < tolerance:
             self.matched_frames += 1
         else:
             steps = self._unmatched_steps(frame, spacing_m) if self.frames else 0

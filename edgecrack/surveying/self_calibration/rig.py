@@ -62,6 +62,9 @@ class SelfCalibration:
         self._by_track: set[str] = set()
         samples, self.typical_frame = _sample(drive, self.camera)
         self.pose = self._find_pose(samples)
+        is_tracked = self.pose is not None and self.pose.evidence != "distant frames"
+        self.jumps = len(samples.far) >= _ENOUGH_PAIRS and not is_tracked
+        """Whether the picture changes, but nothing can be tracked from one frame to the next."""
         if self.pose:
             self._adopt(self.pose)
         elif not self._has_marks and "pitch_deg" not in given:
