@@ -73,6 +73,8 @@ class SurveyOptions:
         self.rig_file = as_optional_path("--rig", rig)
         self.rig = _given_rig(self.rig_file, height_m, hfov_deg, facing)
         """The keys of `Rig` that the user gave."""
+        self.measured = {k for k, v in (("height_m", height_m), ("hfov_deg", hfov_deg)) if v}
+        """Those that were given for this survey, and not in a file that may be another car's."""
         self.thresholds = Thresholds() if thresholds is None else read_thresholds(Path(thresholds))
         self.model = folders.find_model(model)
 

@@ -40,14 +40,14 @@ class SurveyPlan:
 
         clock = _clock(drive, options)
         gps = _open_log(drive, options.gps, clock)
-        self.gps = str(options.gps or gps.name) if gps else None
         calibration = SelfCalibration(
-            drive, options.rig, has_distance=bool(gps or self.frame_spacing_m)
+            drive, options.rig, options.measured, has_distance=bool(gps or self.frame_spacing_m)
         )
         alignment = self._align_and_scale(calibration, gps, clock)
         self.estimated = calibration.finish()
         self.camera = camera = calibration.camera
         self.typical_frame, self._pose = calibration.typical_frame, calibration.pose
+        self.gps = str(options.gps or gps.name) if gps and alignment else None
         self.track = alignment.track if alignment else None
         self.clock_offset_s = alignment.offset_s if alignment else options.clock_offset_s
         self.started_at_s = alignment.started_at_s if alignment else clock.corrected_s
@@ -92,7 +92,13 @@ class SurveyPlan:
     ) -> Alignment | None:
         """The clock is matched by how the speed changes, which does not need the right scale."""
         speeds = cache(lambda: sample_speeds(self.drive, calibration.camera))
-        alignment = align(gps, clock, speeds) if gps else None
+        try:
+            alignment = align(gps, clock, speeds) if gps else None
+        except EdgecrackError as error:
+            if self.options.gps or calibration.lacks_scale:
+                raise
+            log.warning(f"The survey has no map. {error}")  # The user did not ask for this track.
+            alignment = None
         by_track = scale_by_track(speeds(), alignment) if alignment else None
         if spacing_m := self.frame_spacing_m:
             by_spacing = scale_by_spacing(speeds(), spacing_m)

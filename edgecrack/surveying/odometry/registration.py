@@ -21,6 +21,7 @@ _MAX_SIDEWAYS = 14
 """The most cells that the road may move across the picture."""
 _MIN_OVERLAP, _SAFE_ADVANCE = 0.1, 0.6
 _STILL_CELLS = 3
+_CRAWL_M = 0.12
 _MIN_PEAK_SIGMAS, _MIN_EXPECTED_SIGMAS = 7.5, 7
 """By how many standard deviations a match must stand out from all the other shifts."""
 _EXPECTED_BONUS = 0.65
@@ -122,6 +123,9 @@ class FrameMatcher:
             ahead = np.s_[:, _MAX_SIDEWAYS // 2 : -(_MAX_SIDEWAYS // 2)]
             peaks[ahead] *= 1 + _EXPECTED_BONUS * np.exp(-(off**2) / 2)[:, None]
             rest_expected = abs(expected_m) <= _STILL_CELLS * self.cell_m
+            # A picture that all but stands also matches a repeat of its own pattern, if less well.
+            if abs(expected_m) < _CRAWL_M and at_rest.max() > _NOISY_STILL_CORRELATION:
+                peaks[np.abs(self._shifts * self.cell_m) > 4 * _CRAWL_M] = 0
         if peaks.max() > (threshold := _MIN_PEAK_SIGMAS * sigma):
             return _argmax(peaks)
         minimum = mean + threshold if rest_expected else _NOISY_STILL_CORRELATION

@@ -32,6 +32,8 @@ _CORNERS = 300
 _MAX_PAIR_ERROR_DEG = 3
 _STEADY_SCATTER_DEG = 0.5
 _MAX_ERROR_DEG = 4
+_WHEEL_PATHS_M = 1.4
+"""To either side. Further out, a kerb could pass for roll."""
 _SWEEP_DEG = -12, 112
 _SWEEP_SMEAR = 0.16
 """Between two steps of the sweep, the shift of the far road changes by this share of the near's."""
@@ -123,7 +125,8 @@ def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
             shifts_m = (before - after)[:, 1] + travel.turn * across_m
             first, second = np.triu_indices(len(across_m), 1)
             apart_m = across_m[first] - across_m[second]
-            wide = np.abs(apart_m) > 0.3 * np.ptp(across_m)
+            between = np.abs(across_m) < _WHEEL_PATHS_M
+            wide = (np.abs(apart_m) > _WHEEL_PATHS_M / 3) & between[first] & between[second]
             if wide.any():
                 slope = np.median((shifts_m[first] - shifts_m[second])[wide] / apart_m[wide])
                 rolls.append(math.atan(slope / np.median(shifts_m) * camera.height_m))

@@ -41,6 +41,8 @@ _PITCH_TOLERANCE, _MARKS_TOLERANCE, _SCALE_TOLERANCE = 0.02, 0.1, 0.04
 _TOLERANCES = {"yaw_deg": 0.7, "roll_deg": 0.7, "bonnet": 0.03, "banner": 0.03}
 _MAX_CORRECTION = 1.6
 """No tape measure errs by more than this factor."""
+_MAX_MISJUDGED_DEG, _MAX_MISJUDGED_SHARE = 6, 0.4
+"""A rig whose pitch is off by more than both was not measured on this camera."""
 _GOOD_ERROR, _MAX_ERROR = 0.05, 0.2
 _FLAGS = {"height_m": "--height-m", "hfov_deg": "--hfov-deg"}
 
@@ -48,7 +50,9 @@ _FLAGS = {"height_m": "--height-m", "hfov_deg": "--hfov-deg"}
 class SelfCalibration:
     """Creating it finds the angles. Then call `fit_scale` and `finish`."""
 
-    def __init__(self, drive: Drive, given: dict[str, Any], *, has_distance: bool) -> None:
+    def __init__(
+        self, drive: Drive, given: dict[str, Any], measured: set[str], *, has_distance: bool
+    ) -> None:
         """`has_distance` is whether a track or a spacing can give the scale."""
         self._given, self._has_marks = given, "image_points" in given
         known = ({"hfov_deg": round(drive.hfov_deg, 1)} if drive.hfov_deg else {}) | given
@@ -60,6 +64,8 @@ class SelfCalibration:
         self._found: set[str] = set()
         """The keys that the footage or the track has set."""
         self._by_track: set[str] = set()
+        self._unchecked = [key for key in _STAND_INS if key in given.keys() - measured]
+        """What the rig's file says of the scale, until a known distance has checked it."""
         samples, self.typical_frame = _sample(drive, self.camera)
         self.pose = self._find_pose(samples)
         is_tracked = self.pose is not None and self.pose.evidence != "distant frames"
@@ -74,6 +80,10 @@ class SelfCalibration:
                 "pitch_deg in a --rig file, and check it with --check-rig."
             )
 
+    @property
+    def lacks_scale(self) -> bool:
+        return bool(self._unknown)
+
     def fit_scale(self, scale: Scale | None, source: str, *, is_certain: bool) -> None:
         """`source` names the known distance. `is_certain`: no time-lapse can falsify it."""
         if self._unknown:
@@ -82,7 +92,10 @@ class SelfCalibration:
                     self._unknown, f"{source.capitalize()} and the pictures do not give it"
                 )
             self._solve(scale, source)
+            self._unchecked = []
             return
+        if scale and scale.error <= _GOOD_ERROR:
+            self._unchecked = []
         if scale is None or not scale.is_off(_SCALE_TOLERANCE):
             return
         ratio, rig = scale.ratio, self.camera.rig
@@ -105,6 +118,8 @@ class SelfCalibration:
     def finish(self) -> list[str]:
         """Tells the user what was corrected, and returns the keys that were estimated."""
         rig, given, pose = self.camera.rig.settings(), self._given, self.pose
+        if self._unchecked and "pitch_deg" in given:
+            self._refuse_a_strangers_rig(given["pitch_deg"], rig["pitch_deg"])
         defaults = Rig(yaw_deg=0, roll_deg=0).settings()
         asked = {"yaw_deg", "facing"} if "pitch_deg" not in given and not self._has_marks else set()
         estimated = [
@@ -133,6 +148,16 @@ class SelfCalibration:
                 f"That is ±{error:.0%} of a distance that the pictures give."
             )
         return estimated
+
+    def _refuse_a_strangers_rig(self, given_deg: float, found_deg: float) -> None:
+        off_deg = abs(given_deg - found_deg)
+        if off_deg > _MAX_MISJUDGED_DEG and self._share(off_deg) > _MAX_MISJUDGED_SHARE:
+            raise EdgecrackError(
+                f"The rig has pitch_deg = {given_deg:g}, but the footage shows about "
+                f"{found_deg:.0f}°. So the rig is not this camera's, and with no GPS track nothing "
+                f"can check its {' and '.join(self._unchecked)}. Measure, and pass "
+                f"{' and '.join(_FLAGS[key] for key in self._unchecked)}."
+            )
 
     def _find_pose(self, samples: Samples) -> Pose | None:
         guess = Camera(replace(self.camera.rig, facing="forward"), self.camera.size)

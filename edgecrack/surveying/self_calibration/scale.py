@@ -15,7 +15,7 @@ from edgecrack.surveying.gps.clock import Alignment, Speeds
 from edgecrack.surveying.self_calibration.pose import aimed, median_and_scatter
 from edgecrack_runtime.arrays import Doubles
 
-_MIN_SAMPLES, _MIN_DISTANCE_M = 3, 8
+_MIN_SAMPLES = 3
 _MIN_GPS_ERROR_M = 1.5
 _HFOVS_DEG = np.arange(20, 146, 2.5)
 _COMMON_HFOV_DEG = 40, 125
@@ -39,9 +39,9 @@ def scale_by_track(speeds: Speeds, alignment: Alignment) -> Scale | None:
     logged = track.speeds_at(speeds.times_s)
     known_s = speeds.times_s[np.isfinite(logged)]
     driven_m = track.driven_m(known_s[0], known_s[-1]) if len(known_s) else None
-    if (driven_m or 0) < max(_MIN_DISTANCE_M, 4 * track.noise_m):
+    if not driven_m:
         return None
-    error = max(_MIN_GPS_ERROR_M, track.noise_m) / (driven_m or 1)
+    error = max(_MIN_GPS_ERROR_M, track.noise_m) / driven_m
     return _compare(logged, speeds.m_per_s, speeds, math.hypot(error, alignment.scale_doubt))
 
 

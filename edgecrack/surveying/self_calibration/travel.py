@@ -15,6 +15,7 @@ from edgecrack.surveying.self_calibration.tracking import Tracks
 from edgecrack_runtime.arrays import Doubles
 
 _MIN_POINTS = 12
+_SAMPLING_STEPS, _SUBSETS = 3, np.random.default_rng(0).random((32, 6))
 _PRIOR_SIGMAS = np.array([2, 2, 0.004, 0.004, 0.1])
 """Of the direction's two slopes, and of the pitching, rolling and turning between two frames."""
 _MAX_SCATTER_SHARE = 0.15
@@ -38,7 +39,7 @@ class Travel:
 
 
 def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
-    """Iteratively reweighted Gauss-Newton on the epipolar constraint, for a small rotation."""
+    """Gauss-Newton on the epipolar constraint for a small rotation: by LMedS, then reweighted."""
     if len(tracks.before) < _MIN_POINTS:
         return None
     before, after = map(camera.to_directions, tracks)
@@ -46,7 +47,7 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     swept = np.cross(middle, after - before)
     floor = 2e-5 * camera.size.width / camera.focal_px
     unknowns = np.zeros(5)
-    for step in range(14):
+    for step in range(10):
         direction, rotation = np.insert(unknowns[:2], 1, 1), unknowns[2:]
         normals = swept - rotation + middle * (middle @ rotation)[:, None]
         along = middle @ direction
@@ -55,15 +56,18 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
         away = (direction - middle * along[:, None]) / reach[:, None]
         by_direction = (normals - misses[:, None] * away) / reach[:, None]
         jacobian = np.column_stack([by_direction[:, ::2], -away])
+        if step < _SAMPLING_STEPS:
+            unknowns = unknowns - _least_median_step(jacobian, misses, unknowns, 10 * floor)
+            continue
         scatter = max(1.48 * float(np.median(np.abs(misses))), floor)
-        weights = 1 / (1 + (misses / (2 * scatter)) ** 2) ** (1 if step < 5 else 2)
+        weights = 1 / (1 + (misses / (2 * scatter)) ** 2) ** 2
         # While the fit is poor, its scatter is not noise, and must not let the priors take over.
         noise = min(scatter, 20 * floor)
         weighted, prior = jacobian.T * weights / noise**2, _PRIOR_SIGMAS**-2
         information = weighted @ jacobian + np.diag(prior)
         change = np.linalg.solve(information, weighted @ misses + prior * unknowns)
         unknowns = unknowns - change
-        if step > 5 and np.abs(change).max() < 1e-4:
+        if step > _SAMPLING_STEPS and np.abs(change).max() < 1e-4:
             break
     outwards = np.einsum("ij,ij->i", np.cross(middle, normals), away)
     flow = float(np.median(outwards))
@@ -72,6 +76,18 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     direction = np.insert(unknowns[:2], 1, 1)
     error = math.sqrt(np.linalg.inv(information)[1, 1]) * scatter / noise / (direction @ direction)
     return Travel(direction / np.linalg.norm(direction), flow > 0, float(unknowns[4]), error)
+
+
+def _least_median_step(
+    jacobian: Doubles, misses: Doubles, unknowns: Doubles, noise: float
+) -> Doubles:
+    """Of the steps that fit a few points each, and no step at all, the one that fits most."""
+    subsets, prior = (_SUBSETS * len(misses)).astype(int), (noise / _PRIOR_SIGMAS) ** 2
+    transposed = jacobian[subsets].transpose(0, 2, 1)
+    targets = transposed @ misses[subsets, None] + (prior * unknowns)[:, None]
+    steps = np.linalg.solve(transposed @ jacobian[subsets] + np.diag(prior), targets)[..., 0]
+    steps = np.vstack([steps, np.zeros(5)])
+    return np.asarray(steps[np.median(np.abs(misses - steps @ jacobian.T), axis=1).argmin()])
 
 
 def fit_distant_travel(camera: Camera, tracks: Tracks) -> Travel | None:
