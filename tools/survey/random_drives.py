@@ -136,14 +136,14 @@ class Outcome:
 
 def survey(drive: RenderedDrive, mode: str) -> Outcome:
     scenario, folder = drive.scenario, drive.video.parent
-    given: dict[str, Any] = {
+    modes: dict[str, dict[str, Any]] = {
         "lens": {"height_m": scenario.height_m, "hfov_deg": scenario.hfov_deg},
         "track": {"height_m": scenario.height_m, "gps": drive.gpx},
         "rig": {"rig": drive.write_rig()},
-    }[mode]
+    }
     try:
         result = edgecrack.survey(
-            drive.video, **given, section_m=_SECTION_M, out=folder / mode, overwrite=True
+            drive.video, **modes[mode], section_m=_SECTION_M, out=folder / mode, overwrite=True
         )
     except EdgecrackError as error:
         return Outcome(scenario.seed, refusal=str(error))

@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 _PAIRS, _ENOUGH_PAIRS = 48, 12
 _LONG_GAP_S = 0.12
-_STAND_INS = {"height_m": 1.5, "hfov_deg": 90}
+_STAND_INS: dict[str, Any] = {"height_m": 1.5, "hfov_deg": 90}
 """Until the track gives them. The focus of expansion depends on neither."""
 _PITCH_TOLERANCE, _MARKS_TOLERANCE, _SCALE_TOLERANCE = 0.02, 0.1, 0.04
 """As shares of a distance."""

@@ -146,6 +146,7 @@ class RoadTracker:
 
     def _rectify(self, pair: Pair) -> tuple[Doubles, list[Floats]]:
         """The road's texture in both frames, and the homography from its cells to a thumbnail."""
+        assert self._corners_px is not None
         n = self._cells
         cells = np.array([[0, 0], [n - 1, 0], [n - 1, n - 1], [0, n - 1]], np.float32)
         corners = (self._corners_px / pair.scale - 0.5).astype(np.float32)

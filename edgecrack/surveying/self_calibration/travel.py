@@ -75,7 +75,7 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
         return None
     direction = np.insert(unknowns[:2], 1, 1)
     error = math.sqrt(np.linalg.inv(information)[1, 1]) * scatter / noise / (direction @ direction)
-    return Travel(direction / np.linalg.norm(direction), flow > 0, float(unknowns[4]), error)
+    return Travel(direction / np.linalg.norm(direction), flow > 0, float(unknowns[4]), float(error))
 
 
 def _least_median_step(

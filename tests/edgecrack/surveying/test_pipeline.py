@@ -216,7 +216,7 @@ def test_a_clock_that_is_off_at_a_stop_costs_no_road(drive, drives, gpx, survey)
 
 def test_what_could_not_be_seen_or_does_not_add_up_is_said(drive, drives, gpx, survey):
     video, poses = drive(25, 1)
-    with pytest.raises(EdgecrackError, match="about 1 m apart, not 2. Correct --frame-spacing-m"):
+    with pytest.raises(EdgecrackError, match=r"about 1 m apart, not 2\. Correct --frame-spacing-m"):
         survey(video, gps=gpx(drives.fixes(poses)), frame_spacing_m=2)
     with pytest.raises(EdgecrackError, match="No frame shows the road"):
         survey(drive(5, change=lambda pose, image: 0 * image)[0])

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from edgecrack_runtime.arrays import Size
-from tools.survey.long_drive import LOOP_S, looping_drive
 from tools.survey.random_drives import Outcome, compare, print_summary, random_scenario, rendered
 from tools.survey.scenarios import RenderedDrive, Scenario
+from tools.survey.speed import LOOP_S, looping_drive
 from tools.survey.wrong_clock import placement_errors_m
 
 
@@ -81,7 +81,7 @@ def test_a_drive_is_rendered_again_only_if_its_scenario_has_changed(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_long_drive_loops_without_a_seam(tmp_path):
+def test_the_speed_loops_without_a_seam(tmp_path):
     drive = looping_drive(tmp_path / "drive.mp4", Size(320, 180))
     first, second, again = (
         drive.street.render(drive.viewpoint(time_s), []).astype(int)

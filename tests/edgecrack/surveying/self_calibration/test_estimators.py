@@ -30,7 +30,7 @@ def seen_twice(pitch_deg, yaw_deg, step_m, turn_deg, depths=(1, 1), seed=0):
         for point, share in zip(road, rng.uniform(*depths, 200), strict=True)
     ]
     after += rng.normal(0, 0.2, (200, 2))
-    after[::5] = pixels[::5] + (40, -15)
+    after[::5] = np.add(pixels[::5], (40, -15))
     return Tracks(pixels + 0.5, after + 0.5)
 
 
