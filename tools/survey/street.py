@@ -224,7 +224,7 @@ def _draw_quads(image: RgbImage, view: Viewpoint, quads: Sequence[Quad]) -> None
     seen = ~outside.all(axis=2).any(axis=0) & (distance_m < _FAR_M)
     seen &= np.linalg.det(corners[:, :3]) > 0
     order = distance_m + _FAR_M * (corners[:, 0, 2] + view.position[2] < 0.01)
-    for index in sorted(np.flatnonzero(seen), key=lambda n: -order[n]):
+    for index in sorted(np.flatnonzero(seen).tolist(), key=lambda n: -order[n]):
         _draw_quad(image, quads[index].texture, projected[index])
 
 

@@ -19,6 +19,8 @@ _LANE_BLOCKS, _SIDE_BLOCKS, _MAX_ROWS = 4, 3, 320
 _SIDE_COLUMNS = (0.01, 0.22), (0.78, 0.99)
 """As shares of the picture's width."""
 _MIN_GAP_M = 3
+_QUEUE_M_PER_S = 6
+"""Below this speed the sides are always asked, since the vehicle ahead may be close."""
 _MAX_PIXEL_M = 0.2
 """Along the road. Road that is too far off to show cracks still shows motion."""
 _SAME_PICTURE = 2.5
@@ -58,14 +60,14 @@ class MotionEstimator:
         before: MatchedFrame,
         after: MatchedFrame,
         *,
+        seconds: float,
         expected_m: float | None = None,
         slack_m: float = np.inf,
         may_be_still: bool = True,
-        may_be_hidden: bool = False,
     ) -> complex | None:
-        """The motion as right + i·ahead, or None. `slack_m` is how wrong `expected_m` can be.
+        """The motion as right + i·ahead, or None, of frames that are `seconds` apart.
 
-        `may_be_hidden` has the sides checked even if the lane's match fits, as in a queue.
+        `slack_m` is how wrong `expected_m` can be.
         """
 
         def match(matcher: FrameMatcher, within_m: float | None = None) -> complex | None:
@@ -84,7 +86,8 @@ class MotionEstimator:
         is_still = lane_m is not None and abs(lane_m) <= self._lane.still_m
         if is_still and _are_alike(before, after):
             return lane_m
-        if lane_m and not is_still and fits(lane_m) and not (was_hidden or may_be_hidden):
+        is_brisk = lane_m and not is_still and lane_m.imag > _QUEUE_M_PER_S * seconds
+        if lane_m and is_brisk and fits(lane_m) and not was_hidden:
             return lane_m
 
         sides_m = [each for each in map(match, self._sides) if each is not None]

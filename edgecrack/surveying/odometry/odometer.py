@@ -25,7 +25,7 @@ _KEYFRAME_CELLS = 16
 _STEADY_S = 0.5
 """For this long after a match, the last measured speed is a better prediction than the track's."""
 _MAX_DEAD_RECKONING_S = 60
-_CREEPING_M_PER_S, _MOVING_M_PER_S, _QUEUE_M_PER_S = 1, 3, 6
+_CREEPING_M_PER_S, _MOVING_M_PER_S = 1, 3
 _MAX_M_PER_S2 = 4
 _FROZEN_M = 15
 _BACKWARDS_M = 30
@@ -122,7 +122,7 @@ class VisualOdometer:
         shift_m = None
         if view and self._keyframe:
             shift_m = self._motion.shift_m(
-                self._keyframe[0], view, expected_m=spacing_m, may_be_still=False
+                self._keyframe[0], view, seconds=0, expected_m=spacing_m, may_be_still=False
             )
         steps = max(0, round(shift_m.imag / spacing_m)) if shift_m is not None else 0
         tolerance = 0.3 if steps else 0.02
@@ -178,7 +178,7 @@ class VisualOdometer:
                 expected_m=expected_m,
                 slack_m=slack_m,
                 may_be_still=may_be_still,
-                may_be_hidden=(self._speed or 0) < _QUEUE_M_PER_S,
+                seconds=time_s - self._keyframe_s,
             )
         new_keyframe = shift_m is None or abs(shift_m) >= _KEYFRAME_CELLS * self._motion.cell_m
         if frame.after_pause and shift_m is None and steady and view:

@@ -11,7 +11,7 @@ from edgecrack.surveying.gps.clock import Speeds
 from edgecrack.surveying.odometry.motion import MotionEstimator
 from edgecrack_runtime.progress import track
 
-_MAX_SAMPLES = 150
+_MAX_SAMPLES = 100
 _MIN_INTERVAL_S = 0.3
 
 
@@ -21,13 +21,11 @@ def sample_speeds(drive: Drive, camera: Camera) -> Speeds:
     count = int(np.clip(drive.duration_s / _MIN_INTERVAL_S, 12, _MAX_SAMPLES))
     for burst in track(drive.bursts(count, (0, 1, 2)), "Sampling the speed", count):
         views = [motion.prepare(frame.image, camera) for frame in burst]
+        step_s = (burst[-1].time_s - burst[0].time_s) / max(1, len(burst) - 1)
         shifts_m = [
-            motion.shift_m(a, b, may_be_hidden=True) if a and b else None
-            for a, b in pairwise(views)
+            motion.shift_m(a, b, seconds=step_s) if a and b else None for a, b in pairwise(views)
         ]
-        seconds = burst[-1].time_s - burst[0].time_s
-        if None not in shifts_m and seconds > 0:
-            step_m = sum(each.imag for each in shifts_m if each) / len(shifts_m)
-            speed = abs(step_m) * len(shifts_m) / seconds
-            samples.append((burst[0].time_s + seconds / 2, speed, abs(step_m)))
+        if None not in shifts_m and step_s > 0:
+            step_m = abs(sum(each.imag for each in shifts_m if each)) / len(shifts_m)
+            samples.append(((burst[0].time_s + burst[-1].time_s) / 2, step_m / step_s, step_m))
     return Speeds(*np.array(samples).reshape(-1, 3).T)

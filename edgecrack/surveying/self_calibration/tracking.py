@@ -65,10 +65,15 @@ Tracker: TypeAlias = Callable[[Pair], Tracks]
 
 
 def thumbnail(frame: RgbImage) -> Grey:
-    """Shrinks by a whole factor, which OpenCV does several times as fast."""
+    """Of a large frame it averages four samples a pixel, which is all that tracking needs."""
     height, width = frame.shape[:2]
     factor = max(1, round((width * height / _THUMBNAIL_PIXELS) ** 0.5))
-    grey, size = cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), (width // factor, height // factor)
+    size, picture = (width // factor, height // factor), frame
+    if factor > 3:
+        picture = np.asarray(
+            cv2.resize(frame, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST), np.uint8
+        )
+    grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.uint8)
 
 
