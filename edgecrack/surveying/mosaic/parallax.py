@@ -235,15 +235,15 @@ def _fit_residual_motion(
         return None
     blocks = np.array(found, np.float32)
     centres, shifts = blocks[:, :2].copy(), blocks[:, 2:]
-    _, agreeing = cv2.estimateAffinePartial2D(centres, centres + shifts, ransacReprojThreshold=2.5)
+    _, agreeing = cv2.estimateAffinePartial2D(centres, centres + shifts, ransacReprojThreshold=1.5)
     if agreeing.sum() < _MIN_BLOCKS:
         return None
     terms, weights = _terms(blocks[:, 0], blocks[:, 1], texture.shape), agreeing.astype(float)
-    stiffness = np.diag([0.001, 0.02, 0.02, 0.1, 0.3, 0.1])
+    stiffness = np.diag([0.001, 0.02, 0.02, 0.1, 1, 0.1])
     for _ in range(3):
         weighted = (terms * weights).T
         motion = np.linalg.solve(weighted @ terms + stiffness, weighted @ shifts)
-        weights = 1 / (1 + ((terms @ motion - shifts) ** 2).sum(axis=1, keepdims=True) / 4) ** 4
+        weights = 1 / (1 + ((terms @ motion - shifts) ** 2).sum(axis=1, keepdims=True) / 3) ** 4
     return np.asarray(motion)
 
 

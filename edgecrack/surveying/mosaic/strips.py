@@ -180,22 +180,28 @@ class StripSampler:
         frame, cell_m = located.frame, grid.cell_m
         image, unseen = self._birds_eye(located.camera, grid)(frame.image), view.causes(grid)
         pixel_m = self._pixel_m[offset : offset + self.rows].copy()
+        margin = math.ceil(_MIN_PATCH_M / cell_m / 2)
         for donor in donors:
-            if not unseen.any():
+            if not unseen.any() or not view.plane.compared:
                 break
+            left, top, width, height = cv2.boundingRect(unseen)
             shift_m = located.visual_m - donor.located.visual_m
             first = offset + round(shift_m.imag / cell_m)
-            start, end = max(0, -first), min(self.rows, self.grid.rows - first)
-            if start >= end or not (view.plane.compared and donor.plane.compared):
-                continue
-            source = replace(
-                self.grid.crop(first + start, end - start), left_m=grid.left_m + shift_m.real
+            start, end = (
+                max(0, top - margin, -first),
+                min(top + height + margin, self.rows, self.grid.rows - first),
             )
-            if _patch(image[start:end], unseen[start:end], donor, source):
-                np.maximum(
-                    pixel_m[start:end],
-                    self._pixel_m[first + start : first + end],
-                    out=pixel_m[start:end],
+            left, right = max(0, left - margin), min(left + width + margin, grid.columns)
+            if start >= end or not donor.plane.compared:
+                continue
+            source = self.grid.crop(first + start, end - start)
+            source = replace(
+                source, left_m=grid.left_m + left * cell_m + shift_m.real, columns=right - left
+            )
+            box = np.s_[start:end, left:right]
+            if _patch(image[box], unseen[box], donor, source):
+                pixel_m[start:end] = pixel_m[start:end].clip(
+                    self._pixel_m[first + start : first + end]
                 )
         chainage_m = located.distance_m - self.grid.start_m
         return Strip(
@@ -215,7 +221,7 @@ def _patch(image: RgbImage, unseen: Causes, donor: View, grid: Grid) -> bool:
     # A sliver along a kerb is only the two frames' disagreement about where it begins.
     side = max(1, round(_MIN_PATCH_M / grid.cell_m))
     taken = (shown & (unseen > 0)).view(np.uint8)
-    if not taken.any() or not cv2.erode(taken, np.ones((side // 3 + 1, side))).any():
+    if not cv2.erode(taken, np.ones((side // 3 + 1, side)), borderValue=(0,)).any():
         return False
     other = BirdsEyeView(donor.located.camera, grid)(donor.located.frame.image)
     # Matched exposure and a soft edge keep the network from taking the seam for a crack.
@@ -224,8 +230,7 @@ def _patch(image: RgbImage, unseen: Causes, donor: View, grid: Grid) -> bool:
         own_level, level = (sum(cv2.mean(each, both)) for each in (image, other))
         other = np.asarray(cv2.convertScaleAbs(other, alpha=own_level / max(level, 1)), np.uint8)
     soft = cv2.blur(taken.astype(np.float32), (side // 3 + 1,) * 2)
-    weight = np.maximum(2 * soft * shown, taken)
-    weight = weight.clip(0, 1).astype(np.float32)
+    weight = np.maximum(2 * soft * shown, taken).clip(0, 1).astype(np.float32)
     image[:] = cv2.blendLinear(other, image, weight, 1 - weight)
     unseen[taken > 0] = 0
     return True

@@ -104,7 +104,10 @@ class View:
                 # Noise and the lane's markings take a few tiles back across the limit.
                 mostly = cv2.medianBlur(beyond.view(np.uint8), _MIN_PATCH_TILES)
                 causes[cv2.morphologyEx(mostly, cv2.MORPH_OPEN, patch) > 0] = cause
-        causes[hidden] = Cause.HIDDEN
+        if (
+            causes == 0
+        ).mean() > _MIN_SEEN_SHARE:  # A black vehicle is hidden road, but night is not.
+            causes[hidden] = Cause.HIDDEN
         if (causes[~coarse] == 0).sum() < _MIN_SEEN_SHARE * (~coarse).sum():
             causes[causes == 0] = np.bincount(causes[~coarse]).argmax()
         return causes
@@ -120,8 +123,10 @@ class View:
             round(m / grid.cell_m)
             for m in (self._grid.left_m - grid.left_m, self._grid.start_m - grid.start_m)
         )
+        # The window may be up to a tile larger than the view.
+        right = left + round((self._grid.width_m + TILE * CELL_M) / grid.cell_m)
         end = first + round((self.length_m + TILE * CELL_M) / grid.cell_m)
-        shown[:, : max(0, left)] = shown[:, max(0, grid.columns + left) :] = False
+        shown[:, : max(0, left)] = shown[:, max(0, right) :] = False
         shown[: max(0, first)] = shown[max(0, end) :] = False
         return shown
 

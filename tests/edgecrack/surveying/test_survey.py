@@ -40,6 +40,12 @@ def test_the_table_leaves_unseen_road_empty_and_names_as_text(surveyed):
     assert seen["video"] == f"'{HOSTILE}.mp4" and seen["mean_width_mm"] == seen["low_m"] == ""
     assert (unseen["status"], float(unseen["coverage"])) == ("not surveyed", 0)
     assert unseen["longitudinal_m"] == unseen["transverse_m"] == unseen["pattern_m2"] == ""
+    assert (seen["not_surveyed_because"], unseen["not_surveyed_because"]) == ("", "no frames")
+    assert (seen["recorded_at"], unseen["recorded_at"]) == (
+        "2026-03-04T10:00:00Z",
+        "2026-03-04T10:00:01Z",
+    )
+    assert float(seen["heading_deg"]) == float(unseen["heading_deg"]) == 0
 
 
 def test_gdal_reads_the_sections_and_the_cracks_where_they_are(surveyed, drives):
@@ -83,7 +89,9 @@ def test_the_report_opens_offline_without_errors(surveyed):
         HOSTILE,
         "height_m = 2.0",
         "bundled",
-        "not surveyed",
+        "not surveyed: no frames",
+        "2026-03-04 10:00:01",
+        "of the road was surveyed",
         "severity are not given",
         "measured on the ground",
     ):
