@@ -57,13 +57,15 @@ class PlaneEvidence:
         self._texture = detail.clip(-limit, limit) / np.float32(limit)
         self._energy = _energy(self._texture)
         self._level = _tiles(self.brightness)
-        self._road, self._suspect, self._moving = np.zeros((3, *self._level.shape), np.bool_)
+        self._suspect, self._moving = np.zeros((2, *self._level.shape), np.bool_)
         self._correlations, self._comparisons = np.zeros((2, *self._level.shape), np.float32)
+        self._matched_m, self._lost_m = np.zeros((2, *self._level.shape), np.float32)
+        """The longest baselines over which each tile has moved as the road does, and has not."""
 
     def compare(self, other: "PlaneEvidence", *, measured: bool) -> None:
         """Adds evidence to both. `measured`: their shift comes from matching the pictures."""
         shift = (other.position_m - self.position_m) / CELL_M
-        if abs(shift) < _MIN_BASELINE_M / CELL_M:
+        if (baseline_m := abs(shift) * CELL_M) < _MIN_BASELINE_M:
             return
         self._find_static(other)
         ahead, rows = round(shift.imag / TILE), len(other._level)
@@ -101,7 +103,7 @@ class PlaneEvidence:
         ):
             moving = near_road & _moving_marks(mine, yours)
             view._moving[rows_of] |= np.roll(moving, by, axis=1)
-            view._road[rows_of] |= np.roll(road, by, axis=1)
+            _raise_to(view._matched_m[rows_of], baseline_m * np.roll(road, by, axis=1))
             view._correlations[rows_of] += np.roll(correlation, by, axis=1)
             view._comparisons[rows_of] += np.roll(inside, by, axis=1)
         if wrong.sum() >= _MIN_TILES / 3:
@@ -109,6 +111,14 @@ class PlaneEvidence:
             odd, other_odd = self._odd()[own], np.roll(other._odd()[theirs], -sideways, axis=1)
             self._suspect[own] |= wrong & (odd | ~other_odd)
             other._suspect[theirs] |= np.roll(wrong & (other_odd | ~odd), sideways, axis=1)
+            lost_m = baseline_m * (wrong & (odd == other_odd))
+            _raise_to(self._lost_m[own], lost_m)
+            _raise_to(other._lost_m[theirs], np.roll(lost_m, sideways, axis=1))
+
+    @property
+    def _road(self) -> Mask:
+        """Over a short baseline, a kerb moves much as the road does."""
+        return np.asarray(self._matched_m > 0.7 * self._lost_m)
 
     @property
     def compared(self) -> bool:
@@ -270,6 +280,10 @@ def _source_maps(
         for axis, each in enumerate(maps):
             each += cv2.resize(residual[..., axis], (columns, rows))
     return maps[0], maps[1]
+
+
+def _raise_to(values: Floats, least: Doubles) -> None:
+    values[:] = np.maximum(values, least)
 
 
 def _sample(values: Floats, x: Floats, y: Floats) -> Floats:

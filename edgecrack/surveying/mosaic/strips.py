@@ -180,29 +180,14 @@ class StripSampler:
         frame, cell_m = located.frame, grid.cell_m
         image, unseen = self._birds_eye(located.camera, grid)(frame.image), view.causes(grid)
         pixel_m = self._pixel_m[offset : offset + self.rows].copy()
-        margin = math.ceil(_MIN_PATCH_M / cell_m / 2)
-        for donor in donors:
-            if not unseen.any() or not view.plane.compared:
-                break
-            left, top, width, height = cv2.boundingRect(unseen)
-            shift_m = located.visual_m - donor.located.visual_m
-            first = offset + round(shift_m.imag / cell_m)
-            start, end = (
-                max(0, top - margin, -first),
-                min(top + height + margin, self.rows, self.grid.rows - first),
-            )
-            left, right = max(0, left - margin), min(left + width + margin, grid.columns)
-            if start >= end or not donor.plane.compared:
-                continue
-            source = self.grid.crop(first + start, end - start)
-            source = replace(
-                source, left_m=grid.left_m + left * cell_m + shift_m.real, columns=right - left
-            )
-            box = np.s_[start:end, left:right]
-            if _patch(image[box], unseen[box], donor, source):
-                pixel_m[start:end] = pixel_m[start:end].clip(
-                    self._pixel_m[first + start : first + end]
-                )
+        if unseen.any() and view.plane.compared:
+            # Frames that are close together take a kerb for road, so they must not fill it in.
+            wanted = unseen * ~view.verge(grid)
+            unseen -= wanted
+            for donor in donors:
+                if wanted.any() and donor.plane.compared:
+                    self._fill_in(image, wanted, pixel_m, located, offset, donor)
+            unseen += wanted
         chainage_m = located.distance_m - self.grid.start_m
         return Strip(
             image=image,
@@ -213,6 +198,32 @@ class StripSampler:
             pixel_m=pixel_m,
             capture=Capture(chainage_m, frame.time_s, frame.video, frame.video_time_s),
         )
+
+    def _fill_in(
+        self,
+        image: RgbImage,
+        unseen: Causes,
+        pixel_m: Floats,
+        located: LocatedFrame,
+        offset: int,
+        donor: View,
+    ) -> None:
+        """Changes a strip's three arrays, where the donor shows its unseen road."""
+        grid, shift_m = self.grid, located.visual_m - donor.located.visual_m
+        margin, first = (
+            math.ceil(_MIN_PATCH_M / grid.cell_m / 2),
+            offset + round(shift_m.imag / grid.cell_m),
+        )
+        left, top, width, height = cv2.boundingRect(unseen)
+        left, right = max(0, left - margin), min(left + width + margin, grid.columns)
+        start = max(0, top - margin, -first)
+        end = min(top + height + margin, self.rows, grid.rows - first)
+        if start >= end:
+            return
+        left_m = grid.left_m + left * grid.cell_m + shift_m.real
+        source = replace(grid.crop(first + start, end - start), left_m=left_m, columns=right - left)
+        if _patch(image[start:end, left:right], unseen[start:end, left:right], donor, source):
+            pixel_m[start:end] = pixel_m[start:end].clip(self._pixel_m[first + start : first + end])
 
 
 def _patch(image: RgbImage, unseen: Causes, donor: View, grid: Grid) -> bool:

@@ -26,6 +26,7 @@ COARSEST_M = (0.03, 0.075)
 """The largest pixel, across and along the road."""
 _MIN_PATCH_TILES = 7
 """A smaller dark or white patch is sealant, oil or paint."""
+_VERGE_SHARE = 0.7
 _MIN_SEEN_SHARE = 0.06
 """If less of a frame is left, it is scraps around the obstacle, and not road to rely on."""
 
@@ -35,8 +36,9 @@ _LENGTH_STEP = 8 * TILE
 _SOFT, _DEFOCUSED = 0.02, 0.13
 """The autocorrelation of the gradient across the road over 4 to 6 cm: the most that sharp texture
 has, and that at a blur of about 20 mm."""
-_SHARP = 0.33
-"""The share of their height that the steepest edges climb in 2 cm, at that blur."""
+_SHARP = (0.33, 0.4)
+"""The share of their height that the steepest edges climb in 2 cm: at that blur, and for a
+blurred picture to count as sharp again."""
 _SMEAR_CELLS, _LAGS = 6, 36
 _NOTCH, _REBOUND, _REBOUND_CELLS = -0.19, 0.07, 5
 """Motion blur puts a notch at its length into the gradient's autocorrelation along the road."""
@@ -115,6 +117,13 @@ class View:
     def causes(self, grid: Grid) -> Causes:
         """The verdict on each cell of a grid in this frame's coordinates."""
         return self._on_grid(self.tiles, grid)
+
+    def verge(self, grid: Grid) -> Mask:
+        """The cells at the lane's sides that are hidden all along the view, as by a kerb."""
+        along = (self.tiles == Cause.HIDDEN).mean(axis=0) > _VERGE_SHARE
+        along[len(along) // 5 : -(len(along) // 5) or None] = False
+        tiles = np.repeat(along[None].view(np.uint8), len(self.tiles), axis=0)
+        return np.asarray(self._on_grid(tiles, grid) > 0)
 
     def shows(self, grid: Grid) -> Mask:
         """The cells that can stand in for another frame's. A wiper may hide them in both."""
@@ -213,7 +222,7 @@ class _BlurMeter:
         (sharpness, across), along = self._means[:2], self._means[2 + _SMEAR_CELLS :]
         # Soft shadows are as smooth as a blurred picture, but they do not soften the edge of paint.
         if across > _SOFT:
-            return bool(across > _DEFOCUSED and sharpness < _SHARP)
+            return bool(across > _DEFOCUSED and sharpness < _SHARP[self._blurred])
         notches, beyond = along[:-_REBOUND_CELLS], along[_REBOUND_CELLS:]
         return bool(((notches < _NOTCH) & (beyond > notches + _REBOUND)).any())
 

@@ -102,7 +102,7 @@ def test_a_raised_pavement_is_not_the_road_but_a_level_one_is(mosaic, lane):
 
     assert not paved(0).any()
     raised = paved(0.15)
-    assert (raised[:, 200:] == Cause.HIDDEN).mean() > 0.9 and not raised[:, :170].any()
+    assert (raised[:, 200:] == Cause.HIDDEN).mean() > 0.8 and not raised[:, :170].any()
 
 
 def test_the_road_in_the_vehicles_shadow_is_seen(mosaic):
@@ -167,14 +167,16 @@ def test_black_frames_to_the_end_of_the_drive_are_road_that_was_too_dark(drive, 
 
 @pytest.fixture
 def street(tool, tmp_path):
-    def surveyed(name, lane_width_m=3.0, **changes):
+    def surveyed(name, lane_width_m=3.0, frame_spacing_m=None, **changes):
         drive = tool("survey.scenarios").write_scenario(name, tmp_path, **changes)
         rig = drive.rig | {"lane_width_m": lane_width_m}
         (tmp_path / "given.toml").write_text(
             "".join(f"{k} = {json.dumps(v)}\n" for k, v in rig.items())
         )
         options = {"engine": "onnxruntime", "precision": "fp32", "section_m": 5}
-        return edgecrack.survey(drive.video, rig=tmp_path / "given.toml", **options)
+        return edgecrack.survey(
+            drive.video, rig=tmp_path / "given.toml", frame_spacing_m=frame_spacing_m, **options
+        )
 
     return surveyed
 
@@ -184,13 +186,13 @@ def test_a_van_and_a_pavement_add_no_cracks_to_an_uncracked_street(street):
     result = street("straight", 4.4, wear=(0,), gaps_m=((0, 4.2),), speeds_m_s=((0, 5),))
     assert result.longitudinal_m + result.transverse_m + result.pattern_m < 1
     assert next(iter(result.not_surveyed_m)) == "hidden"
-    assert all(0.6 < section.coverage < 0.92 for section in result.sections[:2])
+    assert all(0.3 < section.coverage < 0.85 for section in result.sections[:2])
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "cause"), [("night", "too dark"), ("blur", "blurred")])
 def test_only_the_spoilt_part_of_a_street_is_not_surveyed(street, name, cause):
-    result = street(name)
+    result = street(name, frame_spacing_m=8 / 15)
     first, middle, last = result.sections[1], result.sections[4], result.sections[-2]
     assert (first.status, last.status) == ("surveyed", "surveyed")
     assert (middle.status, middle.not_surveyed_because) == ("not surveyed", cause)
