@@ -5,6 +5,8 @@ A vehicle, a wiper, the bonnet, a kerb or a raised verge does not. Featureless r
 neither, and counts as road.
 """
 
+from typing import Any, TypeAlias
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +38,7 @@ _AROUND = np.ones((3, 3), np.uint8)
 _MARGIN_TILES = 2
 """The outline of a vehicle or a kerb is what looks most like a crack, so it is left out too."""
 
+_Reals: TypeAlias = NDArray[np.floating[Any]]
 _LOG = np.log(np.arange(256, dtype=np.float32) + 12)
 """The offset keeps the noise of a deep shadow from looking like contrast."""
 
@@ -257,9 +260,9 @@ def _fit_residual_motion(
     return np.asarray(motion)
 
 
-def _terms(x: Floats, y: Floats, shape: tuple[int, ...]) -> Floats:
+def _terms(x: _Reals, y: _Reals, shape: tuple[int, ...]) -> Floats:
     """A bend turns the view, pitch stretches it, and the lens and the camber bow it."""
-    x, y = x * np.float32(2 / shape[1]) - 1, y * np.float32(2 / shape[0]) - 1
+    x, y = 2 * x / shape[1] - 1, 2 * y / shape[0] - 1
     return np.stack([np.ones_like(x), x, y, x * y, x * x - 0.5, y * y - 0.5], axis=-1)
 
 
@@ -282,11 +285,11 @@ def _source_maps(
     return maps[0], maps[1]
 
 
-def _raise_to(values: Floats, least: Doubles) -> None:
+def _raise_to(values: Floats, least: _Reals) -> None:
     values[:] = np.maximum(values, least)
 
 
-def _sample(values: Floats, x: Floats, y: Floats) -> Floats:
+def _sample(values: Floats, x: _Reals, y: _Reals) -> Floats:
     sampled = cv2.remap(values, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(sampled, np.float32)
 

@@ -22,6 +22,8 @@ _OVERLAP_IN_LENGTHS = 0.25
 _PARTS, _MAX_EARLIER = 3, 4
 """How many frames are kept between two selected ones, and from before them, to fill in road."""
 _MIN_PATCH_M = 0.3
+_MAX_HIDDEN_WIDTH = 0.65
+"""The margins beside a vehicle say nothing about the lane, whose wheel paths crack first."""
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,8 @@ class StripSampler:
                 if wanted.any() and donor.plane.compared:
                     self._fill_in(image, wanted, pixel_m, located, offset, donor)
             unseen += wanted
+        if unseen.any():
+            unseen[(unseen == Cause.HIDDEN.value).mean(axis=1) > _MAX_HIDDEN_WIDTH] = Cause.HIDDEN
         chainage_m = located.distance_m - self.grid.start_m
         return Strip(
             image=image,

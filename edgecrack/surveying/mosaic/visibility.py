@@ -106,9 +106,8 @@ class View:
                 # Noise and the lane's markings take a few tiles back across the limit.
                 mostly = cv2.medianBlur(beyond.view(np.uint8), _MIN_PATCH_TILES)
                 causes[cv2.morphologyEx(mostly, cv2.MORPH_OPEN, patch) > 0] = cause
-        if (
-            causes == 0
-        ).mean() > _MIN_SEEN_SHARE:  # A black vehicle is hidden road, but night is not.
+        # A black vehicle is hidden road, but night is not.
+        if (causes == 0).mean() > _MIN_SEEN_SHARE:
             causes[hidden] = Cause.HIDDEN
         if (causes[~coarse] == 0).sum() < _MIN_SEEN_SHARE * (~coarse).sum():
             causes[causes == 0] = np.bincount(causes[~coarse]).argmax()

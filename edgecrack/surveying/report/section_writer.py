@@ -200,7 +200,7 @@ class SectionTotals:
         because = "; ".join(cause.label for cause in causes if self.unseen_m[cause] > least_m)
         if self._seen_m < 1e-6:
             return Section(*span, NOT_SURVEYED, 0, not_surveyed_because=because)
-        coverage, by_kind_m = min(1, self._seen_m / (end_m - start_m)), self._by_kind_m
+        coverage, by_kind_m = min(1.0, self._seen_m / (end_m - start_m)), self._by_kind_m
         oblique_m2 = by_kind_m[CrackType.OBLIQUE] * self._thresholds.oblique_band_m
         density = 100 * sum(by_kind_m.values()) / self._seen_m / self._width_m
         measured_m = sum(self._by_severity_m.values())
