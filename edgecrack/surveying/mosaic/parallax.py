@@ -39,7 +39,7 @@ _MARGIN_TILES = 2
 """The outline of a vehicle or a kerb is what looks most like a crack, so it is left out too."""
 
 _Reals: TypeAlias = NDArray[np.floating[Any]]
-_LOG = np.log(np.arange(256, dtype=np.float32) + 12)
+LOG_BRIGHTNESS = np.log(np.arange(256, dtype=np.float32) + 12)
 """The offset keeps the noise of a deep shadow from looking like contrast."""
 
 
@@ -51,7 +51,7 @@ class PlaneEvidence:
 
     def __init__(self, grey: NDArray[np.uint8], position_m: complex) -> None:
         self.position_m = position_m
-        self.brightness = np.asarray(cv2.LUT(grey, _LOG), np.float32)
+        self.brightness = np.asarray(cv2.LUT(grey, LOG_BRIGHTNESS), np.float32)
         # Lines along the lane look the same at any shift, so only change along the road counts.
         smooth = cv2.GaussianBlur(self.brightness, (3, 3), 0.8)
         detail = np.asarray(smooth - cv2.blur(smooth, (1, 7)), np.float32)

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from edgecrack.surveying.geometry.birds_eye import BirdsEyeView, Grid, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
-from edgecrack.surveying.mosaic.parallax import CELL_M, TILE, PlaneEvidence, quantile
+from edgecrack.surveying.mosaic.blur import BlurMeter
+from edgecrack.surveying.mosaic.parallax import CELL_M, TILE, PlaneEvidence
 from edgecrack.surveying.odometry.odometer import LocatedFrame
-from edgecrack_runtime.arrays import Doubles, Floats, Mask, RgbImage
+from edgecrack_runtime.arrays import Mask, RgbImage
 
 DARKEST, BRIGHTEST = 20, 252
 """Mean grey levels."""
@@ -32,19 +33,6 @@ _MIN_SEEN_SHARE = 0.06
 
 _LENGTH_STEP = 8 * TILE
 """Views grow by this many rows at a time, so that their warps can be reused."""
-
-_SOFT, _DEFOCUSED = 0.02, 0.13
-"""The autocorrelation of the gradient across the road over 4 to 6 cm: the most that sharp texture
-has, and that at a blur of about 20 mm."""
-_SHARP = (0.33, 0.4)
-"""The share of their height that the steepest edges climb in 2 cm: at that blur, and for a
-blurred picture to count as sharp again."""
-_SMEAR_CELLS, _LAGS = 6, 36
-_NOTCH, _REBOUND, _REBOUND_CELLS = -0.19, 0.07, 5
-"""Motion blur puts a notch at its length into the gradient's autocorrelation along the road."""
-_BLUR_ROWS, _BLUR_MEMORY, _BLUR_EVERY = 112, 0.6, 3
-_ABRUPT = 1.6
-"""If the detail changes by this factor from one frame to the next, earlier frames do not count."""
 
 
 class Cause(IntEnum):
@@ -77,7 +65,7 @@ class View:
         position_m = complex(located.visual_m.real, self._ahead * located.visual_m.imag)
         self.plane = PlaneEvidence(self._grey, position_m)
         self._coarse = inspector.coarse[: grid.rows // TILE]
-        self._blurred = inspector.blur.update(self.plane.brightness[:_BLUR_ROWS])
+        self._blurred = inspector.blur.update(self.plane.brightness, located.frame.image)
         self._tiles: Causes | None = None
 
     def compare(self, other: "View") -> None:
@@ -166,7 +154,7 @@ class Inspector:
         middles_m = np.column_stack([np.full(rows, window.left_m + window.width_m / 2), ahead_m])
         pixel_m = camera.pixel_m(middles_m).clip(window.cell_m)
         self.coarse = np.repeat(np.any(pixel_m > COARSEST_M, axis=1, keepdims=True), columns, 1)
-        self.blur = _BlurMeter()
+        self.blur = BlurMeter(camera, self._grid)
         self._birds_eye = lru_cache(2)(partial(BirdsEyeView, grey=True))
 
     def view(self, located: LocatedFrame, length_m: float) -> View:
@@ -185,56 +173,3 @@ def why_blank(image: RgbImage, camera: Camera, window: RoadWindow) -> Cause:
     if grey < DARKEST:
         return Cause.TOO_DARK
     return Cause.OVEREXPOSED if grey > _BLANK_WHITE else Cause.HIDDEN
-
-
-class _BlurMeter:
-    """Tells blur by how far the gradient's autocorrelation reaches, averaged over a few frames.
-
-    Smooth road has as little detail as blurred road, but what it has is sharp. Noise and contrast
-    hardly change the autocorrelation.
-    """
-
-    def __init__(self) -> None:
-        self._means, self._weight = np.zeros(2 + _LAGS), 0.0
-        self._detail, self._skipped, self._blurred = 0.0, 0, False
-
-    def update(self, brightness: Floats) -> bool:
-        detail = float(np.abs(np.diff(brightness[::4])).mean())
-        if not self._detail / _ABRUPT < detail < self._detail * _ABRUPT:
-            self._weight = 0
-        self._skipped += 1
-        if self._weight < 2 or self._skipped >= _BLUR_EVERY:
-            self._detail, self._skipped, self._blurred = detail, 0, self._measure(brightness)
-        return self._blurred
-
-    def _measure(self, brightness: Floats) -> bool:
-        rows = cv2.blur(brightness, (1, 3))[::2]
-        steps = (np.abs(rows[:, n:] - rows[:, :-n]) for n in (1, min(6, rows.shape[1] - 1)))
-        steepest, highest = (quantile(each, 0.997) for each in steps)
-        measures = [
-            steepest / max(highest, 1e-6),
-            _autocorrelation(brightness[::2].T, 4)[2:].mean(),
-            *_autocorrelation(brightness[:, ::3], _LAGS),
-        ]
-        self._weight = _BLUR_MEMORY * self._weight + 1
-        self._means += (measures - self._means) / self._weight
-        (sharpness, across), along = self._means[:2], self._means[2 + _SMEAR_CELLS :]
-        # Soft shadows are as smooth as a blurred picture, but they do not soften the edge of paint.
-        if across > _SOFT:
-            return bool(across > _DEFOCUSED and sharpness < _SHARP[self._blurred])
-        notches, beyond = along[:-_REBOUND_CELLS], along[_REBOUND_CELLS:]
-        return bool(((notches < _NOTCH) & (beyond > notches + _REBOUND)).any())
-
-
-def _autocorrelation(brightness: Floats, lags: int) -> Doubles:
-    """Of the gradient down the columns. It is 0 at lags that the view is too short for."""
-    found = np.zeros(lags)
-    gradient = np.diff(cv2.blur(np.ascontiguousarray(brightness), (2, 1)), axis=0)
-    gradient -= cv2.blur(gradient, (1, 41))
-    limit = 3 * quantile(np.abs(gradient[::3, ::3])) + 0.001
-    gradient = gradient.clip(-limit, limit)
-    for lag in range(min(lags, len(gradient) // 2)):
-        found[lag] = np.vdot(gradient[lag:], gradient[: len(gradient) - lag]) / (
-            len(gradient) - lag
-        )
-    return found / max(found[0], 1e-9)

@@ -17,7 +17,8 @@ from edgecrack.surveying.mosaic.stitching import Mosaic, Stitcher
 from edgecrack.surveying.mosaic.strips import StripSampler
 from edgecrack.surveying.mosaic.visibility import Cause
 from edgecrack.surveying.odometry.odometer import LocatedFrame
-from edgecrack.synthetic.filming import Pose, render_frame
+from edgecrack.synthetic.filming import Mount, Pose, render_frame
+from edgecrack_runtime.arrays import Size
 
 
 @pytest.fixture
@@ -129,6 +130,17 @@ def test_the_road_in_the_vehicles_shadow_is_seen(mosaic):
 def test_a_poor_picture_has_its_cause_and_a_fair_one_none(mosaic, change, cause):
     road = mosaic(lambda n, image: change(image), step_m=0.9)
     assert share(road, cause) > 0.97 and not road.mask[road.unseen > 0].any()
+
+
+@pytest.mark.parametrize(("shake_px", "blurred"), [(1, False), (17, True)])
+def test_shake_is_blur_although_its_length_on_the_road_grows_with_distance(lane, shake_px, blurred):
+    mount = Mount(Size(480, 270), 1.6, 35, 90)
+    camera = Camera(Rig(height_m=1.6, pitch_deg=35, hfov_deg=90), mount.size)
+    sampler = StripSampler(camera, find_road_window(camera), size=480, stride=32)
+    image = render_frame(lane.rows, lane.texel_m, mount, Pose(Fraction(0), 0))
+    frame = DriveFrame(cv2.blur(image, (1, shake_px)), 0, "", 0)
+    nearest = next(sampler.sample([LocatedFrame(frame, camera, 0j, 0, False)]))
+    assert (nearest.unseen == Cause.BLURRED * blurred).all()
 
 
 def test_road_is_too_coarse_at_50_mm_a_pixel_but_not_at_25(mosaic):
