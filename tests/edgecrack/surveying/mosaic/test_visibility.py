@@ -195,8 +195,9 @@ def street(tool, tmp_path):
 
 @pytest.mark.slow
 def test_a_van_and_a_pavement_add_no_cracks_to_an_uncracked_street(street):
-    result = street("straight", 4.4, wear=(0,), gaps_m=((0, 4.2),), speeds_m_s=((0, 5),))
-    assert result.longitudinal_m + result.transverse_m + result.pattern_m < 1
+    following = {"gaps_m": ((0, 3.2),), "speeds_m_s": ((0, 5),)}
+    result = street("straight", 4.4, wear=(0,), pitch_deg=15, hfov_deg=90, seed=1, **following)
+    assert result.longitudinal_m + result.transverse_m + result.pattern_m < 0.1
     assert next(iter(result.not_surveyed_m)) == "hidden"
     assert all(0.3 < section.coverage < 0.85 for section in result.sections[:2])
 
