@@ -46,7 +46,7 @@ class SurveyPlan:
         alignment = self._align_and_scale(calibration, gps, clock)
         self.estimated = calibration.finish()
         self.camera = camera = calibration.camera
-        self.typical_frame, self._pose = calibration.typical_frame, calibration.pose
+        self.clear_frame, self._pose = calibration.clear_frame, calibration.pose
         self.gps = str(options.gps or gps.name) if gps and alignment else None
         self.track = alignment.track if alignment else None
         self.clock_offset_s = alignment.offset_s if alignment else options.clock_offset_s

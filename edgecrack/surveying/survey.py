@@ -122,7 +122,7 @@ def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter)
         started_s = time.perf_counter()
         with writer.recording_errors():
             write_rig_file(plan, folder)
-            grid = draw_metre_grid(plan.typical_frame, plan.camera, plan.window)
+            grid = draw_metre_grid(plan.clear_frame, plan.camera, plan.window)
             grid.thumbnail(_GRID_SIZE)
             grid.save(folder / GRID_FILE, quality=80)
             pipeline.run(deployment)

@@ -71,7 +71,7 @@ def labelled_length_m(photo_road: PhotoRoad, width_m: float) -> float:
     )
     measurer = CrackMeasurer(Grid(0, 0, photo_road.texel_m, columns, rows), Thresholds(), 100)
     edges_m = np.arange(rows + 1, dtype=np.float64) * photo_road.texel_m
-    road = Mosaic(picture, mask, np.ones(rows, np.float32), edges_m)
+    road = Mosaic(picture, mask, np.zeros(mask.shape, np.uint8), np.ones(rows, np.float32), edges_m)
     return sum(c.length_m for part in (road, None) for s in measurer.add(part) for c in s.cracks)
 
 

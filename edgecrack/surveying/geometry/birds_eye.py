@@ -106,7 +106,8 @@ class BirdsEyeView:
 def find_road_window(camera: Camera) -> RoadWindow:
     """Takes the lane's whole width if it is in view, and the greatest length at that width."""
     rig = camera.rig
-    lattice = np.meshgrid(*map(np.linspace, (0, 0), camera.size, (40, 600)))
+    corners = np.multiply([(0, rig.banner), (1, 1 - rig.bonnet)], camera.size)
+    lattice = np.meshgrid(*map(np.linspace, *corners, (40, 600)))
     visible_m = camera.to_road(np.stack(lattice, axis=-1).reshape(-1, 2))
     along_m = camera.pixel_m(visible_m)[:, 1]
     max_pixel_m = max(_MAX_PIXEL_M, 2 * np.min(along_m, where=along_m > 0, initial=np.inf))

@@ -25,7 +25,7 @@ from edgecrack.surveying.self_calibration.pose import (
     spread,
 )
 from edgecrack.surveying.self_calibration.scale import Scale, fitting_hfovs_deg, refocused
-from edgecrack.surveying.self_calibration.tracking import Pair, thumbnail
+from edgecrack.surveying.self_calibration.tracking import Pair, RoadTracker, thumbnail
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import track
@@ -36,6 +36,7 @@ _PAIRS, _ENOUGH_PAIRS = 48, 12
 _LONG_GAP_S = 0.12
 _STAND_INS: dict[str, Any] = {"height_m": 1.5, "hfov_deg": 90}
 """Until the track gives them. The focus of expansion depends on neither."""
+_UPRIGHT: dict[str, Any] = {"yaw_deg": 0, "roll_deg": 0}
 _PITCH_TOLERANCE, _MARKS_TOLERANCE, _SCALE_TOLERANCE = 0.02, 0.1, 0.04
 """As shares of a distance."""
 _TOLERANCES = {"yaw_deg": 0.7, "roll_deg": 0.7, "bonnet": 0.03, "banner": 0.03}
@@ -59,15 +60,19 @@ class SelfCalibration:
         self._unknown = [] if self._has_marks else [key for key in _STAND_INS if key not in known]
         if len(self._unknown) > has_distance:
             raise _needs(self._unknown if not has_distance else ["height_m"])
-        rig = Rig(**given) if self._has_marks else Rig(**_STAND_INS | known)
+        rig = Rig(**given) if self._has_marks else Rig(**_STAND_INS | _UPRIGHT | known)
         self.camera = Camera(rig, drive.frame_size)
         self._found: set[str] = set()
         """The keys that the footage or the track has set."""
         self._by_track: set[str] = set()
         self._unchecked = [key for key in _STAND_INS if key in given.keys() - measured]
         """What the rig's file says of the scale, until a known distance has checked it."""
-        samples, self.typical_frame = _sample(drive, self.camera)
+        samples, frames = _sample(drive, self.camera)
         self.pose = self._find_pose(samples)
+        match_sigmas = RoadTracker(self.pose.camera if self.pose else self.camera).match_sigmas
+        clearest = max(frames, key=lambda each: match_sigmas(each[0]), default=None)
+        self.clear_frame = clearest[1] if clearest else drive.first_frame()
+        """One in which the road is in view."""
         is_tracked = self.pose is not None and self.pose.evidence != "distant frames"
         self.jumps = len(samples.far) >= _ENOUGH_PAIRS and not is_tracked
         """Whether the picture changes, but nothing can be tracked from one frame to the next."""
@@ -120,7 +125,7 @@ class SelfCalibration:
         rig, given, pose = self.camera.rig.settings(), self._given, self.pose
         if self._unchecked and "pitch_deg" in given:
             self._refuse_a_strangers_rig(given["pitch_deg"], rig["pitch_deg"])
-        defaults = Rig(yaw_deg=0, roll_deg=0).settings()
+        defaults = Rig(**_UPRIGHT).settings()
         asked = {"yaw_deg", "facing"} if "pitch_deg" not in given and not self._has_marks else set()
         estimated = [
             key
@@ -251,26 +256,25 @@ class SelfCalibration:
         )
 
 
-def _sample(drive: Drive, camera: Camera) -> tuple[Samples, RgbImage]:
-    """Pairs of frames in which the camera moves, and a whole frame from the middle of the drive.
+def _sample(drive: Drive, camera: Camera) -> tuple[Samples, list[tuple[Pair, RgbImage]]]:
+    """Pairs of frames in which the camera moves, and a few of them with their whole first frame.
 
     If the camera mostly stands, more places are tried.
     """
-    gap, typical = max(1, round(_LONG_GAP_S * drive.rate)), None
+    gap = max(1, round(_LONG_GAP_S * drive.rate))
     for count in _PAIRS, 6 * _PAIRS:
-        near, far = [], []
+        near, far, frames = [], [], []
         for burst in track(drive.bursts(count, sorted({0, 1, gap})), "Finding the rig", count):
             first, second, *rest = (thumbnail(frame.image) for frame in burst)
             pairs = [Pair.of(first, each, camera) for each in (second, *rest)]
             if (rest or gap == 1) and pairs[-1].is_moving:
                 near.append(pairs[0])
                 far.append(pairs[-1])
-                if typical is None or burst[0].time_s <= drive.duration_s / 2:
-                    typical = burst[0].image
+                if len(near) % (count // 5) == 1:
+                    frames.append((pairs[0], burst[0].image))
         if len(near) >= _ENOUGH_PAIRS or (drive.expected_frames or 0) <= count:
             break
-    samples = Samples(spread(near, _PAIRS), spread(far, _PAIRS), gap)
-    return samples, drive.first_frame() if typical is None else typical
+    return Samples(spread(near, _PAIRS), spread(far, _PAIRS), gap), frames
 
 
 def _needs(keys: list[str], reason: str = "") -> EdgecrackError:
