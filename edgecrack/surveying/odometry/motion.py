@@ -1,10 +1,11 @@
 """The camera's motion between two frames, also in traffic.
 
 A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts
-only if it fits the speed so far. Otherwise the road on either side of the lane is asked.
+only if it fits the speed so far. Otherwise the ground on either side is asked, and then the markings.
 """
 
 from dataclasses import dataclass, field, replace
+from typing import TypeGuard
 
 import cv2
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import NDArray
 
 from edgecrack.surveying.geometry.birds_eye import Grid, RoadWindow
 from edgecrack.surveying.geometry.camera import Camera
+from edgecrack.surveying.odometry.markings import MarkingMatcher
 from edgecrack.surveying.odometry.registration import BLOCK_COLUMNS, FrameMatcher, Spectra
-from edgecrack_runtime.arrays import Doubles, RgbImage
+from edgecrack_runtime.arrays import Doubles, Floats, RgbImage
 
 _LANE_BLOCKS, _SIDE_BLOCKS, _MAX_ROWS = 4, 3, 320
 _SIDE_COLUMNS = (0.01, 0.22), (0.78, 0.99)
@@ -23,8 +25,9 @@ _QUEUE_M_PER_S = 6
 """Below this speed the sides are always asked, since the vehicle ahead may be close."""
 _MAX_PIXEL_M = 0.2
 """Along the road. Road that is too far off to show cracks still shows motion."""
-_SAME_PICTURE = 2.5
-"""The mean difference, in grey levels, that noise makes between two frames of a still scene."""
+_NOISE, _MAX_CHANGED_SHARE = 14, 0.005
+"""In a still scene, hardly any pixel changes by more grey levels."""
+_MIN_M_PER_S = 0.3
 _AGREEMENT = 0.7
 """Two shifts agree if the smaller is at least this share of the larger."""
 
@@ -33,12 +36,20 @@ _AGREEMENT = 0.7
 class MatchedFrame:
     image: RgbImage
     camera: Camera
+    is_streaming: bool
+    """Whether the scenery shows that the vehicle moves."""
     _spectra: dict[FrameMatcher, Spectra | None] = field(default_factory=dict)
+    _edges: dict[MarkingMatcher, Floats] = field(default_factory=dict)
 
     def spectra(self, matcher: FrameMatcher) -> Spectra | None:
         if matcher not in self._spectra:
             self._spectra[matcher] = matcher.spectra(self.image, self.camera)
         return self._spectra[matcher]
+
+    def edges(self, matcher: MarkingMatcher) -> Floats:
+        if matcher not in self._edges:
+            self._edges[matcher] = matcher.edges(self.image, self.camera)
+        return self._edges[matcher]
 
 
 class MotionEstimator:
@@ -48,11 +59,14 @@ class MotionEstimator:
         self.cell_m, self.safe_advance_m = whole.cell_m, self._lane.safe_advance_m
         sides = (_side_matcher(camera, whole, columns) for columns in _SIDE_COLUMNS)
         self._sides = list(filter(None, sides))
+        self._markings, self.marking_matches = MarkingMatcher(camera, window), 0
         self._is_lane_hidden = False
 
-    def prepare(self, image: RgbImage, camera: Camera) -> MatchedFrame | None:
+    def prepare(
+        self, image: RgbImage, camera: Camera, is_streaming: bool = False
+    ) -> MatchedFrame | None:
         """None if the lane is black, white or blank."""
-        frame = MatchedFrame(image, camera)
+        frame = MatchedFrame(image, camera, is_streaming)
         return frame if frame.spectra(self._lane) else None
 
     def shift_m(
@@ -81,16 +95,23 @@ class MotionEstimator:
         def fits(shift_m: complex) -> bool:
             return abs(shift_m.imag - (expected_m or 0)) <= slack_m
 
+        def is_credible(shift_m: complex | None) -> TypeGuard[complex]:
+            """Compression and reflections also hold the road still while the scenery passes."""
+            return shift_m is not None and not (
+                after.is_streaming and abs(shift_m) < _MIN_M_PER_S * seconds
+            )
+
         was_hidden, self._is_lane_hidden = self._is_lane_hidden, False
         lane_m = match(self._lane)
         is_still = lane_m is not None and abs(lane_m) <= self._lane.still_m
-        if is_still and _are_alike(before, after):
+        if not self._sides or (is_still and _are_alike(before, after)):
             return lane_m
+        lane_m = lane_m if is_credible(lane_m) else None
         is_brisk = lane_m and not is_still and lane_m.imag > _QUEUE_M_PER_S * seconds
         if lane_m and is_brisk and fits(lane_m) and not was_hidden:
             return lane_m
 
-        sides_m = [each for each in map(match, self._sides) if each is not None]
+        sides_m = list(filter(is_credible, map(match, self._sides)))
         # What stands above the road seems to pass faster, so the slower side comes first.
         moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
         if lane_m and any(_agree(lane_m, each) for each in moving_m):
@@ -102,12 +123,18 @@ class MotionEstimator:
             self._is_lane_hidden = True
             return 1j * moving_m[0].imag
 
+        if lane_m and not is_still and lane_m.imag > 0:
+            # No vehicle makes the road seem faster, but a dropped frame does.
+            if fits(lane_m) or lane_m.imag > abs(expected_m or 0):
+                return lane_m
+        markings_m = self._markings.shift_m(
+            *(each.edges(self._markings) for each in (before, after))
+        )
+        if markings_m and (fits(markings_m) or markings_m.imag > abs(expected_m or 0)):
+            self.marking_matches += 1
+            return markings_m
         if lane_m is not None and fits(lane_m):
-            is_unconfirmed = lane_m.imag <= self._lane.still_m and self._sides and not sides_m
-            return None if is_unconfirmed else lane_m
-        # No vehicle makes the road seem faster, but a dropped frame does.
-        if lane_m and not is_still and (lane_m.imag > abs(expected_m or 0) or not self._sides):
-            return lane_m
+            return lane_m if sides_m else None
         if abs(expected_m or 0) > slack_m + self._lane.still_m:
             faint_m = (match(each, slack_m) for each in (self._lane, *self._sides))
             return next(filter(None, faint_m), None)
@@ -121,7 +148,7 @@ def _agree(first: complex, second: complex) -> bool:
 def _are_alike(before: MatchedFrame, after: MatchedFrame) -> bool:
     step = max(1, len(before.image) // 90)
     first, second = (each.image[::step, ::step, 1].copy() for each in (before, after))
-    return cv2.norm(first, second, cv2.NORM_L1) < _SAME_PICTURE * first.size
+    return bool(np.mean(cv2.absdiff(first, second) > _NOISE) < _MAX_CHANGED_SHARE)
 
 
 def _lane_grid(camera: Camera, whole: Grid) -> Grid:

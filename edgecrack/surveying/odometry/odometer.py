@@ -28,6 +28,7 @@ _MAX_DEAD_RECKONING_S = 60
 _CREEPING_M_PER_S, _MOVING_M_PER_S = 1, 3
 _MAX_M_PER_S2 = 4
 _FROZEN_M = 15
+_MAX_LOST_SHARE = 0.1
 _BACKWARDS_M = 30
 
 _BACKWARDS_MESSAGE = (
@@ -58,18 +59,19 @@ class VisualOdometer:
     def __init__(
         self,
         motion: MotionEstimator,
-        camera_of: Callable[[DriveFrame], Camera],
+        follow: Callable[[DriveFrame], tuple[Camera, bool]],
         track: Track | None,
         spacing_m: float | None,
     ) -> None:
-        self._motion, self._camera_of = motion, camera_of
+        """`follow` gives a frame's camera, and whether its scenery streams past."""
+        self._motion, self._follow = motion, follow
         self.track, self.spacing_m = track, spacing_m
         self.missing_frames = 0
         """Counted only with `spacing_m`."""
         self.unjoined: list[str] = []
         """The videos that do not continue the one before, at a distance that nothing gives."""
-        self.hidden_s = 0.0
-        """For how long the vehicle was taken to stand, because nothing showed it to move."""
+        self.lost_s = 0.0
+        """For how long the scenery streamed past, while nothing gave even a speed to go on with."""
         self._intervals_s = deque[float](maxlen=9)
         self.chainage = Chainage(track)
         self.frames = self.blank_frames = self.matched_frames = 0
@@ -87,11 +89,15 @@ class VisualOdometer:
         """How many pairs of frames could have been matched."""
         return self.frames - self.blank_frames - 1
 
+    @property
+    def relied_on_markings(self) -> bool:
+        return self._motion.marking_matches > self.matched_frames / 2
+
     def locate(self, frames: Iterable[DriveFrame]) -> Iterator[LocatedFrame]:
         """Yields only the frames that show the road."""
         for frame in frames:
-            camera, matched_before = self._camera_of(frame), self.matched_frames
-            view = self._motion.prepare(frame.image, camera)
+            (camera, is_streaming), matched_before = self._follow(frame), self.matched_frames
+            view = self._motion.prepare(frame.image, camera, is_streaming)
             if self.spacing_m:
                 self._count(frame, view, self.spacing_m)
             else:
@@ -114,6 +120,12 @@ class VisualOdometer:
                 f"Only {self.matched_frames} of {self.pairs} frames could be matched with the one "
                 "before, so the video does not give the distance. Check the rig with --check-rig, "
                 "or pass --gps, or --frame-spacing-m for a camera that is triggered by distance."
+            )
+        if self.lost_s > max(1, _MAX_LOST_SHARE * self.time_s):
+            return (
+                f"For {self.lost_s:.0f} of {self.time_s:.0f} s the scenery passes, but the road "
+                "shows no motion, so the distance is too short. The road may be hidden or "
+                "smeared, or the camera upside down. Pass --gps, or check with --check-rig."
             )
         return None
 
@@ -193,7 +205,7 @@ class VisualOdometer:
             self._visual_m += 1j * max(predicted_m or 0, self._missed_while_frozen_m(time_s))
             self._known_at_s = time_s
         elif predicted_m is not None:
-            self._dead_reckon(frame, predicted_m)
+            self._dead_reckon(frame, predicted_m, is_streaming=bool(view and view.is_streaming))
         elif view:
             self._unknown_s += seconds
         if new_keyframe:
@@ -233,9 +245,9 @@ class VisualOdometer:
             return 0
         return (self.track.driven_m(self._keyframe_s, time_s) or 0) / self.chainage.gain
 
-    def _dead_reckon(self, frame: DriveFrame, predicted_m: float) -> None:
+    def _dead_reckon(self, frame: DriveFrame, predicted_m: float, *, is_streaming: bool) -> None:
         if abs(self._speed or 0) < _CREEPING_M_PER_S and not frame.after_pause:
-            self.hidden_s += frame.time_s - self.time_s
+            self.lost_s += (frame.time_s - self.time_s) * is_streaming
             self._known_at_s = frame.time_s
             return
         if (lost_s := frame.time_s - self._known_at_s) > _MAX_DEAD_RECKONING_S:

@@ -61,10 +61,12 @@ class PitchFollower:
         """Between one measurement and the next. Their median is the noise."""
         self._noise = self._jumps[0]
         self._first: Grey | None = None
+        self._is_streaming = False
         self._frames, self._due_s, self._time_s = 0, -math.inf, 0.0
         self._pitched = lru_cache(64)(self._pitch_camera)
 
-    def __call__(self, frame: DriveFrame) -> Camera:
+    def __call__(self, frame: DriveFrame) -> tuple[Camera, bool]:
+        """The frame's camera, and whether the scenery was last seen to stream past."""
         seconds, self._time_s = max(0, frame.time_s - self._time_s), frame.time_s
         self._variance += _DRIFT**2 * min(seconds, 10)
         self._pitch += (self._baseline - self._pitch) * min(1, seconds / _SETTLING_S)
@@ -79,10 +81,14 @@ class PitchFollower:
         self._steps += int(
             np.clip(math.trunc(self._sure() / self._step - self._steps), -most, most)
         )
-        return self._pitched(self._steps)
+        return self._pitched(self._steps), self._is_streaming
 
     def _measure(self, pair: Pair) -> None:
-        travel = fit_travel(self._camera, self._track(pair))
+        travel = fit_travel(self._camera, tracks := self._track(pair))
+        # At a stop, only the few corners of other vehicles move.
+        self._is_streaming = bool(
+            travel and travel.is_ahead and len(tracks.before) > 0.4 * _CORNERS
+        )
         if not travel or abs(travel.direction[0]) > _MAX_SIDEWAYS:
             return
         if abs(measured := travel.pitch - self._usual) > _MAX_PITCH:

@@ -31,7 +31,7 @@ _MIN_SHARE = 0.25
 _CORNERS = 300
 _MAX_PAIR_ERROR_DEG = 3
 _STEADY_SCATTER_DEG = 0.5
-_MAX_ERROR_DEG = 4
+_MAX_ERROR_DEG, _MAX_ROLL_DEG = 4, 20
 _WHEEL_PATHS_M = 1.4
 """To either side. Further out, a kerb could pass for roll."""
 _SWEEP_DEG = -12, 112
@@ -133,7 +133,7 @@ def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
     if len(known := np.degrees(rolls)[np.isfinite(rolls)]) < 4:
         return camera.rig.roll_deg or 0
     roll_deg, scatter_deg = median_and_scatter(known)
-    is_clear = abs(roll_deg) > 4 * scatter_deg / math.sqrt(len(known))
+    is_clear = 4 * scatter_deg / math.sqrt(len(known)) < abs(roll_deg) < _MAX_ROLL_DEG
     return (camera.rig.roll_deg or 0) + roll_deg * is_clear
 
 

@@ -223,7 +223,7 @@ def _nearest_road_px(camera: Camera) -> Doubles | None:
 def _correlate(before: Floats, after: Floats) -> tuple[NDArray[np.intp], float]:
     """The shift (x, y) from one view to the other, and by how many sigmas it stands out.
 
-    Zero is left out, since whatever travels with the camera matches there.
+    Shifts with no part along the road are left out: text and reflections match there.
     """
     n = len(before)
     reach = np.array([n // 3, n * 5 // 6])
@@ -237,7 +237,7 @@ def _correlate(before: Floats, after: Floats) -> tuple[NDArray[np.intp], float]:
     score = cv2.idft(product, flags=cv2.DFT_REAL_OUTPUT)[ys][:, xs]
     score = score / np.sqrt(np.outer(n - np.abs(ys), n - np.abs(xs)), dtype=np.float32)
     peaks = np.where(score == cv2.dilate(score, np.ones((5, 5), np.uint8)), score, 0)
-    peaks[np.ix_(np.abs(ys) <= _STILL_CELLS, np.abs(xs) <= _STILL_CELLS)] = 0
+    peaks[np.abs(ys) <= _STILL_CELLS] = 0
     row, column = divmod(int(peaks.argmax()), len(xs))
     sigma = 1.48 * float(np.median(np.abs(score[::3, ::3]))) + 1e-6
     return np.array([xs[column], ys[row]]), float(peaks[row, column]) / sigma

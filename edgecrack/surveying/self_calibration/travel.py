@@ -97,9 +97,12 @@ def fit_distant_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     rays = [camera.to_directions(each) @ camera.axes.T for each in tracks]
     before, after = (np.ascontiguousarray(each[:, :2] / each[:, 2:]) for each in rays)
     threshold = 1.5e-3 * camera.size.width / camera.focal_px
-    essential, inliers = cv2.findEssentialMat(
-        before, after, np.eye(3), cv2.RANSAC, 0.999, threshold
-    )
+    try:
+        essential, inliers = cv2.findEssentialMat(
+            before, after, np.eye(3), cv2.RANSAC, 0.999, threshold
+        )
+    except cv2.error:  # Its solver fails on points that lie in a line.
+        return None
     if essential is None or inliers.sum() < 2 * _MIN_POINTS:
         return None
     _, rotation, moved, _ = cv2.recoverPose(essential[:3], before, after, np.eye(3), mask=inliers)
