@@ -99,8 +99,18 @@ def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
             f"For {odometer.guessed_m:.0f} m neither the video nor a track gave the distance, "
             "so the last known speed was kept. The sections after that may be misplaced."
         )
+    if odometer.lost_s > 1:
+        yield (
+            f"For {odometer.lost_s:.0f} s the vehicle moved while nothing gave its speed. The "
+            "chainage leaves that road out."
+        )
+    if odometer.relied_on_markings and not odometer.track and not odometer.spacing_m:
+        yield (
+            "The road shows too little texture, so the distance comes from its markings, and may "
+            "be a tenth off. A GPS track would check it."
+        )
     if odometer.missing_frames:
-        yield f"{odometer.missing_frames} frames are missing. The distance allows for them."
+        yield f"Missing frames: {odometer.missing_frames}. The distance allows for them."
     for video in odometer.unjoined:
         yield (
             f"{video} does not continue the video before it, and nothing gives the distance "

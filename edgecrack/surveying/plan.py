@@ -68,7 +68,7 @@ class SurveyPlan:
         follow = PitchFollower(camera, self.window, pose) if pose and can_follow else None
         motion = MotionEstimator(camera, self.window)
         return VisualOdometer(
-            motion, follow or (lambda _: (camera, False)), self.track, self.frame_spacing_m
+            motion, follow or (lambda _: (camera, None)), self.track, self.frame_spacing_m
         )
 
     @property

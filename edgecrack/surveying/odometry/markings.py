@@ -47,4 +47,4 @@ class MarkingMatcher:
         low, peak, high = scores[row - 1 : row + 2].tolist()
         if peak < max(_MIN_CORRELATION, _MIN_LEAD * rival, low):
             return None
-        return 1j * _CELL_M * (row + (high - low) / max(2 * (2 * peak - low - high), 1e-6))
+        return complex(0, _CELL_M * (row + (high - low) / max(2 * (2 * peak - low - high), 1e-6)))

@@ -1,7 +1,8 @@
 """The camera's motion between two frames, also in traffic.
 
 A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts
-only if it fits the speed so far. Otherwise the ground on either side is asked, and then the markings.
+only if it fits the speed so far. Otherwise the ground on either side is asked, and then the
+markings.
 """
 
 from dataclasses import dataclass, field, replace
@@ -36,8 +37,8 @@ _AGREEMENT = 0.7
 class MatchedFrame:
     image: RgbImage
     camera: Camera
-    is_streaming: bool
-    """Whether the scenery shows that the vehicle moves."""
+    is_streaming: bool | None
+    """Whether the scenery shows that the vehicle moves, if it tells."""
     _spectra: dict[FrameMatcher, Spectra | None] = field(default_factory=dict)
     _edges: dict[MarkingMatcher, Floats] = field(default_factory=dict)
 
@@ -63,11 +64,11 @@ class MotionEstimator:
         self._is_lane_hidden = False
 
     def prepare(
-        self, image: RgbImage, camera: Camera, is_streaming: bool = False
+        self, image: RgbImage, camera: Camera, is_streaming: bool | None = None
     ) -> MatchedFrame | None:
         """None if the lane is black, white or blank."""
         frame = MatchedFrame(image, camera, is_streaming)
-        return frame if frame.spectra(self._lane) else None
+        return None if frame.spectra(self._lane) is None else frame
 
     def shift_m(
         self,
@@ -95,6 +96,10 @@ class MotionEstimator:
         def fits(shift_m: complex) -> bool:
             return abs(shift_m.imag - (expected_m or 0)) <= slack_m
 
+        def is_possible(shift_m: complex) -> bool:
+            """No vehicle makes the road seem faster, but a dropped frame does."""
+            return shift_m.imag > 0 and (fits(shift_m) or shift_m.imag > abs(expected_m or 0))
+
         def is_credible(shift_m: complex | None) -> TypeGuard[complex]:
             """Compression and reflections also hold the road still while the scenery passes."""
             return shift_m is not None and not (
@@ -114,6 +119,10 @@ class MotionEstimator:
         sides_m = list(filter(is_credible, map(match, self._sides)))
         # What stands above the road seems to pass faster, so the slower side comes first.
         moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
+        is_all_still = is_still and not moving_m and len(sides_m) == len(self._sides)
+        was_slow = abs(expected_m or 0) <= _QUEUE_M_PER_S * seconds
+        if is_all_still and was_slow and after.is_streaming is False:
+            return lane_m
         if lane_m and any(_agree(lane_m, each) for each in moving_m):
             return lane_m
         # One side alone may show a passing vehicle, so it must fit the speed so far.
@@ -123,14 +132,13 @@ class MotionEstimator:
             self._is_lane_hidden = True
             return 1j * moving_m[0].imag
 
-        if lane_m and not is_still and lane_m.imag > 0:
-            # No vehicle makes the road seem faster, but a dropped frame does.
-            if fits(lane_m) or lane_m.imag > abs(expected_m or 0):
-                return lane_m
+        if lane_m and not is_still and is_possible(lane_m):
+            return lane_m
         markings_m = self._markings.shift_m(
             *(each.edges(self._markings) for each in (before, after))
         )
-        if markings_m and (fits(markings_m) or markings_m.imag > abs(expected_m or 0)):
+        # A wiper has edges too, so they do not count while the scenery stands still.
+        if markings_m and after.is_streaming is not False and is_possible(markings_m):
             self.marking_matches += 1
             return markings_m
         if lane_m is not None and fits(lane_m):
@@ -148,7 +156,8 @@ def _agree(first: complex, second: complex) -> bool:
 def _are_alike(before: MatchedFrame, after: MatchedFrame) -> bool:
     step = max(1, len(before.image) // 90)
     first, second = (each.image[::step, ::step, 1].copy() for each in (before, after))
-    return bool(np.mean(cv2.absdiff(first, second) > _NOISE) < _MAX_CHANGED_SHARE)
+    noise = min(_NOISE, float(first.std()) / 2)  # In a dim picture, all changes are small.
+    return bool(np.mean(cv2.absdiff(first, second) > max(4, noise)) < _MAX_CHANGED_SHARE)
 
 
 def _lane_grid(camera: Camera, whole: Grid) -> Grid:

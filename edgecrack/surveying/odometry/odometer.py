@@ -59,7 +59,7 @@ class VisualOdometer:
     def __init__(
         self,
         motion: MotionEstimator,
-        follow: Callable[[DriveFrame], tuple[Camera, bool]],
+        follow: Callable[[DriveFrame], tuple[Camera, bool | None]],
         track: Track | None,
         spacing_m: float | None,
     ) -> None:
@@ -72,6 +72,8 @@ class VisualOdometer:
         """The videos that do not continue the one before, at a distance that nothing gives."""
         self.lost_s = 0.0
         """For how long the scenery streamed past, while nothing gave even a speed to go on with."""
+        self._streaming = [0, 0]
+        """How many frames with streaming scenery were not matched, and how many were."""
         self._intervals_s = deque[float](maxlen=9)
         self.chainage = Chainage(track)
         self.frames = self.blank_frames = self.matched_frames = 0
@@ -105,6 +107,7 @@ class VisualOdometer:
             self.frames, self.time_s = self.frames + 1, frame.time_s
             if view:
                 matched = self.matched_frames > matched_before
+                self._streaming[matched] += bool(is_streaming)
                 yield LocatedFrame(frame, camera, self._visual_m, self.distance_m, matched)
             else:
                 self.blank_frames += 1
@@ -118,14 +121,17 @@ class VisualOdometer:
         if not self.spacing_m and not self.track and self.matched_frames < self.pairs / 4:
             return (
                 f"Only {self.matched_frames} of {self.pairs} frames could be matched with the one "
-                "before, so the video does not give the distance. Check the rig with --check-rig, "
-                "or pass --gps, or --frame-spacing-m for a camera that is triggered by distance."
+                "before, so the video does not give the distance. The road may be too dark or "
+                "blurred, or the frames too far apart. Pass --gps, or --frame-spacing-m for a "
+                "camera that is triggered by distance."
             )
-        if self.lost_s > max(1, _MAX_LOST_SHARE * self.time_s):
+        unmatched, matched = self._streaming
+        is_guesswork = unmatched > matched + 10 and not self.track and not self.spacing_m
+        if is_guesswork or self.lost_s > max(1, _MAX_LOST_SHARE * self.time_s):
             return (
-                f"For {self.lost_s:.0f} of {self.time_s:.0f} s the scenery passes, but the road "
-                "shows no motion, so the distance is too short. The road may be hidden or "
-                "smeared, or the camera upside down. Pass --gps, or check with --check-rig."
+                "For much of the drive the scenery passes, but the road shows no motion, so the "
+                "distance is not known. The road may be hidden or smeared, or the camera upside "
+                "down. Check the rig with --check-rig, or pass --gps."
             )
         return None
 

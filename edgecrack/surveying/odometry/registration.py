@@ -30,6 +30,8 @@ _STILL_CORRELATION, _NOISY_STILL_CORRELATION = 0.75, 0.45
 """Correlations at zero shift that indicate a stop. Compression alone gives 0.3 on a motorway."""
 _DARKEST, _BRIGHTEST, _MIN_CONTRAST = 10, 250, 0.15
 """In grey levels. A frame beyond these limits shows nothing of the road."""
+_DIMMEST = 20
+"""In a darker frame only the encoder's blocks match, and they stand still."""
 
 Spectra: TypeAlias = list[Floats]
 """A frame's road texture in the frequency domain, with one spectrum for each block."""
@@ -58,11 +60,13 @@ class FrameMatcher:
         ]
 
     def spectra(self, frame: RgbImage, camera: Camera) -> Spectra | None:
-        """What `shift_m` needs of a frame. None if the frame is black, white or blank."""
+        """What `shift_m` needs of a frame. Empty if it is dim, and None if it is blank."""
         grey = self._birds_eye(camera)(frame).astype(np.float32)
         detail = np.asarray(cv2.GaussianBlur(grey, (3, 3), 0.7) - cv2.blur(grey, (7, 7)))
         if not _DARKEST < grey.mean() < _BRIGHTEST or grey.std() < _MIN_CONTRAST:
             return None
+        if grey.mean() < _DIMMEST:
+            return []
         # Clipping makes the aggregate outweigh the edge of a shadow that moves with the vehicle.
         typical = max(float(np.median(np.abs(detail[::3, ::3][self._usable[::3, ::3]]))), 0.1)
         detail = detail.clip(-2 * typical, 2 * typical)

@@ -61,11 +61,11 @@ class PitchFollower:
         """Between one measurement and the next. Their median is the noise."""
         self._noise = self._jumps[0]
         self._first: Grey | None = None
-        self._is_streaming = False
+        self._is_streaming: bool | None = None
         self._frames, self._due_s, self._time_s = 0, -math.inf, 0.0
         self._pitched = lru_cache(64)(self._pitch_camera)
 
-    def __call__(self, frame: DriveFrame) -> tuple[Camera, bool]:
+    def __call__(self, frame: DriveFrame) -> tuple[Camera, bool | None]:
         """The frame's camera, and whether the scenery was last seen to stream past."""
         seconds, self._time_s = max(0, frame.time_s - self._time_s), frame.time_s
         self._variance += _DRIFT**2 * min(seconds, 10)
@@ -86,9 +86,8 @@ class PitchFollower:
     def _measure(self, pair: Pair) -> None:
         travel = fit_travel(self._camera, tracks := self._track(pair))
         # At a stop, only the few corners of other vehicles move.
-        self._is_streaming = bool(
-            travel and travel.is_ahead and len(tracks.before) > 0.4 * _CORNERS
-        )
+        is_streaming = bool(travel and travel.is_ahead and len(tracks.before) > 0.4 * _CORNERS)
+        self._is_streaming = is_streaming or (False if tracks.still > len(tracks.before) else None)
         if not travel or abs(travel.direction[0]) > _MAX_SIDEWAYS:
             return
         if abs(measured := travel.pitch - self._usual) > _MAX_PITCH:

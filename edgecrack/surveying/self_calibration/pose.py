@@ -120,7 +120,7 @@ def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
     rolls = []
     for tracks in map(RoadTracker(camera), spread(pairs, 4 * _FEW_PAIRS)):
         if travel := fit_travel(camera, tracks):
-            before, after = map(camera.to_road, tracks)
+            before, after = map(camera.to_road, (tracks.before, tracks.after))
             across_m = (before + after)[:, 0] / 2
             shifts_m = (before - after)[:, 1] + travel.turn * across_m
             first, second = np.triu_indices(len(across_m), 1)

@@ -56,11 +56,13 @@ class SelfCalibration:
     ) -> None:
         """`has_distance` is whether a track or a spacing can give the scale."""
         self._given, self._has_marks = given, "image_points" in given
-        known = ({"hfov_deg": round(drive.hfov_deg, 1)} if drive.hfov_deg else {}) | given
+        known: dict[str, Any] = (
+            {"hfov_deg": round(drive.hfov_deg, 1)} if drive.hfov_deg else {}
+        ) | given
         self._unknown = [] if self._has_marks else [key for key in _STAND_INS if key not in known]
         if len(self._unknown) > has_distance:
             raise _needs(self._unknown if not has_distance else ["height_m"])
-        rig = Rig(**given) if self._has_marks else Rig(**_STAND_INS | _UPRIGHT | known)
+        rig = Rig(**given) if self._has_marks else Rig(**(_STAND_INS | _UPRIGHT | known))
         self.camera = Camera(rig, drive.frame_size)
         self._found: set[str] = set()
         """The keys that the footage or the track has set."""

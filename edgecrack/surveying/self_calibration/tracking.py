@@ -29,6 +29,8 @@ class Tracks(NamedTuple):
 
     before: Doubles
     after: Doubles
+    still: int = 0
+    """How many more points did not move."""
 
 
 NO_TRACKS = Tracks(np.empty((0, 2)), np.empty((0, 2)))
@@ -58,7 +60,7 @@ class Pair:
         return bool(np.mean(change > 0.5 * energy + 0.02) > 0.4)
 
     def in_frame(self, before_px: Floats, after_px: Floats) -> Tracks:
-        return Tracks(*((each + 0.5) * self.scale for each in (before_px, after_px)))
+        return Tracks((before_px + 0.5) * self.scale, (after_px + 0.5) * self.scale)
 
 
 Tracker: TypeAlias = Callable[[Pair], Tracks]
@@ -94,7 +96,7 @@ class SceneryTracker:
         start = np.asarray(2 * corners.reshape(-1, 2) + (0, top), np.float32)
         start, end = _lucas_kanade(pair.before, pair.after, start, window=13, levels=3)
         moves = np.linalg.norm(end - start, axis=1) > _STILL_PX
-        return pair.in_frame(start[moves], end[moves])
+        return pair.in_frame(start[moves], end[moves])._replace(still=int(np.sum(~moves)))
 
 
 class RoadTracker:

@@ -42,7 +42,7 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     """Gauss-Newton on the epipolar constraint for a small rotation: by LMedS, then reweighted."""
     if len(tracks.before) < _MIN_POINTS:
         return None
-    before, after = map(camera.to_directions, tracks)
+    before, after = map(camera.to_directions, (tracks.before, tracks.after))
     middle = (before + after) / np.linalg.norm(before + after, axis=1, keepdims=True)
     swept = np.cross(middle, after - before)
     floor = 2e-5 * camera.size.width / camera.focal_px
@@ -94,7 +94,7 @@ def fit_distant_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     """For frames that are metres apart, with any rotation: RANSAC on the essential matrix."""
     if len(tracks.before) < 2 * _MIN_POINTS:
         return None
-    rays = [camera.to_directions(each) @ camera.axes.T for each in tracks]
+    rays = [camera.to_directions(each) @ camera.axes.T for each in (tracks.before, tracks.after)]
     before, after = (np.ascontiguousarray(each[:, :2] / each[:, 2:]) for each in rays)
     threshold = 1.5e-3 * camera.size.width / camera.focal_px
     try:

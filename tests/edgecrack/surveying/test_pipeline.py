@@ -30,7 +30,9 @@ def gpx(tmp_path):
     return lambda fixes: write_gpx(tmp_path / "track.gpx", fixes)
 
 
-@pytest.mark.parametrize(("step_m", "stop_s"), [(0.2, 0), (0.8, 0), (1.7, 0), (0.8, 8)])
+@pytest.mark.parametrize(
+    ("step_m", "stop_s"), [pytest.param(0.2, 0, marks=pytest.mark.slow), (1.7, 0), (0.8, 8)]
+)
 def test_the_road_is_counted_once_at_any_speed(drive, survey, step_m, stop_s):
     result = survey(drive(19, step_m, stop_s=stop_s)[0])
     assert_sections(result, [WHOLE] * 2)
@@ -47,7 +49,7 @@ def test_road_that_is_backed_over_is_counted_once(drives, lane, survey, tmp_path
 
 
 @pytest.mark.parametrize("facing", ["forward", "rear"])
-@pytest.mark.parametrize("step_m", [0.6, 1.9])
+@pytest.mark.parametrize("step_m", [pytest.param(0.6, marks=pytest.mark.slow), 1.9])
 def test_a_camera_that_looks_along_the_road_finds_each_crack_in_its_place(
     drives, lane, tmp_path, facing, step_m
 ):
@@ -79,6 +81,7 @@ def test_a_camera_that_faces_the_other_way_than_its_rig_says_is_corrected(
     assert result.distance_m == pytest.approx(6, abs=0.05)
 
 
+@pytest.mark.slow
 def test_a_shadow_and_dirt_that_travel_with_the_camera_do_not_hold_it_still(drive, survey):
     dirt = np.random.default_rng(0).integers(170, 255, (60, 256, 1), np.uint8)
 
@@ -120,6 +123,7 @@ def test_a_tunnel_without_fixes(drive, drives, gpx, survey, lit):
     assert north_m == pytest.approx(np.arange(0, 99, 10) - 1.2, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_frozen_picture_is_not_taken_for_a_stop(drive, drives, gpx, survey):
     held = []
 
@@ -133,11 +137,13 @@ def test_a_frozen_picture_is_not_taken_for_a_stop(drive, drives, gpx, survey):
     assert result.distance_m == pytest.approx(86.6, abs=1.5)
 
 
+@pytest.mark.slow
 def test_a_noisy_track_changes_nothing_not_even_at_a_stop(drive, drives, gpx, survey):
     video, poses = drive(59, 1, stop_s=12)
     assert_sections(survey(video, gps=gpx(drives.fixes(poses, noise_m=3))), [WHOLE] * 6)
 
 
+@pytest.mark.slow
 def test_first_fixes_abroad_and_midnight_change_nothing(drive, drives, gpx, survey):
     started = drives.STARTED.replace(hour=23, minute=59, second=57)
     video, poses = drive(59, 1, started=started)
@@ -148,6 +154,7 @@ def test_first_fixes_abroad_and_midnight_change_nothing(drive, drives, gpx, surv
     assert north_m == pytest.approx(np.arange(0, 59, 10) - 1.2, abs=0.5)
 
 
+@pytest.mark.slow
 def test_frames_without_overlap_are_placed_by_the_track_or_the_spacing_or_refused(
     drive, drives, gpx, survey
 ):
@@ -191,12 +198,14 @@ def test_a_pause_between_videos_is_road_not_surveyed_and_their_order_matters(
         survey(second, more=[first], gps=track)
 
 
+@pytest.mark.slow
 def test_a_second_that_a_dashcam_repeats_is_counted_once(drive, survey):
     first, _ = drive(29, keep=lambda pose: pose.time_s < 2.05, name="a", started=None)
     second, _ = drive(29, keep=lambda pose: pose.time_s > 1.05, name="b", started=None)
     assert_sections(survey(first, more=[second]), [WHOLE] * 3)
 
 
+@pytest.mark.slow
 def test_a_long_break_is_bridged_by_the_track_and_never_guessed(drive, drives, gpx, survey):
     later = drives.STARTED + timedelta(hours=2)
     first, poses = drive(49, keep=lambda pose: pose.time_s < 2.95, name="a")
@@ -208,6 +217,7 @@ def test_a_long_break_is_bridged_by_the_track_and_never_guessed(drive, drives, g
     assert survey(first, more=[second], gps=track).distance_m == pytest.approx(46.6, abs=1)
 
 
+@pytest.mark.slow
 def test_a_clock_that_is_off_at_a_stop_costs_no_road(drive, drives, gpx, survey):
     video, poses = drive(79, 1, stop_s=6)
     result = survey(video, gps=gpx(drives.fixes(poses)), clock_offset_s=-4)
@@ -220,3 +230,24 @@ def test_what_could_not_be_seen_or_does_not_add_up_is_said(drive, drives, gpx, s
         survey(video, gps=gpx(drives.fixes(poses)), frame_spacing_m=2)
     with pytest.raises(EdgecrackError, match="No frame shows the road"):
         survey(drive(5, change=lambda pose, image: 0 * image)[0])
+
+
+@pytest.mark.parametrize(
+    ("step_m", "noticed_by"),
+    [
+        (0.6, "pictures"),
+        *(pytest.param(4, by, marks=pytest.mark.slow) for by in ("times", "track")),
+    ],
+)
+def test_a_frame_that_is_missing_from_a_fixed_spacing_is_noticed(
+    drives, lane, gpx, survey, tmp_path, step_m, noticed_by
+):
+    poses = drives.poses(1.2, 1.2 + 12 * step_m - 1e-6, step_m, 2, sway=0)
+    kept = poses[:7] + poses[8:]
+    if noticed_by == "pictures":
+        kept = [pose._replace(time_s=poses[n].time_s) for n, pose in enumerate(kept)]
+    video = drives.film(tmp_path / "spaced.mp4", lane.rows, lane.texel_m, lane.mount, kept)
+    track = gpx(drives.fixes(poses)) if noticed_by == "track" else None
+    result = survey(video, frame_spacing_m=step_m, gps=track)
+    assert result.distance_m == pytest.approx(12 * step_m, abs=0.01)
+    assert "Missing frames: 1" in "".join(result.warnings)

@@ -4,14 +4,17 @@ import json
 import resource
 import shutil
 import signal
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
 import pytest
 
+import edgecrack
 from edgecrack.io import results
 from edgecrack.surveying.footage.drive import public_names
+from edgecrack.surveying.geometry.camera import read_rig
 from edgecrack.synthetic.filming import Mount, write_gpx
 from edgecrack.synthetic.lane import Road
 from edgecrack_runtime.arrays import Size
@@ -154,6 +157,7 @@ def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, 
     assert len(warnings) == printed.count("Warning: ") and all(w in printed for w in warnings)
 
 
+@pytest.mark.slow
 def test_a_4k_camera_is_shrunk_by_under_3_and_keeps_its_hairlines(cli, drives, tmp_path):
     def rows(first, end):  # At 1 mm a texel, with a crack of 2 mm along the lane.
         grain = np.random.default_rng(0).normal(130, 7, (1000, 1000)).astype(np.uint8)
@@ -281,6 +285,7 @@ def test_a_rendered_road_gets_its_length_and_kinds(drives, tmp_path, pitch_deg, 
     assert found.type_accuracy(road.cracks, -3) > 0.9
 
 
+@pytest.mark.slow
 def test_the_distance_over_real_asphalt_comes_from_the_pictures(drives, real_data, tmp_path):
     photo_road, mount = (
         drives.PhotoRoad(real_data / "CrackForest", most=24),
@@ -299,3 +304,33 @@ def test_the_demo_finds_its_worst_road_in_the_middle(cli):
     assert {"report.html", "cracks.geojson"} <= {
         file.name for file in Path(summary["out"]).iterdir()
     }
+
+
+def test_a_card_and_two_numbers_give_each_drive_its_folder_and_its_rig(cli, drive, drives, lane):
+    Path("DCIM").mkdir()
+    for hour, change in enumerate([lambda _, image: image, lambda _, image: 0 * image]):
+        video, _ = drive(9, started=drives.STARTED + timedelta(hours=hour), change=change)
+        video.rename(f"DCIM/{hour}.mp4")
+    given = "--height-m", 2, "--hfov-deg", lane.mount.hfov_deg
+    printed = cli("survey", "--video", "DCIM", *given, *QUICK, "--json", code=1)
+    surveyed = json.loads(printed.stdout)
+    (first,), (second,) = surveyed["drives"], surveyed["failed"]
+    assert first["rig"]["pitch_deg"] == pytest.approx(90, abs=1) and "yaw_deg" in first["estimated"]
+    assert first["distance_m"] == pytest.approx(6.6, rel=0.02) and not surveyed["complete"]
+    assert Path(second["out"]).name == "drive-02" and "pitch" in second["error"]
+    assert read_rig(Path("results/001/drive-01/rig.toml")) == first["rig"]
+    with pytest.raises(edgecrack.EdgecrackError, match=r"2 drives\. Call survey_drives"):
+        edgecrack.survey("DCIM", height_m=2, hfov_deg=77)
+
+
+@pytest.mark.slow
+def test_the_rig_that_was_used_repeats_the_survey_and_never_replaces_the_users(cli, drive, lane):
+    video, _ = drive(9)
+    common = "--video", video, *QUICK, "--out", "out", "--overwrite"
+    first = cli.json("survey", *common, "--height-m", 2, "--hfov-deg", lane.mount.hfov_deg)
+    again = cli.json("survey", *common, "--rig", "out/rig.toml")
+    assert (again["rig"], again["sections"]) == (first["rig"], first["sections"])
+    assert "rig.toml" in again["files"] and not again["estimated"]
+    Path("out/rig.toml").write_text(own := "height_m = 2  # by tape\n")
+    result = cli.json("survey", *common, "--height-m", 2, "--hfov-deg", 80)
+    assert Path("out/rig.toml").read_text() == own and "rig.toml" not in result["files"]

@@ -11,7 +11,8 @@ from edgecrack.surveying.options import SurveyOptions
 from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.synthetic.filming import Mount, Pose, write_gpx
 from edgecrack_runtime.arrays import Size
-from tools.survey.scenarios import write_scenario
+from edgecrack_runtime.sources.video import VideoSource
+from tools.survey.scenarios import STARTED, encode, write_scenario
 
 slow = pytest.mark.slow
 
@@ -151,6 +152,13 @@ def test_the_rig_and_every_chainage_are_found_on_any_drive(tmp_path, name, chang
     assert np.abs(off_m).max() < 0.05 * drive.distance_m
 
 
+@slow
+def test_darkness_is_not_taken_for_a_stop(tmp_path):
+    drive = write_scenario("night", tmp_path)
+    plan = planned(drive.video, height_m=1.3, hfov_deg=70)
+    assert chainages_m(plan)[-1] == pytest.approx(drive.distance_m, rel=0.05)
+
+
 @pytest.fixture
 def videos(real_data):
     return real_data / "video"
@@ -164,6 +172,22 @@ def test_a_real_highway_of_267_metres(videos, by_track):
     plan = planned(video, height_m=1.23, **scale)
     assert plan.camera.rig.pitch_deg == pytest.approx(-1.7, abs=0.3) and not plan.camera.rig.bonnet
     assert chainages_m(plan)[-1] == pytest.approx(267, rel=0.03)
+
+
+@slow
+@pytest.mark.parametrize("way", ["forward", "rear", "upside down"])
+def test_real_highway_that_a_second_encoding_has_smoothed(videos, way):
+    with VideoSource(videos / "dashcam.mp4") as source:
+        frames = [frame.image for frame in source][:: -1 if way == "rear" else 1]
+    turned = (np.ascontiguousarray(np.rot90(each, 2 * (way == "upside down"))) for each in frames)
+    encode(Path("again.mp4"), turned, Size(960, 540), 25, STARTED, qp=22)
+    plan = planned("again.mp4", height_m=1.23, hfov_deg=46)
+    odometer = plan.new_odometer()
+    *_, last = odometer.locate(plan.drive.frames())
+    if way == "upside down":
+        assert "upside down" in odometer.failure()
+    else:
+        assert last.distance_m == pytest.approx(267, rel=0.03) and plan.camera.rig.facing == way
 
 
 @slow
