@@ -2,6 +2,7 @@
 
 import logging
 import math
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,6 @@ _MARGIN_ACROSS_M, _MARGIN_ALONG_M = 2, 8
 """How far the grid extends beyond the window."""
 
 CHECK_FILE, BIRDS_EYE_FILE = "rig-check.jpg", "rig-top-view.jpg"
-_RIG_HEADER = "# The rig that edgecrack used. The next survey into this folder replaces it.\n"
 
 
 @dataclass(frozen=True)
@@ -85,18 +85,22 @@ def check_rig(video: Videos | None = None, **keywords: Any) -> RigCheck:
 
 
 def write_rig_file(plan: SurveyPlan, folder: Path) -> None:
-    """Never replaces a rig that the user wrote, or gave as `--rig`."""
+    """Never replaces a rig that the user wrote or edited, or gave as `--rig`."""
     file, given = folder / RIG_FILE, plan.options.rig_file
-    if not file.exists() or (
-        _text(file).startswith(_RIG_HEADER) and not (given and file.samefile(given))
-    ):
-        file.write_text(_RIG_HEADER + plan.camera.rig.toml(), encoding="utf-8")
+    is_ours = (earlier := _text(file)) == _signed(earlier.partition("\n")[2])
+    if not file.exists() or (is_ours and not (given and file.samefile(given))):
+        file.write_text(_signed(plan.camera.rig.toml()), encoding="utf-8")
     elif not has_rig_file(plan, folder):
         log.info(f"{file} is yours, so it is left as it is. The summary has the rig that was used.")
 
 
 def has_rig_file(plan: SurveyPlan, folder: Path) -> bool:
-    return _text(folder / RIG_FILE) == _RIG_HEADER + plan.camera.rig.toml()
+    return _text(folder / RIG_FILE) == _signed(plan.camera.rig.toml())
+
+
+def _signed(settings: str) -> str:
+    """The checksum tells a file that edgecrack wrote from one that was edited since."""
+    return f"# The rig that edgecrack used ({zlib.crc32(settings.encode()):08x}).\n{settings}"
 
 
 def _text(file: Path) -> str:

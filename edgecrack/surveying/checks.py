@@ -111,10 +111,11 @@ def _distance_warnings(odometer: VisualOdometer) -> Iterator[str]:
         )
     if odometer.missing_frames:
         yield f"Missing frames: {odometer.missing_frames}. The distance allows for them."
-    for video in odometer.unjoined:
+    if unjoined := odometer.unjoined:
+        more = f" and {len(unjoined) - 1} more" if unjoined[1:] else ""
         yield (
-            f"{video} does not continue the video before it, and nothing gives the distance "
-            "between them. The chainage leaves that road out."
+            f"The camera may have been off before {unjoined[0]}{more}, and nothing gives the "
+            "distance driven meanwhile. The chainage leaves that road out."
         )
     if not odometer.track:
         return

@@ -28,6 +28,7 @@ from edgecrack_runtime.view.multiscale import Multiscale
 log = logging.getLogger(__name__)
 
 _STRIDE = 32
+_MIN_DENSE_RATE = 8
 
 
 class SurveyPlan:
@@ -43,6 +44,8 @@ class SurveyPlan:
         calibration = SelfCalibration(
             drive, options.rig, options.measured, has_distance=bool(gps or self.frame_spacing_m)
         )
+        is_spaced = drive.is_photographs or self.frame_spacing_m is not None
+        self._is_sparse = is_spaced or drive.rate < _MIN_DENSE_RATE or calibration.jumps
         alignment = self._align_and_scale(calibration, gps, clock)
         self.estimated = calibration.finish()
         self.camera = camera = calibration.camera
@@ -66,7 +69,7 @@ class SurveyPlan:
         camera, pose = self.camera, self._pose
         can_follow = pose and pose.evidence != "distant frames"
         follow = PitchFollower(camera, self.window, pose) if pose and can_follow else None
-        motion = MotionEstimator(camera, self.window)
+        motion = MotionEstimator(camera, self.window, is_sparse=self._is_sparse)
         return VisualOdometer(
             motion, follow or (lambda _: (camera, None)), self.track, self.frame_spacing_m
         )
@@ -91,7 +94,9 @@ class SurveyPlan:
         self, calibration: SelfCalibration, gps: GpsLog | None, clock: Clock
     ) -> Alignment | None:
         """The clock is matched by how the speed changes, which does not need the right scale."""
-        speeds = cache(lambda: sample_speeds(self.drive, calibration.camera))
+        speeds = cache(
+            lambda: sample_speeds(self.drive, calibration.camera, is_sparse=self._is_sparse)
+        )
         try:
             alignment = align(gps, clock, speeds) if gps else None
         except EdgecrackError as error:

@@ -82,6 +82,7 @@ def survey_each(drives: Sequence[Drive], options: SurveyOptions) -> SurveyedDriv
         for name in names:
             check_survey_folder(options.out / name, options.overwrite)
     parent = folders.claim_output(options.out, folders.RESULTS, (), options.overwrite)
+    _warn_of_other_surveys(parent, [parent / name for name in names])
     results, failed = [], []
     for drive, name in zip(drives, names, strict=True):
         log.info(f"Surveying {name} of {len(drives)}, from {drive.clips[0][0]}.")
@@ -96,6 +97,8 @@ def survey_each(drives: Sequence[Drive], options: SurveyOptions) -> SurveyedDriv
 def survey_drive(drive: Drive, options: SurveyOptions, folder: Path | None) -> SurveyResult:
     overwrite, size = options.overwrite, options.size
     check_survey_folder(folder, overwrite)
+    if folder:
+        _warn_of_other_surveys(folder, [folder])
     with collect_warnings() as warnings:
         plan = SurveyPlan(drive, options)
         multiscale = Multiscale(plan.model.card, at_finest_size=True)
@@ -112,6 +115,12 @@ def survey_drive(drive: Drive, options: SurveyOptions, folder: Path | None) -> S
                 return _survey_once(plan, deployment, ResultWriter(folder, warnings))
 
         return deployment.repeat_until_parity(attempt)
+
+
+def _warn_of_other_surveys(out: Path, replaced: Sequence[Path]) -> None:
+    earlier = [out, *sorted(out.glob("drive-[0-9][0-9]*"))]
+    if left := [str(f) for f in earlier if f not in replaced and (f / REPORT_FILE).exists()]:
+        log.warning(f"Results of an earlier survey stay in {', '.join(left)}.")
 
 
 def _survey_once(plan: SurveyPlan, deployment: Deployment, writer: ResultWriter) -> SurveyResult:

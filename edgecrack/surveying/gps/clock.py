@@ -32,6 +32,7 @@ _MIN_INDEPENDENT = 5
 _PLAUSIBLE_CHI2, _DECISIVE_CHI2 = 9, 25
 _SETTLED_S = 4
 """The clock is settled if all the starts that fit lie within this time."""
+_MAX_DRIFT_S = 300
 _MAX_SCALE = 3
 _STILL_M = 0.005
 _ADVICE = "pass --start, or --clock-offset-s"
@@ -80,7 +81,7 @@ class Alignment:
     started_at_s: float | None
     offset_s: float | None
     is_confirmed: bool = False
-    """Whether the speeds settled it. If so, the video also plays in real time."""
+    """Whether the speeds settled it, or the fixes are tied to frames. No time-lapse is hidden."""
     scale_doubt: float = 0
     """By what share the track's distance differs among the starts that are possible."""
 
@@ -89,11 +90,10 @@ def align(gps: GpsLog, clock: Clock, speeds: Callable[[], Speeds]) -> Alignment:
     whole, is_elapsed = Track(gps.times_s, gps.ecef_m), gps.time_base is TimeBase.ELAPSED
     stamp_s = 0.0 if is_elapsed else clock.stamp_s
     is_confirmed, scale_doubt = False, 0.0
-    if clock.offset_s is not None:
-        bases_s = (stamp_s, gps.first_frame_s, _longest_trip_s(gps))
-        start_s = next(each for each in bases_s if each is not None) + clock.offset_s
-    elif gps.first_frame_s is not None:
-        start_s = gps.first_frame_s
+    if gps.first_frame_s is not None:
+        start_s, is_confirmed = gps.first_frame_s, True
+    elif clock.offset_s is not None:
+        start_s = (_longest_trip_s(gps) if stamp_s is None else stamp_s) + clock.offset_s
     else:
         match = _SpeedMatch(whole, speeds(), _overlapping_starts_s(gps, clock), clock.duration_s)
         start_s, is_confirmed = _choose_start_s(gps, clock, match)
@@ -101,6 +101,8 @@ def align(gps: GpsLog, clock: Clock, speeds: Callable[[], Speeds]) -> Alignment:
             scale_doubt = match.scale_doubt()
     track = whole.since(start_s)
     _check_coverage(gps, clock, track, start_s)
+    if gps.first_frame_s is not None and clock.offset_s is not None and clock.stamp_s is not None:
+        return Alignment(track, clock.corrected_s, clock.offset_s, is_confirmed)
     offset_s = clock.offset_s if stamp_s is None else round(start_s - stamp_s, 2)
     is_dated = gps.time_base is TimeBase.DATED or (not is_elapsed and stamp_s is not None)
     started_at_s = start_s if is_dated else clock.stamp_s
@@ -119,17 +121,21 @@ class _SpeedMatch:
         self._unexplained = np.clip((seen - steady) ** 2, self._close / 4, self._outlier)
         batches = np.split(starts_s, range(_BATCH, len(starts_s), _BATCH))
         costs, self._scales, _ = np.concatenate([self._compare(each) for each in batches], axis=1)
-        self.starts_s, best = starts_s, int(costs.argmin())
+        best = int(costs.argmin())
         near_s = starts_s[best] + np.linspace(-_STEP_S, _STEP_S, 11)
         near_costs, _, misfits = self._compare(near_s)
         self.best_s, self._lowest = float(near_s[near_costs.argmin()]), float(near_costs.min())
         misfit = float(np.nan_to_num(misfits[near_costs.argmin()], nan=self._outlier))
-        self._variance = max(misfit, (0.04 * typical + 0.05) ** 2)
+        self._variance = max(misfit, (0.04 * typical + 0.05 + 0.2 * track.noise_m) ** 2)
         self._weight = independent / max(1, len(seen)) / self._variance
         gain = (float(self._unexplained.sum()) - self._lowest) * self._weight
         self.is_telling = gain > _DECISIVE_CHI2 and misfit < self._close
         """Whether the speed changes, and somewhere the track's changes in the same way."""
-        self._fitting = (costs - costs[best]) * self._weight <= _PLAUSIBLE_CHI2
+        excess = (costs - costs[best]) * self._weight
+        self._fitting = excess <= _PLAUSIBLE_CHI2
+        is_elsewhere = np.abs(starts_s - self.best_s) > 3 * _SETTLED_S
+        self.rivals_s = starts_s[is_elsewhere & (excess <= _DECISIVE_CHI2)]
+        """Other places in the track that look too much alike to rule out."""
         if not self.is_telling:
             covered = self.coverage(starts_s)
             self._fitting = self.fits(starts_s) & (covered >= covered.max() - 0.03)
@@ -181,18 +187,23 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
     guess_s = 0 if is_elapsed else clock.stamp_s if has_stamp else _longest_trip_s(gps)
     guesses_s = (guess_s or 0) + (_ZONES_S if has_stamp else np.zeros(1))
     chi2, apart_s = match.chi2(guesses_s), np.abs(guesses_s - match.best_s)
-    has_rival = ((chi2 < _DECISIVE_CHI2) & (apart_s > 10 * _SETTLED_S)).any()
-    if match.is_settled and not has_rival:
+    # A lookalike counts only if a camera's clock is as likely to be off by that much.
+    is_usual = apart_s.min() <= _MAX_DRIFT_S
+    rivals_s = match.rivals_s
+    if is_usual and has_stamp:
+        rivals_s = rivals_s[np.abs(rivals_s[:, None] - guesses_s).min(axis=1) <= _MAX_DRIFT_S]
+    fits = match.fits(guesses_s)
+    if match.is_settled and not len(rivals_s) and (is_usual or not fits[0]):
         # A stamp is in whole seconds, and the speeds are no more exact than that.
         agrees = (apart_s <= 1) & (chi2 < _PLAUSIBLE_CHI2)
         start_s = float(guesses_s[agrees.argmax()]) if agrees.any() else match.best_s
         if start_s != guesses_s[0] and (has_stamp or is_elapsed):
-            log.info(
+            is_odd = not is_usual or (clock.is_utc and apart_s[0] > _SETTLED_S)
+            (log.warning if is_odd else log.info)(
                 f"The speeds show that the video's clock needs {start_s - guesses_s[0]:+.1f} s."
             )
         return start_s, True
 
-    fits = match.fits(guesses_s)
     overlaps = match.coverage(guesses_s[:1])[0] > 0
     fits[0] |= overlaps and chi2[0] < _DECISIVE_CHI2
     if fits[0] or fits.sum() == 1:

@@ -5,6 +5,7 @@ only if it fits the speed so far. Otherwise the ground on either side is asked, 
 markings.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TypeGuard
 
@@ -29,6 +30,8 @@ _MAX_PIXEL_M = 0.2
 _NOISE, _MAX_CHANGED_SHARE = 14, 0.005
 """In a still scene, hardly any pixel changes by more grey levels."""
 _MIN_M_PER_S = 0.3
+_JOLT_M = 0.25
+"""A change of pitch shifts what stands still in the picture by up to this much."""
 _AGREEMENT = 0.7
 """Two shifts agree if the smaller is at least this share of the larger."""
 
@@ -54,14 +57,16 @@ class MatchedFrame:
 
 
 class MotionEstimator:
-    def __init__(self, camera: Camera, window: RoadWindow) -> None:
+    def __init__(self, camera: Camera, window: RoadWindow, *, is_sparse: bool = False) -> None:
+        """Frames that may be metres apart are matched in the lane alone: the rest would alias."""
         whole = window.grid(_LANE_BLOCKS * BLOCK_COLUMNS)
         self._lane = FrameMatcher(_lane_grid(camera, whole))
         self.cell_m, self.safe_advance_m = whole.cell_m, self._lane.safe_advance_m
         sides = (_side_matcher(camera, whole, columns) for columns in _SIDE_COLUMNS)
-        self._sides = list(filter(None, sides))
+        self._sides = [] if is_sparse else list(filter(None, sides))
         self._markings, self.marking_matches = MarkingMatcher(camera, window), 0
         self._is_lane_hidden = False
+        self._last_markings_m: complex | None = None
 
     def prepare(
         self, image: RgbImage, camera: Camera, is_streaming: bool | None = None
@@ -96,10 +101,6 @@ class MotionEstimator:
         def fits(shift_m: complex) -> bool:
             return abs(shift_m.imag - (expected_m or 0)) <= slack_m
 
-        def is_possible(shift_m: complex) -> bool:
-            """No vehicle makes the road seem faster, but a dropped frame does."""
-            return shift_m.imag > 0 and (fits(shift_m) or shift_m.imag > abs(expected_m or 0))
-
         def is_credible(shift_m: complex | None) -> TypeGuard[complex]:
             """Compression and reflections also hold the road still while the scenery passes."""
             return shift_m is not None and not (
@@ -119,6 +120,9 @@ class MotionEstimator:
         sides_m = list(filter(is_credible, map(match, self._sides)))
         # What stands above the road seems to pass faster, so the slower side comes first.
         moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
+        moving_m = [
+            m for m in moving_m if abs(m.imag) > _JOLT_M or m.imag > (expected_m or 0) - slack_m
+        ]
         is_all_still = is_still and not moving_m and len(sides_m) == len(self._sides)
         was_slow = abs(expected_m or 0) <= _QUEUE_M_PER_S * seconds
         if is_all_still and was_slow and after.is_streaming is False:
@@ -132,21 +136,34 @@ class MotionEstimator:
             self._is_lane_hidden = True
             return 1j * moving_m[0].imag
 
-        if lane_m and not is_still and is_possible(lane_m):
+        # No vehicle makes the road seem faster, but a dropped frame does.
+        least_m = max(self._lane.still_m, (expected_m or 0) - slack_m)
+        if lane_m and lane_m.imag > least_m:
             return lane_m
-        markings_m = self._markings.shift_m(
-            *(each.edges(self._markings) for each in (before, after))
-        )
-        # A wiper has edges too, so they do not count while the scenery stands still.
-        if markings_m and after.is_streaming is not False and is_possible(markings_m):
-            self.marking_matches += 1
+        if markings_m := self._match_markings(before, after, fits):
             return markings_m
         if lane_m is not None and fits(lane_m):
             return lane_m if sides_m else None
-        if abs(expected_m or 0) > slack_m + self._lane.still_m:
+        # A picture that stands has faint peaks everywhere, so none of them means anything.
+        is_standing = is_still and lane_m is not None and len(sides_m) > len(moving_m)
+        if not is_standing and abs(expected_m or 0) > slack_m + self._lane.still_m:
             faint_m = (match(each, slack_m) for each in (self._lane, *self._sides))
             return next(filter(None, faint_m), None)
         return None
+
+    def _match_markings(
+        self, before: MatchedFrame, after: MatchedFrame, fits: Callable[[complex], bool]
+    ) -> complex | None:
+        """A wiper has edges too. So a jump in speed must repeat, and the scenery must pass."""
+        if after.is_streaming is False:
+            return None
+        shift_m = self._markings.shift_m(before.edges(self._markings), after.edges(self._markings))
+        last_m, self._last_markings_m = self._last_markings_m, shift_m
+        repeats = shift_m and last_m and after.is_streaming and abs(shift_m / last_m - 1) < 0.1
+        if not shift_m or not (fits(shift_m) or repeats):
+            return None
+        self.marking_matches += 1
+        return shift_m
 
 
 def _agree(first: complex, second: complex) -> bool:

@@ -169,9 +169,8 @@ class VisualOdometer:
         if is_regular and 1.5 * usual_s < seconds <= _MAX_DEAD_RECKONING_S:
             self.guessed_m += (round(seconds / usual_s) - 1) * spacing_m
             return round(seconds / usual_s)
-        if frame.after_pause and seconds > _MAX_DEAD_RECKONING_S:
+        if frame.after_pause:
             self.unjoined.append(frame.video)
-            return 2
         return 1
 
     def _update(self, frame: DriveFrame, view: MatchedFrame | None) -> None:

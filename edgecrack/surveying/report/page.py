@@ -2,6 +2,7 @@
 
 import base64
 import math
+import os
 import re
 import sys
 from bisect import bisect_right
@@ -86,7 +87,9 @@ def _is_rated(section: Section, result: SurveyResult) -> bool:
     if result.saw_too_little:
         return False
     seen_m = section.coverage * (section.end_m - section.start_m)
-    return seen_m >= _MIN_RATED_SHARE * min(result.section_m, result.surveyed_m) and seen_m > 0
+    return (
+        seen_m >= _MIN_RATED_SHARE * min(result.section_m, result.sections[-1].end_m) and seen_m > 0
+    )
 
 
 def _worst_sections(result: SurveyResult) -> list[Section]:
@@ -135,11 +138,12 @@ def round_step(minimum: float) -> float:
 def _strip_folders(message: str, paths: Sequence[Path]) -> str:
     """Removes the folders from the paths in a message, since they could identify the user.
 
-    A path that contains a space is only recognised if it is among `paths`.
+    A path that contains a space is only recognised if it is among `paths`, or beside one.
     """
     paths = [*paths, cache_folder(), Path(sys.executable)]
     names = dict(zip(map(str, paths), public_names(paths), strict=True))
     names |= {str(path.absolute()): names[str(path)] for path in paths}
+    names |= {f"{path.parent}{os.sep}": "" for path in paths if path.is_absolute()}
     names[str(Path.home())] = "~"
     for spelled in sorted(names, key=len, reverse=True):
         if Path(spelled).name:  # Not the root, which is some containers' home.

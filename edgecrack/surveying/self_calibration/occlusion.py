@@ -42,7 +42,8 @@ def find_hidden_shares(camera: Camera, pairs: Sequence[Pair]) -> tuple[float, fl
     enough = _MIN_TEXT_COLUMNS * width
     bottom, top = (_depth(each[:band], enough) for each in (text[::-1], text))
     # An edge with moving road below it is the vehicle's shadow, or a reflection.
-    share, is_no_road = _below_the_road(camera, pairs)
+    below = _below_the_road(camera, pairs)
+    faint, (share, is_no_road) = (faint, below) if below else (strong.copy(), (0.5, False))
     lowest = round(share * height) * is_no_road
     faint[: round((1 - share - _CURVE_SHARE) * height)] = False
     if faint.any(axis=0).mean() >= _MIN_BONNET_COLUMNS:
@@ -79,10 +80,10 @@ def _depth(edges: NDArray[np.bool_], enough: float) -> int:
     return int(np.sort(depths)[-max(3, round(enough / 2))]) * bool(np.sum(depths > 0) >= enough)
 
 
-def _below_the_road(camera: Camera, pairs: Sequence[Pair]) -> tuple[float, bool]:
+def _below_the_road(camera: Camera, pairs: Sequence[Pair]) -> tuple[float, bool] | None:
     """The share of the height in which the road matches poorly, and whether it does not at all."""
     if not (agreement := RoadTracker(camera).agreement(pairs)):
-        return 0.5, False
+        return None
     rows, match = agreement
     usual = np.quantile(match, 0.75)
     last = np.flatnonzero(np.convolve(match, np.ones(7) / 7, "same") >= usual / 2).max(initial=0)

@@ -115,8 +115,8 @@ def refine_pose(pose: Pose, samples: Samples) -> Pose | None:
     return _fit(pose.camera, samples, pose.evidence, len(samples.near))
 
 
-def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
-    """The road passes faster on the side that is lower. Without clear evidence, the roll stays."""
+def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float | None:
+    """The road passes faster on the side that is lower. None without clear evidence."""
     rolls = []
     for tracks in map(RoadTracker(camera), spread(pairs, 4 * _FEW_PAIRS)):
         if travel := fit_travel(camera, tracks):
@@ -131,10 +131,10 @@ def find_roll_deg(camera: Camera, pairs: Sequence[Pair]) -> float:
                 slope = np.median((shifts_m[first] - shifts_m[second])[wide] / apart_m[wide])
                 rolls.append(math.atan(slope / np.median(shifts_m) * camera.height_m))
     if len(known := np.degrees(rolls)[np.isfinite(rolls)]) < 4:
-        return camera.rig.roll_deg or 0
+        return None
     roll_deg, scatter_deg = median_and_scatter(known)
     is_clear = 4 * scatter_deg / math.sqrt(len(known)) < abs(roll_deg) < _MAX_ROLL_DEG
-    return (camera.rig.roll_deg or 0) + roll_deg * is_clear
+    return (camera.rig.roll_deg or 0) + roll_deg if is_clear else None
 
 
 def median_and_scatter(values: Doubles) -> tuple[float, float]:

@@ -98,7 +98,7 @@ class SelfCalibration:
                 raise _needs(
                     self._unknown, f"{source.capitalize()} and the pictures do not give it"
                 )
-            self._solve(scale, source)
+            self._solve(scale, source, is_certain)
             self._unchecked = []
             return
         if scale and scale.error <= _GOOD_ERROR:
@@ -107,14 +107,20 @@ class SelfCalibration:
             return
         ratio, rig = scale.ratio, self.camera.rig
         is_moderate = 1 / _MAX_CORRECTION < ratio < _MAX_CORRECTION
-        is_lens_known = self._has_marks or rig.distortion
+        is_lens_known = self._has_marks or rig.distortion or "hfov_deg" not in self._given
         hfovs_deg = [] if is_lens_known else fitting_hfovs_deg(self.camera, ratio)
         # Users quote a lens's diagonal, so its angle is far more often too wide than too narrow.
         if hfovs_deg and (is_certain or ratio > 1 / _MAX_CORRECTION):
             self._set_hfov(min(hfovs_deg, key=lambda each: abs(each - (rig.hfov_deg or 0))))
         elif not self._has_marks and (is_moderate or is_certain):
             self._set_height(ratio)
-        elif not is_moderate:
+        elif self._has_marks and is_moderate:
+            if scale.is_off(_MARKS_TOLERANCE):
+                raise EdgecrackError(
+                    f"By the rig's four marks, distances are {1 / ratio:.2f} times as long as by "
+                    f"{source}. Measure the marks again, or pass --height-m in their place."
+                )
+        else:
             what = "the four marks" if self._has_marks else "the height and the field of view"
             raise EdgecrackError(
                 f"The road passes {1 / ratio:.2g} times as fast in the pictures as on the track. "
@@ -161,8 +167,8 @@ class SelfCalibration:
         if off_deg > _MAX_MISJUDGED_DEG and self._share(off_deg) > _MAX_MISJUDGED_SHARE:
             raise EdgecrackError(
                 f"The rig has pitch_deg = {given_deg:g}, but the footage shows about "
-                f"{found_deg:.0f}°. So the rig is not this camera's, and with no GPS track nothing "
-                f"can check its {' and '.join(self._unchecked)}. Measure, and pass "
+                f"{found_deg:.0f}°. So the rig is not this camera's, and no GPS track could "
+                f"check its {' and '.join(self._unchecked)}. Measure, and pass "
                 f"{' and '.join(_FLAGS[key] for key in self._unchecked)}."
             )
 
@@ -182,6 +188,7 @@ class SelfCalibration:
             pose = replace(pose, camera=Camera(rig, guess.size))
             pose = refine_pose(pose, samples) or pose
         roll_deg = find_roll_deg(pose.camera, samples.for_road)
+        roll_deg = self._given.get("roll_deg", 0) if roll_deg is None else roll_deg
         return replace(pose, camera=Camera(replace(pose.camera.rig, roll_deg=roll_deg), guess.size))
 
     def _adopt(self, pose: Pose) -> None:
@@ -214,7 +221,7 @@ class SelfCalibration:
         if agrees and not self._has_marks:
             self._set(pitch_deg=given["pitch_deg"])
 
-    def _solve(self, scale: Scale, source: str) -> None:
+    def _solve(self, scale: Scale, source: str, is_certain: bool) -> None:
         if self._unknown == ["height_m"]:
             self._set_height(scale.ratio)
         elif len(hfovs_deg := fitting_hfovs_deg(self.camera, scale.ratio)) == 1:
@@ -227,6 +234,12 @@ class SelfCalibration:
                 else f"With this height and pitch, {source} does not give it"
             )
             raise _needs(self._unknown, reason)
+        if not is_certain:
+            key = self._unknown[0]
+            log.warning(
+                f"{key} = {self.camera.rig.settings()[key]} fits the track if the video plays in "
+                f"real time. If it does not, pass --time-lapse. {_FLAGS[key]} would settle it."
+            )
         if scale.error > _GOOD_ERROR:
             log.warning(
                 f"The scale comes from {source}, which on this drive is good to only "

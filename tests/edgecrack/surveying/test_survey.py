@@ -331,6 +331,17 @@ def test_the_rig_that_was_used_repeats_the_survey_and_never_replaces_the_users(c
     again = cli.json("survey", *common, "--rig", "out/rig.toml")
     assert (again["rig"], again["sections"]) == (first["rig"], first["sections"])
     assert "rig.toml" in again["files"] and not again["estimated"]
-    Path("out/rig.toml").write_text(own := "height_m = 2  # by tape\n")
+    Path("out/rig.toml").write_text(own := Path("out/rig.toml").read_text().replace("3.75", "3"))
     result = cli.json("survey", *common, "--height-m", 2, "--hfov-deg", 80)
     assert Path("out/rig.toml").read_text() == own and "rig.toml" not in result["files"]
+
+
+@pytest.mark.slow
+def test_a_warning_about_a_file_beside_the_video_names_no_folder(cli, drive, tmp_path):
+    (card := tmp_path / "Jane Doe" / "my card").mkdir(parents=True)
+    video, _ = drive(5)
+    video.rename(card / "a.mp4")
+    (card / "a.gpx").touch()
+    cli("survey", "--video", card, "--rig", video.with_suffix(".toml"), *QUICK)
+    page = Path("results/001/report.html").read_text(encoding="utf-8")
+    assert "a.gpx is empty" in page and "Doe" not in page

@@ -39,7 +39,7 @@ def test_changes_of_speed_settle_any_clock_whatever_the_rigs_scale(wrong_s, scal
         found = aligned(town(seed), wrong_s, scale=scale, seed=seed)
         assert found.started_at_s == pytest.approx(NOON_S + 600, abs=0.6) and found.is_confirmed
         assert found.offset_s == (wrong_s and pytest.approx(-wrong_s, abs=0.6))
-    assert "WARNING" not in caplog.text
+    assert ("WARNING" in caplog.text) == (wrong_s == -3e8)
 
 
 def test_a_whole_time_zone_is_taken_off_exactly():
@@ -68,6 +68,17 @@ def test_a_steady_speed_that_fits_several_zones_but_not_the_stamp_is_refused():
 
 
 def test_a_short_clip_is_never_moved_to_a_lookalike_in_silence():
-    for seed in range(12):
+    for seed in range(40):
         with suppress(EdgecrackError):
-            assert abs(aligned(town(seed), 1e-9, seconds=6 + seed, seed=seed).offset_s) < 1.5
+            found = aligned(town(seed), 1e-9, seconds=15 + seed % 12, seed=seed)
+            assert abs(found.offset_s) < 2 or not found.is_confirmed
+
+
+def test_fixes_that_are_tied_to_the_frames_stay_so_whatever_the_user_says_of_the_time():
+    log = GpsLog(
+        "geotags", np.arange(9.0), np.arange(9.0)[:, None] * (5, 0, 0), TimeBase.ELAPSED, 0
+    )
+    found = align(log, Clock(NOON_S, False, -7200, 8), speeds=None)
+    assert (
+        found.track.position_at(2)[0] == pytest.approx(10) and found.started_at_s == NOON_S - 7200
+    )

@@ -91,19 +91,21 @@ def test_a_right_rig_is_kept_and_another_cameras_is_refused(dashcam, caplog):
 
 
 @slow
-def test_marks_are_trusted_until_the_camera_has_moved(dashcam):
-    def marks(pitch_deg):
+def test_marks_are_trusted_until_the_footage_or_the_track_refutes_them(dashcam):
+    def marks(pitch_deg, stretch=1):
         ground_m = [[-1, 5], [1, 5], [1, 8], [-1, 8]]
         to_image = Mount(Size(*dashcam.scenario.size), 1.3, pitch_deg, 70).projection(Pose(0, 0))
         seen = np.column_stack([ground_m, np.ones(4)]) @ to_image.T
         pixels = (seen[:, :2] / seen[:, 2:] + 0.5).tolist()
-        return {"image_points": pixels, "ground_points_m": ground_m}
+        return {"image_points": pixels, "ground_points_m": np.multiply(ground_m, stretch).tolist()}
 
     plan = planned(dashcam.video, marks(4))
     assert plan.estimated == ["bonnet"]
     assert chainages_m(plan)[-1] == pytest.approx(dashcam.distance_m, rel=0.03)
     with pytest.raises(EdgecrackError, match="The camera has moved"):
         planned(dashcam.video, marks(6))
+    with pytest.raises(EdgecrackError, match="times as long as by the track"):
+        planned(dashcam.video, marks(4, stretch=1.4), gps=dashcam.gpx)
 
 
 @slow
@@ -153,6 +155,14 @@ def test_the_rig_and_every_chainage_are_found_on_any_drive(tmp_path, name, chang
 
 
 @slow
+def test_wipers_and_oncoming_traffic_add_nothing_at_a_stop(tmp_path):
+    drive = write_scenario("stop", tmp_path, wipers=True, passing_m_s=-8, size=(960, 540))
+    found_m = chainages_m(planned(drive.video, height_m=1.3, hfov_deg=70))
+    assert np.ptp(found_m[(drive.times_s > 2.7) & (drive.times_s < 3.4)]) < 0.7
+    assert found_m[-1] == pytest.approx(drive.distance_m, rel=0.08)
+
+
+@slow
 def test_darkness_is_not_taken_for_a_stop(tmp_path):
     drive = write_scenario("night", tmp_path)
     plan = planned(drive.video, height_m=1.3, hfov_deg=70)
@@ -188,6 +198,20 @@ def test_real_highway_that_a_second_encoding_has_smoothed(videos, way):
         assert "upside down" in odometer.failure()
     else:
         assert last.distance_m == pytest.approx(267, rel=0.03) and plan.camera.rig.facing == way
+
+
+@slow
+@pytest.mark.parametrize(("every", "rate"), [(5, 5), (12, 25)])
+def test_real_frames_with_no_road_in_common_leave_a_right_rig_alone(videos, every, rate):
+    with VideoSource(videos / "dashcam.mp4") as source:
+        frames = [frame.image for frame in source if frame.index % every == 0]
+    encode(Path("few.mp4"), frames, Size(960, 540), rate, STARTED)
+    rig = {"height_m": 1.23, "pitch_deg": -1.7, "hfov_deg": 46, "roll_deg": 1}
+    plan = planned("few.mp4", rig, frame_spacing_m=every * 267 / 220)
+    assert plan.camera.rig.settings().items() >= (rig | {"bonnet": 0}).items()
+    odometer = planned("few.mp4", rig).new_odometer()
+    list(odometer.locate(plan.drive.frames()))
+    assert "the distance" in odometer.failure()
 
 
 @slow
