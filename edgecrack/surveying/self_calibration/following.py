@@ -22,6 +22,8 @@ from edgecrack.surveying.self_calibration.travel import fit_travel
 _INTERVAL_S = {"scenery": 0.3, "road": 0.5}
 """Between measurements. A camera that sees only road is steep, so its pitch matters less."""
 _CORNERS = 100
+PITCH_TOLERANCE = 0.02
+"""As a share of a distance. The footage gives the pitch no more exactly."""
 _DRIFT = math.radians(0.6)
 """How far the pitch may wander in a second, as a standard deviation."""
 _SETTLING_S, _BASELINE_MEASUREMENTS = 4, 20
@@ -51,9 +53,11 @@ class PitchFollower:
         is_road = pose.evidence == "road"
         self._track = RoadTracker(camera) if is_road else SceneryTracker(camera, _CORNERS)
         _, ahead, up = pose.camera.axes[:, 1] @ camera.axes
-        self._usual = math.atan(up / ahead)
-        """What is measured when the vehicle is level. It is zero unless the user gave the pitch."""
-        self._step = _STEP_SHARE / distance_per_radian(camera, window)
+        usual, per_radian = math.atan(up / ahead), distance_per_radian(camera, window)
+        is_trusted = camera.rig.image_points or abs(usual) * per_radian < PITCH_TOLERANCE
+        self._usual = usual if is_trusted else 0
+        """By how much the footage's pitch differs from one that the user knows better."""
+        self._step = _STEP_SHARE / per_radian
         self._near_m = np.array([0, window.start_m if camera.ahead > 0 else window.end_m])
         self._pitch, self._variance, self._steps = 0.0, 0.0, 0
         self._baseline = self._measured = 0.0

@@ -13,7 +13,7 @@ import numpy as np
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
 from edgecrack.surveying.geometry.camera import Camera, Rig
-from edgecrack.surveying.self_calibration.following import distance_per_radian
+from edgecrack.surveying.self_calibration.following import PITCH_TOLERANCE, distance_per_radian
 from edgecrack.surveying.self_calibration.occlusion import find_hidden_shares
 from edgecrack.surveying.self_calibration.pose import (
     Pose,
@@ -37,7 +37,7 @@ _LONG_GAP_S = 0.12
 _STAND_INS: dict[str, Any] = {"height_m": 1.5, "hfov_deg": 90}
 """Until the track gives them. The focus of expansion depends on neither."""
 _UPRIGHT: dict[str, Any] = {"yaw_deg": 0, "roll_deg": 0}
-_PITCH_TOLERANCE, _MARKS_TOLERANCE, _SCALE_TOLERANCE = 0.02, 0.1, 0.04
+_MARKS_TOLERANCE, _SCALE_TOLERANCE = 0.1, 0.04
 """As shares of a distance."""
 _TOLERANCES = {"yaw_deg": 0.7, "roll_deg": 0.7, "bonnet": 0.03, "banner": 0.03}
 _MAX_CORRECTION = 1.6
@@ -56,9 +56,8 @@ class SelfCalibration:
     ) -> None:
         """`has_distance` is whether a track or a spacing can give the scale."""
         self._given, self._has_marks = given, "image_points" in given
-        known: dict[str, Any] = (
-            {"hfov_deg": round(drive.hfov_deg, 1)} if drive.hfov_deg else {}
-        ) | given
+        known: dict[str, Any] = {"hfov_deg": round(drive.hfov_deg, 1)} if drive.hfov_deg else {}
+        known |= given
         self._unknown = [] if self._has_marks else [key for key in _STAND_INS if key not in known]
         if len(self._unknown) > has_distance:
             raise _needs(self._unknown if not has_distance else ["height_m"])
@@ -151,6 +150,10 @@ class SelfCalibration:
                 if key in keys and key in given
             ]:
                 log.warning(f"The rig was corrected. The {source} shows that {'; '.join(changes)}.")
+        if "pitch_deg" in given.keys() & estimated and "hfov_deg" in self._unchecked:
+            log.warning(
+                "A wrong hfov_deg also looks like a wrong pitch. A GPS track would check it."
+            )
         if news := [f"{key} = {rig[key]}" for key in estimated if key not in given]:
             log.info(f"Found from the footage: {', '.join(news)}.")
         if pose is None:
@@ -200,26 +203,26 @@ class SelfCalibration:
             margin = max(tolerance, 2 * pose.error_deg) if is_angle else tolerance * bool(own)
             if not (is_angle and self._has_marks):
                 values[key] = round(found[key], 2) if abs(found[key] - own) > margin else own
-        if not self._has_marks:
-            values["pitch_deg"] = round(found["pitch_deg"], 2)
-        self._set(**values)
-        _, _, up = pose.camera.axes[:, 1] @ self.camera.axes
         if self._has_marks:
-            off_deg, tolerance = math.degrees(math.asin(up)), _MARKS_TOLERANCE
-        else:
-            off_deg, tolerance = (
-                found["pitch_deg"] - given.get("pitch_deg", math.inf),
-                _PITCH_TOLERANCE,
-            )
-        agrees = abs(off_deg) < 3 * pose.error_deg or self._share(abs(off_deg)) < tolerance
-        if self._has_marks and not agrees:
-            raise EdgecrackError(
-                f"The rig's four marks tilt the road by {abs(off_deg):.1f}° against the footage. "
-                "The camera has moved since they were measured, or one of them is wrong. Measure "
-                "them again, or pass --height-m in their place."
-            )
-        if agrees and not self._has_marks:
+            self._set(**values)
+            self._check_marks(pose)
+            return
+        self._set(**values, pitch_deg=round(found["pitch_deg"], 2))
+        off = self._share(abs(found["pitch_deg"] - given.get("pitch_deg", math.inf)))
+        error = self._share(pose.error_deg)
+        # Braking widens the error too, so it excuses little unless the camera is unsteady.
+        excused = 3 * error if error > _GOOD_ERROR else min(2 * error, 2 * PITCH_TOLERANCE)
+        if off < max(PITCH_TOLERANCE, excused):
             self._set(pitch_deg=given["pitch_deg"])
+
+    def _check_marks(self, pose: Pose) -> None:
+        off_deg = abs(math.degrees(math.asin(pose.camera.axes[:, 1] @ self.camera.axes[:, 2])))
+        if off_deg > 3 * pose.error_deg and self._share(off_deg) > _MARKS_TOLERANCE:
+            raise EdgecrackError(
+                f"The rig's four marks tilt the road by {off_deg:.1f}° against the footage. The "
+                "camera has moved since they were measured, or one of them is wrong. Measure them "
+                "again, or pass --height-m in their place."
+            )
 
     def _solve(self, scale: Scale, source: str, is_certain: bool) -> None:
         if self._unknown == ["height_m"]:
