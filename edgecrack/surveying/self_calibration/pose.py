@@ -32,6 +32,7 @@ _CORNERS = 300
 _MAX_PAIR_ERROR_DEG = 3
 _STEADY_SCATTER_DEG = 0.5
 _MAX_ERROR_DEG, _MAX_ROLL_DEG = 4, 20
+_MAX_STEADY_NOD = 0.005
 _WHEEL_PATHS_M = 1.4
 """To either side. Further out, a kerb could pass for roll."""
 _SWEEP_DEG = -12, 112
@@ -162,6 +163,10 @@ def _fit(camera: Camera, samples: Samples, evidence: Evidence, count: int) -> Po
     pairs = spread(samples.pairs(evidence), count)
     travels = _travels(camera, pairs, evidence)
     if len(travels) < max(2, _MIN_SHARE * len(pairs)):
+        return None
+    # A plane's flow has a second explanation: travel into the plane, while nodding ever further.
+    nod, nod_scatter = median_and_scatter(np.array([each.nod for each in travels]))
+    if abs(nod) > max(_MAX_STEADY_NOD, nod_scatter):
         return None
     pitch, scatter = median_and_scatter(np.array([each.pitch for each in travels]))
     straight = sorted(travels, key=lambda each: abs(each.turn))[: (len(travels) + 1) // 2]

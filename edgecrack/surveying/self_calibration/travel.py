@@ -27,8 +27,9 @@ class Travel:
     direction: Doubles
     """A unit vector along the camera's `axes`. It points ahead, even if the camera went back."""
     is_ahead: bool
+    nod: float
     turn: float
-    """In radians."""
+    """The camera's rotation between the frames, in pitch and in yaw, in radians."""
     pitch_error: float
     """The standard error of the direction's elevation, in radians."""
 
@@ -74,8 +75,9 @@ def fit_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     if scatter > _MAX_SCATTER_SHARE * abs(flow):
         return None
     direction = np.insert(unknowns[:2], 1, 1)
+    nod, _, turn = unknowns[2:].tolist()
     error = math.sqrt(np.linalg.inv(information)[1, 1]) * scatter / noise / (direction @ direction)
-    return Travel(direction / np.linalg.norm(direction), flow > 0, float(unknowns[4]), float(error))
+    return Travel(direction / np.linalg.norm(direction), flow > 0, nod, turn, float(error))
 
 
 def _least_median_step(
@@ -109,4 +111,4 @@ def fit_distant_travel(camera: Camera, tracks: Tracks) -> Travel | None:
     direction = -(moved + rotation.T @ moved).ravel() @ camera.axes
     direction /= np.linalg.norm(direction)
     turn = float(np.linalg.norm(cv2.Rodrigues(rotation)[0]))
-    return Travel(direction * np.sign(direction[1]), bool(direction[1] > 0), turn, 0.005)
+    return Travel(direction * np.sign(direction[1]), bool(direction[1] > 0), 0, turn, 0.005)

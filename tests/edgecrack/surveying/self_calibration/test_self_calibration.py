@@ -12,7 +12,8 @@ from edgecrack.surveying.plan import SurveyPlan
 from edgecrack.synthetic.filming import Mount, Pose, write_gpx
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.sources.video import VideoSource
-from tools.survey.scenarios import STARTED, encode, write_scenario
+from tools.survey.random_drives import random_scenario
+from tools.survey.scenarios import STARTED, RenderedDrive, encode, write_scenario
 
 slow = pytest.mark.slow
 
@@ -160,6 +161,13 @@ def test_wipers_and_oncoming_traffic_add_nothing_at_a_stop(tmp_path):
     found_m = chainages_m(planned(drive.video, height_m=1.3, hfov_deg=70))
     assert np.ptp(found_m[(drive.times_s > 2.7) & (drive.times_s < 3.4)]) < 0.7
     assert found_m[-1] == pytest.approx(drive.distance_m, rel=0.08)
+
+
+@slow
+def test_a_steep_camera_is_not_taken_for_a_level_one_that_drives_at_a_wall():
+    drive = RenderedDrive(random_scenario(47)).write()
+    plan = planned(drive.video, height_m=drive.rig["height_m"], hfov_deg=drive.rig["hfov_deg"])
+    assert plan.camera.rig.pitch_deg == pytest.approx(75.4, abs=0.5)
 
 
 @slow
