@@ -296,7 +296,7 @@ def _draw_bonnet(image: RgbImage, share: float) -> None:
     rows = round(share * height)
     bonnet = image[-rows:]
     mirrored = cv2.blur(cv2.resize(image[:-rows], (width, rows))[::-1], (5, 3))
-    paint = cv2.add(cv2.convertScaleAbs(mirrored, alpha=0.16), np.array([34.0, 42, 62]))
+    paint = cv2.convertScaleAbs(mirrored, alpha=0.16) + np.array([34, 42, 62], np.uint8)
     inside = np.arange(rows)[:, None] >= 0.45 * rows * np.linspace(-1, 1, width) ** 2
     cv2.copyTo(paint, inside.view(np.uint8), bonnet)
 

@@ -157,7 +157,8 @@ def _read_header(path: Path) -> _Photograph:
         return str(tags.get(tag, "")).strip("\0 ")
 
     stamp = text(Base.DateTimeOriginal) or text(Base.DateTimeDigitized)
-    taken_at_s = _exif_time(stamp + (zone := text(Base.OffsetTimeOriginal)))
+    zone = text(Base.OffsetTimeOriginal).strip(": ")  # An unknown one is blanks around a colon.
+    taken_at_s = _exif_time(stamp + zone)
     is_utc = bool(taken_at_s and zone)
     taken_at_s = taken_at_s or _exif_time(stamp)
     if taken_at_s and re.fullmatch(r"[0-9]+", fraction := text(Base.SubsecTimeOriginal)):
