@@ -27,6 +27,7 @@ def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     assert match.f1 > 0.795 and float(match.precision) > 0.82
 
 
+@pytest.mark.slow
 def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
     views = map(tool("bundled_model.scenes.sampling").render_motorway, range(30))
     assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.001

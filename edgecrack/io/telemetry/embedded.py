@@ -16,7 +16,7 @@ import av
 
 from edgecrack.io.telemetry.samples import Sample, Telemetry, assemble, unix_time
 from edgecrack_runtime.errors import EdgecrackError, require_extra
-from edgecrack_runtime.sources.decoding import open_container
+from edgecrack_runtime.sources.decoding import last_values, open_container
 
 _MAX_DILUTION = 10
 """Above this dilution of precision, a receiver's position may be off by a street."""
@@ -43,7 +43,7 @@ def read_embedded(video: Path, *version: int) -> tuple[Telemetry | None, str | N
     try:
         with open_container(str(video)) as container:
             duration_s = (container.duration or 0) / av.time_base
-            stamp_s = unix_time(container.metadata.get("creation_time"))
+            stamp_s = unix_time(last_values(container.metadata).get("creation_time"))
             is_transport_stream = container.format.name == "mpegts"
             handlers = [
                 stream.metadata.get("handler_name", "")

@@ -17,7 +17,7 @@ import av
 from edgecrack.io.telemetry import read_telemetry
 from edgecrack.surveying.footage.lens import as_number, video_hfov_deg
 from edgecrack.surveying.gps.fixes import DAY_S, parse_iso_time
-from edgecrack_runtime.sources.decoding import open_container, select_stream
+from edgecrack_runtime.sources.decoding import last_values, open_container, select_stream
 from edgecrack_runtime.sources.video import VideoSource
 
 STAMP_ERROR_S = 2
@@ -93,7 +93,7 @@ def read_clip(path: Path, name: Path, time_lapse: float | None) -> Clip:
     source = VideoSource(path)
     with open_container(str(path.absolute())) as container:
         stream = select_stream(container, source.label)
-        tags = stream.metadata | container.metadata
+        tags = last_values(stream.metadata | container.metadata)
         has_sound, packets = bool(container.streams.audio), 0
         if not source.duration_s:
             with suppress(av.FFmpegError):

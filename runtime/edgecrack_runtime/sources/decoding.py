@@ -32,6 +32,11 @@ def open_container(name: str, **settings: Any) -> av.container.InputContainer:
         return cast(av.container.InputContainer, av.open(name, "r", **settings))
 
 
+def last_values(tags: dict[str, str]) -> dict[str, str]:
+    """The newest FFmpeg joins the values of a tag that a file has twice with semicolons."""
+    return {key: value.rpartition(";")[2] for key, value in tags.items()}
+
+
 def select_stream(container: av.container.InputContainer, label: str) -> av.VideoStream:
     """The largest video stream. A file may also hold a small preview stream, or cover art."""
     videos = [s for s in container.streams.video if not s.disposition & Disposition.attached_pic]

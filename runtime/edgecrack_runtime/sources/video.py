@@ -17,6 +17,7 @@ from edgecrack_runtime.sources.addresses import redact_path
 from edgecrack_runtime.sources.decoding import (
     RgbConverter,
     as_fraction,
+    last_values,
     open_container,
     select_stream,
 )
@@ -60,7 +61,9 @@ class VideoSource(Source):
             has_duration = not self._is_raw and stream.frames < _UNKNOWN_FRAMES
             self.duration_s = (container.duration or 0) / av.time_base if has_duration else 0.0
             """The duration of the whole file, according to its header."""
-            self.recorded_at = (stream.metadata | container.metadata).get("creation_time")
+            self.recorded_at = last_values(stream.metadata | container.metadata).get(
+                "creation_time"
+            )
             self._to_rgb = RgbConverter(stream, self.label)
             try:
                 self.frame_size = image_size(self._to_rgb(next(container.decode(stream))))

@@ -121,6 +121,7 @@ def test_a_gain_within_the_noise_does_not_buy_a_less_exact_precision():
     assert fastest({exact: BenchmarkResult(10.2, True), rough: BenchmarkResult(10, True)}) == exact
 
 
+@pytest.mark.slow
 def test_benchmarks_are_measured_once_and_a_damaged_cache_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     config = EngineConfig("onnxruntime", "fp16")

@@ -103,6 +103,7 @@ def test_a_rerun_skips_what_is_finished_and_loses_nothing(cli, clip):
     assert Path("card/out/masks/label.png").exists()
 
 
+@pytest.mark.slow
 def test_a_reused_card_does_not_replace_the_rows_of_a_run_that_lost_its_power(cli, clip, long_clip):
     put(clip, "card/a.mp4")
     put(clip, "results/009/summary.json")
@@ -128,6 +129,7 @@ def test_two_jobs_run_at_once_and_a_second_command_is_kept_out(background, cli, 
     assert [row["status"] for row in index()] == ["partial", "partial"]
 
 
+@pytest.mark.slow
 def test_files_are_taken_in_the_order_named_and_known_again_in_another_place(cli, clip):
     put(clip, "one/b.mp4", "one/a.mp4")
     first = cli.json("run", "--video", "one/b.mp4", "one/a.mp4", "--video", "one/b.mp4", *QUICK)

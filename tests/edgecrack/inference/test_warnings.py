@@ -44,6 +44,7 @@ def test_those_of_a_run_that_is_cut_short_and_of_its_threads_are_stored(cli, cli
     assert stored["warnings"] == ["The clock jumps."]
 
 
+@pytest.mark.slow
 def test_an_archive_stores_its_own_and_its_videos(cli, clip):
     Path("bad.mp4").write_text("text")
     arguments = ("--video", clip, "bad.mp4", "--model", TOY, "--every", 10, "--no-reference")

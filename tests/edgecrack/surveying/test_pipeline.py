@@ -40,6 +40,7 @@ def test_the_road_is_counted_once_at_any_speed(drive, survey, step_m, stop_s):
     assert result.strips < 40 and not result.warnings and "sections.geojson" not in result.files
 
 
+@pytest.mark.slow
 def test_road_that_is_backed_over_is_counted_once(drives, lane, survey, tmp_path):
     out, back = drives.poses(1.2, 17.8, 0.8, 10, sway=0), 9
     path = [*out[:back], *out[back:3:-1], *out[3:]]
@@ -166,6 +167,7 @@ def test_frames_without_overlap_are_placed_by_the_track_or_the_spacing_or_refuse
 
 
 @pytest.mark.parametrize("stamps", ["own", "the first's", "none"])
+@pytest.mark.slow
 def test_several_videos_are_one_drive(drive, drives, survey, stamps):
     starts = {"own": (0, 1), "the first's": (0, 0), "none": (None, None)}[stamps]
     first, second = (
@@ -184,6 +186,7 @@ def test_several_videos_are_one_drive(drive, drives, survey, stamps):
     assert [s.video for s in result.sections] == [first.name, second.name]
 
 
+@pytest.mark.slow
 def test_a_pause_between_videos_is_road_not_surveyed_and_their_order_matters(
     drive, drives, gpx, survey
 ):

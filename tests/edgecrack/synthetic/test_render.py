@@ -85,6 +85,7 @@ def test_cracks_move_with_the_road_towards_the_camera():
         assert grown(moved, 1)[mask_after].mean() > 0.9
 
 
+@pytest.mark.slow
 def test_a_drive_shows_cracks_in_every_frame_and_never_jumps():
     # Long enough to pass the place where the road repeats.
     frames = list(render_drive(2, Size(128, 72), 600))
