@@ -19,7 +19,7 @@ from edgecrack.surveying.self_calibration.tracking import (
 )
 from edgecrack.surveying.self_calibration.travel import fit_travel
 
-_INTERVAL_S = {"scenery": 0.3, "road": 0.5}
+_INTERVAL_S = {"scenery": 0.4, "road": 0.5}
 """Between measurements. A camera that sees only road is steep, so its pitch matters less."""
 _CORNERS = 100
 PITCH_TOLERANCE = 0.02

@@ -71,7 +71,7 @@ def thumbnail(frame: RgbImage) -> Grey:
     height, width = frame.shape[:2]
     factor = max(1, round((width * height / _THUMBNAIL_PIXELS) ** 0.5))
     size, picture = (width // factor, height // factor), frame
-    if factor > 3:
+    if factor > 2:
         picture = np.asarray(
             cv2.resize(frame, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_NEAREST), np.uint8
         )
