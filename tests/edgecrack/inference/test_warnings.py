@@ -7,6 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
+import pytest
 from PIL import Image
 
 from tests.edgecrack.inference.test_run import QUICK
