@@ -120,9 +120,10 @@ class MotionEstimator:
         sides_m = list(filter(is_credible, map(match, self._sides)))
         # What stands above the road seems to pass faster, so the slower side comes first.
         moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
-        moving_m = [
-            m for m in moving_m if abs(m.imag) > _JOLT_M or m.imag > (expected_m or 0) - slack_m
-        ]
+        is_unanimous = lane_m and sum(_agree(lane_m, m) for m in moving_m) == len(self._sides)
+        if before.camera is not after.camera or not is_unanimous:
+            slowest_m = (expected_m or 0) - slack_m
+            moving_m = [m for m in moving_m if abs(m.imag) > _JOLT_M or m.imag > slowest_m]
         is_all_still = is_still and not moving_m and len(sides_m) == len(self._sides)
         was_slow = abs(expected_m or 0) <= _QUEUE_M_PER_S * seconds
         if is_all_still and was_slow and after.is_streaming is False:

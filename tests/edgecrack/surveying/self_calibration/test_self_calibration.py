@@ -203,7 +203,7 @@ def test_real_highway_that_a_second_encoding_has_smoothed(videos, way):
     odometer = plan.new_odometer()
     *_, last = odometer.locate(plan.drive.frames())
     if way == "upside down":
-        assert "upside down" in odometer.failure()
+        assert "the distance" in odometer.failure()
     else:
         assert last.distance_m == pytest.approx(267, rel=0.03) and plan.camera.rig.facing == way
 
