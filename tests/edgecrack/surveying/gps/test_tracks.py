@@ -1,6 +1,4 @@
-from datetime import datetime, timedelta, timezone
-from functools import reduce
-from operator import xor
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +7,16 @@ import pytest
 from edgecrack import EdgecrackError
 from edgecrack.surveying.gps.clock import Clock, Speeds, align
 from edgecrack.surveying.gps.logs import read_log
-from edgecrack.surveying.gps.track import to_ecef, to_lon_lat
-
-START = datetime(2026, 3, 4, 23, 59, 50, tzinfo=timezone.utc)
-"""Ten seconds before midnight, on a day that could be a month."""
-FIXES = [(START + timedelta(seconds=s), -33.5 + 9e-5 * s, -70.25) for s in range(21)]
-SPEED = 9e-5 * 110_913
-LOCAL = timezone(timedelta(hours=-3))
+from edgecrack.surveying.gps.track import to_ecef
+from tests.edgecrack.surveying.gps.test_logs import (
+    FIXES,
+    GGA,
+    START,
+    assert_is_the_drive,
+    gpx,
+    nmea,
+    table,
+)
 
 
 def read_track(content, name="track.csv", start=START, offset_s=None):
@@ -25,42 +26,6 @@ def read_track(content, name="track.csv", start=START, offset_s=None):
     return align(read_log(Path(name), clock.corrected_s), clock, lambda: no_speeds).track
 
 
-def assert_is_the_drive(track):
-    for second in (3, 9.5, 10.5, 17):
-        expected = -70.25, -33.5 + 9e-5 * second
-        assert to_lon_lat(track.position_at(second)) == pytest.approx(expected, abs=3e-6)
-    assert track.driven_m(3, 17) == pytest.approx(14 * SPEED, rel=0.005)
-
-
-def table(
-    header="time,lat,lon",
-    time="{:%Y-%m-%dT%H:%M:%SZ}".format,
-    row="{t},{lat:.6f},{lon:.6f}",
-    fixes=FIXES,
-):
-    return "\n".join([header, *(row.format(t=time(t), lat=a, lon=o) for t, a, o in fixes), ""])
-
-
-def gpx(fixes=FIXES, version="1/1"):
-    point = (
-        '<trkpt lat="{1}" lon="{2}"><ele>5</ele><time> {0:%Y-%m-%dT%H:%M:%S.%fZ} </time></trkpt>'
-    )
-    points = "</trkseg><trkseg>".join(point.format(*fix) for fix in fixes)
-    return (
-        f'<?xml version="1.0"?>\n<gpx xmlns="http://www.topografix.com/GPX/{version}"><metadata>'
-        f"<time>2001-01-01T00:00:00Z</time></metadata><trk><trkseg>{points}</trkseg></trk></gpx>"
-    )
-
-
-def nmea(body, checksums=True):
-    lines = []
-    for time, latitude, _ in FIXES:
-        text = body.format(t=time, place=f"33{(-latitude - 33) * 60:08.5f},S,07015.00000,W")
-        lines.append(f"${text}" + checksums * f"*{reduce(xor, text.encode()):02X}")
-    return "\r\n".join(lines)
-
-
-GGA = "GPGGA,{t:%H%M%S},{place},1,08,0.9,545.4,M,46.9,M,,"
 SAVED = {
     "gpx": gpx(),
     "day first": table(time="{:%d/%m/%Y %H:%M:%S}".format),
