@@ -18,7 +18,7 @@ from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.benchmark import Workload
 from edgecrack.engines.reference import open_monitor_reference
 from edgecrack.engines.selection import more_precise_configs, select_engine
-from edgecrack_runtime.arrays import Mask, RgbImage, Size
+from edgecrack_runtime.arrays import Mask, Size
 from edgecrack_runtime.engines import (
     Engine,
     NotFiniteError,
@@ -37,6 +37,7 @@ from edgecrack_runtime.parity import (
 )
 from edgecrack_runtime.store import StoredModel
 from edgecrack_runtime.view import DEFAULT_VIEW, View
+from edgecrack_runtime.yuv import Picture, YuvFormat
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,8 @@ class Footage:
 
     frame_size: Size | None = None
     """None where frames may come in any size."""
+    yuv: YuvFormat | None = None
+    """None where the frames come as RGB."""
     repeatable: bool = False
     """It can be read again from its start. Otherwise a fallback holds from that frame on."""
     min_interval: int = 1
@@ -97,7 +100,7 @@ class Deployment:
             self._workload = Workload(size, view.submitted_size(frame_size))
         self.selection = select_engine(model, *(start_with or (engine, precision)), self._workload)
         self._resources = ExitStack()
-        self._waiting: deque[RgbImage] = deque()
+        self._waiting: deque[Picture] = deque()
         self._recomputed: deque[Prediction] = deque()
         self._collected = 0
         self.frames_before = 0
@@ -130,7 +133,7 @@ class Deployment:
     def gpu_memory_mb(self) -> float | None:
         return self._engine.gpu_memory_mb()
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         self._predictor.submit(frame)
         self._waiting.append(frame)
 
@@ -188,7 +191,7 @@ class Deployment:
                 self._monitor = _ParityMonitor(self._view.wrap(reference), budget, self._footage)
             if frame_size:
                 for engine in engines:
-                    self._view.prepare(engine, frame_size)
+                    self._view.prepare(engine, frame_size, self._footage.yuv)
             self._resources.push(opened.pop_all())
 
     def _checked_prediction(self) -> Prediction | None:
@@ -213,9 +216,9 @@ class _ParityMonitor:
         self._reference, self._budget, self._footage = reference, budget, footage
         self._agreement, self._frames, self._checked_at = ParityAccumulator(), 0, 0
         self._has_seen_cracks = self._has_margin = False
-        self._unchecked: tuple[RgbImage, Mask] | None = None
+        self._unchecked: tuple[Picture, Mask] | None = None
 
-    def accepts(self, frame: RgbImage, mask: Mask) -> bool:
+    def accepts(self, frame: Picture, mask: Mask) -> bool:
         """Takes every frame in turn. False once the frames checked so far show a miss."""
         due = self._is_due(mask)
         self._frames += 1
@@ -242,7 +245,7 @@ class _ParityMonitor:
             return False
         return self._agreement.parity(None, self._budget).passed is False
 
-    def _compare(self, frame: RgbImage, mask: Mask) -> None:
+    def _compare(self, frame: Picture, mask: Mask) -> None:
         (expected,) = predict_masks(self._reference, [frame])
         self._agreement.add(SkeletonizedMask(mask), SkeletonizedMask(expected))
         self._unchecked = None

@@ -25,6 +25,7 @@ from edgecrack_runtime.engines import NOT_FINITE, NotFiniteError, Prediction
 from edgecrack_runtime.engines.pooled import PooledEngine
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_factor, to_logit
+from edgecrack_runtime.yuv import Picture, YuvFormat, to_rgb
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +95,7 @@ class TorchCudaEngine:
             self._in_flight.clear()
             torch.cuda.empty_cache()
 
-    def prepare(self, frame_size: Size) -> None:
+    def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
         blank = self._host_input(np.zeros((frame_size.height, frame_size.width, 3), np.uint8))
         try:
             for slot in self._free:
@@ -103,9 +104,9 @@ class TorchCudaEngine:
             log.info(f"Running without CUDA graphs: {str(error).splitlines()[0]}")
 
     @_report_gpu_errors()
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         started_s = time.perf_counter()
-        frame = self._host_input(frame)
+        frame = self._host_input(to_rgb(frame))
         slot = self._free.popleft()
         with torch.cuda.stream(slot.stream):
             if slot.captured and slot.captured.frame.shape == frame.shape:

@@ -130,7 +130,7 @@ class _Run:
         self._model = folders.find_model(request.model)
         self._view = make_view(self._model.card, options.size, options.region, options.tile)
         self._locate = find_locator(source)
-        footage = Footage(source.frame_size, repeatable=not self._live)
+        footage = Footage(source.frame_size, source.yuv, repeatable=not self._live)
         if not images:
             footage = replace(
                 footage,
@@ -222,7 +222,7 @@ class _Run:
         agreement = ParityAccumulator()
         means = {"deployed": TopologyMeans(), "reference": TopologyMeans()}
         with opened[1] as engine:
-            expected = predict_masks(self._view.wrap(engine), sample.images())
+            expected = predict_masks(self._view.wrap(engine), sample.pictures())
             for *masks, frame_size in zip(sample.masks(), expected, sizes, strict=True):
                 agreement.add(*map(SkeletonizedMask, masks))
                 for mean, mask in zip(means.values(), masks, strict=True):

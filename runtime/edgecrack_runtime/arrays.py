@@ -1,6 +1,6 @@
 """The array types that pass between stages, and the limits on their size."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +31,13 @@ class Size(NamedTuple):
     height: int
 
 
-def image_size(array: NDArray[np.generic]) -> Size:
-    return Size(array.shape[1], array.shape[0])
+class _Shaped(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+def image_size(image: _Shaped) -> Size:
+    return Size(image.shape[1], image.shape[0])
 
 
 def check_pixels(size: tuple[int, int], what: object) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from edgecrack_runtime.arrays import Mask, image_size
+from edgecrack_runtime.arrays import Mask
 from edgecrack_runtime.engines import Predictor
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.progress import progress_bar
@@ -59,7 +59,7 @@ def stream(
                 job.stages_ms["write"] = _ms_since(before_s)
                 statistics.add(
                     result.topology,
-                    image_size(result.frame.image),
+                    result.frame.size,
                     latency_ms=_ms_since(job.read_at_s),
                     stages_ms=job.stages_ms,
                 )
@@ -104,7 +104,7 @@ def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, M
             break
         finished = finish_oldest() if len(in_flight) == engine.slots else None
         job.due_s = time.perf_counter() + engine_s
-        engine.submit(job.frame.image)
+        engine.submit(job.frame.picture)
         in_flight.append(job)
         if finished:
             yield finished
@@ -119,7 +119,7 @@ def _measure(
 ) -> Generator[tuple[_Job, FrameResult], None, None]:
     for job, mask in masks:
         before_s = time.perf_counter()
-        topology = view.measure(mask, image_size(job.frame.image))
+        topology = view.measure(mask, job.frame.size)
         job.stages_ms["topology"] = _ms_since(before_s)
         yield job, FrameResult(job.frame, mask, topology, view.region)
 

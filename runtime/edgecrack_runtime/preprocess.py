@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Floats, Mask, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.yuv import Picture, YuvImage, rgb_from_yuv, to_rgb
 
 MAX_INPUT_SIDE = 8192
 """The longest side of the network's input. A square of this side already needs gigabytes."""
@@ -63,14 +64,24 @@ class Preprocessing:
         scale = min(1.0, self.size / max(frame))
         return Size(self._round(frame.width * scale), self._round(frame.height * scale))
 
-    def apply(self, frame: RgbImage) -> Floats:
-        """Resize a frame to the network's input size. The result is H×W×3, from 0 to 255."""
-        size = self.input_size(image_size(frame))
-        if self.resize == SQUARE_CUBIC:
-            return cv2.resize(frame, size, interpolation=cv2.INTER_CUBIC).astype(np.float32)
-        return resize_box_bilinear(frame, size)
+    def resizes_planes(self, frame: Size) -> bool:
+        """Whether a YUV frame of this size is resized first, and converted to RGB afterwards.
 
-    def to_batch(self, frame: RgbImage) -> Floats:
+        That saves little on a frame that is not even halved, so such a frame is converted first.
+        """
+        return self.resize == BOX_BILINEAR and box_factor(frame, self.input_size(frame)) > 1
+
+    def apply(self, frame: Picture) -> Floats:
+        """Resize a frame to the network's input size. The result is H×W×3 RGB, from 0 to 255."""
+        size = self.input_size(image_size(frame))
+        if isinstance(frame, YuvImage) and self.resizes_planes(image_size(frame)):
+            return resize_planes(frame, size)
+        rgb = to_rgb(frame)
+        if self.resize == SQUARE_CUBIC:
+            return cv2.resize(rgb, size, interpolation=cv2.INTER_CUBIC).astype(np.float32)
+        return resize_box_bilinear(rgb, size)
+
+    def to_batch(self, frame: Picture) -> Floats:
         """The `image` input of an ONNX file: 1×3×H×W."""
         return np.ascontiguousarray(self.apply(frame).transpose(2, 0, 1)[None])
 
@@ -91,6 +102,13 @@ def resize_box_bilinear(image: NDArray[np.uint8], target: Size) -> Floats:
     """
     boxed = box_average(image, box_factor(image_size(image), target))
     return resize_bilinear(boxed.astype(np.float32), target)
+
+
+def resize_planes(frame: YuvImage, target: Size) -> Floats:
+    """Resize each plane with `resize_box_bilinear`, and convert the result to RGB."""
+    yuv = cv2.merge([resize_box_bilinear(plane, target) for plane in frame.planes])
+    rgb = np.asarray(cv2.transform(yuv, rgb_from_yuv(frame.matrix, frame.full_range)), np.float32)
+    return np.clip(rgb, 0, 255, out=rgb)
 
 
 def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:

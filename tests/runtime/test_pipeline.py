@@ -165,7 +165,7 @@ def test_the_sample_is_bounded_and_evenly_spread(count):
         for index in range(count):
             sample.write(result(index))
         kept = [int(mask[0].sum()) for mask in sample.masks()]
-        assert kept == [int(image[0, :, 0].sum()) // 255 for image in sample.images()]
+        assert kept == [int(image[0, :, 0].sum()) // 255 for image in sample.pictures()]
     assert min(count, 16) <= len(kept) <= 32
     assert kept == list(range(0, count, kept[1]))
 

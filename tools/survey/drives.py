@@ -24,6 +24,7 @@ from edgecrack.synthetic.filming import Fix, Mount, Pose, render_frame, write_vi
 from edgecrack.synthetic.lane import GroundTruthCrack
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from edgecrack_runtime.engines import Prediction
+from edgecrack_runtime.yuv import Picture, YuvFormat, to_rgb
 
 STARTED = datetime(2026, 3, 4, 10, 0, tzinfo=timezone.utc)
 ORIGIN_DEG = 48.0, 11.0
@@ -116,9 +117,10 @@ class OracleEngine:
 
     def __exit__(self, *exception: object) -> None: ...
 
-    def prepare(self, size: Size) -> None: ...
+    def prepare(self, size: Size, yuv: YuvFormat | None = None) -> None: ...
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
+        frame = to_rgb(frame)
         self._mask = frame[..., 1] < _BRIGHTEST_CRACK
 
     def collect(self) -> Prediction:

@@ -19,12 +19,13 @@ from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.sources.decoding import (
-    RgbConverter,
+    PictureConverter,
     as_fraction,
     open_container,
     select_stream,
 )
 from edgecrack_runtime.sources.video import VideoSource
+from edgecrack_runtime.yuv import to_rgb
 
 _INDEXED_FORMATS = {"mov", "matroska"}
 """In any other container, a seek may land between key frames."""
@@ -46,7 +47,7 @@ class _Seeker:
     def __enter__(self) -> "_Seeker":
         self._container = self._open()
         self._stream = select_stream(self._container, self._source.label)
-        self.to_rgb = RgbConverter(self._stream, self._source.label)
+        self.to_picture = PictureConverter(self._stream, self._source.label)
         form = self._container.format
         is_raw = Flags.no_timestamps in Flags(form.flags) and form.name != "m4v"
         self._tick_s = Fraction(0) if is_raw else as_fraction(self._stream.time_base)
@@ -181,7 +182,7 @@ def read_bursts(
                 waiting.popleft()
                 reading.append((index, []))
             if wanting := [burst for first, burst in reading if index - first in offsets]:
-                image = seeker.to_rgb(picture)
+                image = to_rgb(seeker.to_picture(picture))
                 for burst in wanting:
                     burst.append((time_s, image))
             if reading and index - reading[0][0] >= last:

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
-from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size
+from edgecrack_runtime.arrays import Floats, Mask, Size
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.yuv import Picture, YuvFormat
 
 NOT_FINITE = 2
 """Marks NaN or infinity in a mask computed on a GPU, where 0 is road and 1 is crack."""
@@ -45,7 +46,7 @@ class Predictor(Protocol):
     def slots(self) -> int:
         """How many frames may be submitted and not yet collected."""
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         """Start on a frame. The caller must not change it until its result is collected."""
 
     def collect(self) -> Prediction:
@@ -59,8 +60,8 @@ class Engine(Predictor, Protocol):
 
     def __exit__(self, *exception: object) -> None: ...
 
-    def prepare(self, frame_size: Size) -> None:
-        """Compile and warm up for the size that most frames will have. Optional."""
+    def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
+        """Compile and warm up for the size and format that most frames will have. Optional."""
 
     def logits(self, image: Floats) -> Floats:
         """The network's h×w output for a preprocessed H×W×3 image. Blocks until it is ready."""
@@ -69,11 +70,11 @@ class Engine(Predictor, Protocol):
         """None where no GPU is used."""
 
 
-def predict_masks(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Mask]:
+def predict_masks(engine: Predictor, frames: Iterable[Picture]) -> Iterator[Mask]:
     return (prediction.mask for prediction in predict_all(engine, frames))
 
 
-def predict_all(engine: Predictor, frames: Iterable[RgbImage]) -> Iterator[Prediction]:
+def predict_all(engine: Predictor, frames: Iterable[Picture]) -> Iterator[Prediction]:
     """Yields the frames' predictions in order, and keeps every slot busy."""
     in_flight = 0
     for frame in frames:

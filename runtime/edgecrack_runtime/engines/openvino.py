@@ -15,6 +15,7 @@ from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
+from edgecrack_runtime.yuv import YuvFormat
 
 MAX_CACHED_BYTES = 16 << 20
 """Larger models are not cached: each entry repeats the weights, and saves little time."""
@@ -65,7 +66,7 @@ class OpenVinoEngine(PooledEngine):
         self._compiled: dict[Size | None, Any] = {}
         self._requests: dict[tuple[int, Size | None], Any] = {}
 
-    def prepare(self, frame_size: Size) -> None:
+    def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
         self._prepared = self.card.preprocessing.input_size(frame_size)
         super().prepare(frame_size)
 

@@ -10,10 +10,11 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Floats, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.preprocess import logits_to_mask
+from edgecrack_runtime.yuv import Picture, YuvFormat
 
 T = TypeVar("T")
 MAX_SLOTS = 4
@@ -48,12 +49,12 @@ class PooledEngine(ABC):
     def __exit__(self, *exception: object) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def prepare(self, frame_size: Size) -> None:
+    def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
         width, height = self.card.preprocessing.input_size(frame_size)
         blank = np.zeros((height, width, 3), np.float32)
         list(self._pool.map(self.logits, [blank] * self.slots))
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         self._in_flight.append(self._pool.submit(self._predict, frame))
 
     def collect(self) -> Prediction:
@@ -66,7 +67,7 @@ class PooledEngine(ABC):
     def gpu_memory_mb(self) -> float | None:
         return None
 
-    def _predict(self, frame: RgbImage) -> Prediction:
+    def _predict(self, frame: Picture) -> Prediction:
         started = time.perf_counter()
         image = self.card.preprocessing.apply(frame)
         preprocessed = time.perf_counter()

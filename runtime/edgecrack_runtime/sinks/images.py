@@ -61,7 +61,7 @@ class MaskSink(_ImageFolderSink):
     """Writes a PNG of the frame's size, with 255 on cracks and 0 elsewhere."""
 
     def write(self, result: FrameResult) -> None:
-        mask = np.zeros(result.frame.image.shape[:2], np.bool_)
+        mask = np.zeros(result.frame.size[::-1], np.bool_)
         box = result.region.box(image_size(mask))
         mask[box.slices] = resize_mask(result.mask, box.size)
         self._save(result.frame.stem, ".png", mask.view(np.uint8) * np.uint8(255))

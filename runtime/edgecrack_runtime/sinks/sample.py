@@ -4,12 +4,13 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.sinks import FrameResult
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, yuv_format
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,7 @@ class _Slot(NamedTuple):
 
     offset: int
     length: int
+    yuv: YuvFormat | None = None
 
 
 class SampleSink:
@@ -56,7 +58,7 @@ class SampleSink:
                 del self._kept[1::2], self.frame_sizes[1::2]
                 self._stride *= 2
             try:
-                self._keep(result.frame.image, result.mask)
+                self._keep(result.frame.picture, result.mask)
             except OSError:
                 self._disk_full = True
                 log.warning(
@@ -70,26 +72,31 @@ class SampleSink:
         count = -(-frames // self._stride)
         del self._kept[:count], self.frame_sizes[:count]
 
-    def images(self) -> Iterator[RgbImage]:
+    def pictures(self) -> Iterator[Picture]:
         return (self._read(slot)[0] for slot in self._kept)
 
     def masks(self) -> Iterator[Mask]:
         return (self._read(slot)[1] for slot in self._kept)
 
-    def _keep(self, image: RgbImage, mask: Mask) -> None:
+    def _keep(self, picture: Picture, mask: Mask) -> None:
         self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        length = image.nbytes + mask.nbytes + 2 * _HEADER_BYTES
+        arrays = [mask, *(picture.planes if isinstance(picture, YuvImage) else [picture])]
+        length = sum(array.nbytes + _HEADER_BYTES for array in arrays)
         if slot := next((each for each in self._free if each.length >= length), None):
             self._free.remove(slot)
         else:
             slot, self._end = _Slot(self._end, length), self._end + length
         self._file.seek(slot.offset)
-        for array in (image, mask):
+        for array in arrays:
             np.save(self._file, np.ascontiguousarray(array))
-        self._kept.append(slot)
-        self.frame_sizes.append(image_size(image))
+        self._kept.append(slot._replace(yuv=yuv_format(picture)))
+        self.frame_sizes.append(image_size(picture))
 
-    def _read(self, slot: _Slot) -> tuple[Any, Any]:
+    def _read(self, slot: _Slot) -> tuple[Picture, Mask]:
         assert self._file
         self._file.seek(slot.offset)
-        return np.load(self._file), np.load(self._file)
+        mask = np.load(self._file)
+        if not (yuv := slot.yuv):
+            return np.load(self._file), mask
+        planes = tuple(np.load(self._file) for _ in range(2 if yuv.interleaved else 3))
+        return YuvImage(planes, yuv.matrix, yuv.full_range), mask

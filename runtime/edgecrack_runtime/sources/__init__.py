@@ -1,20 +1,22 @@
-"""Sources, the first stage of the pipeline. Each one yields upright 8-bit RGB frames.
+"""Sources, the first stage of the pipeline. Each one yields upright 8-bit frames, YUV or RGB.
 
 - `video` reads a video file, and `truncation` checks whether it was cut off.
 - `images` reads image files. `listing` finds them in a folder, and `bit_depth` converts 16 bits.
 - `camera` reads a live camera through `connections` (OpenCV) or `network` (PyAV), and
   `addresses` hides the passwords in its address.
-- `decoding` converts what PyAV decodes to RGB, and `hdr` tone-maps it.
+- `decoding` makes upright pictures of what PyAV decodes, and `hdr` tone-maps it.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Protocol
 
 import cv2
 
-from edgecrack_runtime.arrays import RgbImage, Size
+from edgecrack_runtime.arrays import RgbImage, Size, image_size
+from edgecrack_runtime.yuv import Picture, YuvFormat, to_rgb
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,18 @@ class Frame:
     """The stem of the files that are written for this frame. It is unique within a source."""
     time_s: Fraction | None
     """The time since the first frame. A still image has none."""
-    image: RgbImage
+    picture: Picture
     arrived_s: float | None = None
     """When a live frame arrived, by `time.perf_counter`."""
+
+    @property
+    def size(self) -> Size:
+        return image_size(self.picture)
+
+    @cached_property
+    def image(self) -> RgbImage:
+        """The frame as RGB, which is made on first use."""
+        return to_rgb(self.picture)
 
 
 @dataclass(frozen=True)
@@ -52,6 +63,8 @@ class Source(Protocol):
     """An estimate, for the progress bar."""
     frame_size: Size | None = None
     """The first frame's size, or None if the other frames may well differ from it."""
+    yuv: YuvFormat | None = None
+    """The first frame's format, or None if it is RGB."""
     rate: Fraction | None = None
     """The nominal frames per second. Still images have none."""
     dropped_frames: int = 0

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
-from edgecrack_runtime.arrays import RgbImage, image_size
+from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame, Gap, Source, connections
 from edgecrack_runtime.sources.addresses import redact
 from edgecrack_runtime.sources.connections import Connection, ConnectionLostError, OpenCVConnection
+from edgecrack_runtime.yuv import Picture, yuv_format
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,10 @@ class CameraSource(Source):
         self._receiver = _Receiver(address, self.label)
         try:
             with closing(_connect(address, self.label)) as connection:
-                self.frame_size = image_size(_read_first_frame(connection))
+                first = _read_first_frame(connection)
         except ConnectionLostError as error:
             raise EdgecrackError(f"The camera {self.label} cannot be opened: {error}.") from None
+        self.frame_size, self.yuv = image_size(first), yuv_format(first)
         # Some streams report their 90 kHz clock as the rate. Each frame has its own time anyway.
         fps = connection.nominal_fps
         self.rate = Fraction(round(fps) if 1 <= fps <= 240 else 30, every)
@@ -94,7 +96,7 @@ class CameraSource(Source):
                 index, packet, picture = newest
                 self.dropped_frames, taken = index // self._every - taken, taken + 1
                 name, time_s = f"{index:06}", Fraction(self._stream_time_s(packet.arrived_s))
-                image = packet.connection.to_rgb(picture)
+                image = packet.connection.to_picture(picture)
                 self._waiting_since_s = None
                 yield Frame(index, name, name, time_s, image, packet.arrived_s)
                 self._waiting_since_s = time.perf_counter()
@@ -238,12 +240,12 @@ def _connect(address: str, label: str) -> Connection:
     return OpenCVConnection(address, label)
 
 
-def _read_first_frame(connection: Connection) -> RgbImage:
+def _read_first_frame(connection: Connection) -> Picture:
     deadline_s, decodable = time.monotonic() + connections.OPEN_TIMEOUT_S, False
     for data, is_key in connection.receive():
         decodable |= is_key
         if decodable and (picture := connection.decode(data)) is not None:
-            return connection.to_rgb(picture)
+            return connection.to_picture(picture)
         if time.monotonic() > deadline_s:
             break
     raise ConnectionLostError("it sends nothing that can be decoded")

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import silence_opencv
+from edgecrack_runtime.yuv import Picture
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Connection(Protocol):
     def decode(self, packet: Any) -> Any:
         """The decoded picture, or None if the packet gives no intact one."""
 
-    def to_rgb(self, picture: Any) -> RgbImage: ...
+    def to_picture(self, picture: Any) -> Picture: ...
 
     def close(self) -> None: ...
 
@@ -58,7 +58,7 @@ class OpenCVConnection:
     def decode(self, packet: Any) -> Any:
         return packet
 
-    def to_rgb(self, picture: Any) -> RgbImage:
+    def to_picture(self, picture: Any) -> Picture:
         conversion = cv2.COLOR_GRAY2RGB if picture.ndim == 2 else cv2.COLOR_BGR2RGB
         return np.asarray(cv2.cvtColor(picture, conversion), np.uint8)
 

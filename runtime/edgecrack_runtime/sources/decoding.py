@@ -1,4 +1,4 @@
-"""PyAV decoding that video files and network cameras share: from a container to upright RGB."""
+"""PyAV decoding that video files and network cameras share: from a container to pictures."""
 
 import math
 import struct
@@ -10,14 +10,27 @@ import av.filter
 import cv2
 import numpy as np
 from av.stream import Disposition
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
 from edgecrack_runtime.arrays import RgbImage, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import hdr
+from edgecrack_runtime.yuv import (
+    BT601,
+    BT709,
+    BT2020,
+    Picture,
+    Plane,
+    YuvImage,
+    planes_of,
+)
 
 _UNSPECIFIED = 2
-"""FFmpeg's code for an unspecified transfer function or unspecified primaries."""
+"""FFmpeg's code for an unspecified matrix, transfer function or primaries."""
+_TO_8_BITS = {"yuv420p": 1, "yuvj420p": 1, "nv12": 1, "yuv420p10le": 1 / 4, "p010le": 1 / 256}
+"""The pixel formats that stay in their planes, each with the factor that gives 8-bit values."""
+_MATRICES = {BT709: BT709, BT2020: BT2020, BT601: BT601, 5: BT601, _UNSPECIFIED: BT601}
+"""BT.601 has two codes, and is what FFmpeg assumes for a file that names no matrix."""
 _NEW_SIDE_DATA = range(28, 32)
 """FFmpeg's codes for its newer kinds of side data: LCEVC, view ID, 3D displays and EXIF."""
 
@@ -61,8 +74,11 @@ def as_fraction(rational: Any) -> Fraction:
     return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
-class RgbConverter:
-    """Converts one stream's frames to upright 8-bit RGB with square pixels."""
+class PictureConverter:
+    """Makes one stream's frames upright, with 8 bits and square pixels.
+
+    Ordinary video stays in its YUV planes. Whatever needs more work becomes RGB.
+    """
 
     def __init__(self, stream: av.VideoStream, label: str) -> None:
         self._label = label
@@ -71,23 +87,45 @@ class RgbConverter:
         self._reformatter = VideoReformatter()
         self._orientations: dict[int, _Orientation] = {}
 
-    def __call__(self, picture: av.VideoFrame) -> RgbImage:
-        width = max(1, round(picture.width * self._pixel_aspect))
-        check_pixels((width, picture.height), f"A frame of {self._label}")
+    def __call__(self, frame: av.VideoFrame) -> Picture:
+        width = max(1, round(frame.width * self._pixel_aspect))
+        check_pixels((width, frame.height), f"A frame of {self._label}")
+        # Cached, because a frame whose side data was read is freed only by the garbage collector.
+        if frame.rotation not in self._orientations:
+            self._orientations[frame.rotation] = _read_orientation(frame)
+        upright = self._orientations[frame.rotation].apply
+        if (
+            frame.format.name not in _TO_8_BITS
+            or frame.colorspace not in _MATRICES
+            or self._transfer in (hdr.PQ, hdr.HLG)
+            or frame.interlaced_frame
+            or width != frame.width
+            or width % 2
+            or frame.height % 2
+        ):
+            return upright(self._to_rgb(frame, width))
+        full_range = frame.color_range == ColorRange.JPEG or frame.format.name == "yuvj420p"
+        planes = planes_of(frame)
+        if (scale := _TO_8_BITS[frame.format.name]) != 1:
+            planes = _to_8_bits(planes, scale, full_range)
+        return YuvImage(tuple(map(upright, planes)), _MATRICES[frame.colorspace], full_range)
+
+    def _to_rgb(self, frame: av.VideoFrame, width: int) -> RgbImage:
         # The scaler refuses some values of these two, though it is not asked to convert them.
-        picture.color_trc = picture.color_primaries = _UNSPECIFIED
+        frame.color_trc = frame.color_primaries = _UNSPECIFIED
         if self._transfer in (hdr.PQ, hdr.HLG):
-            rgb16 = self._reformatter.reformat(picture, width=width, format="rgb48le").to_ndarray()
+            rgb16 = self._reformatter.reformat(frame, width=width, format="rgb48le").to_ndarray()
             image = hdr.tone_map(np.asarray(rgb16, np.uint16), self._transfer)
         else:
-            rgb8 = self._reformatter.reformat(picture, width=width, format="rgb24").to_ndarray()
+            rgb8 = self._reformatter.reformat(frame, width=width, format="rgb24").to_ndarray()
             image = np.asarray(rgb8, np.uint8)
-        if picture.interlaced_frame and len(image) > 2:
-            image = _deinterlace(image)
-        # Cached, because a frame whose side data was read is freed only by the garbage collector.
-        if picture.rotation not in self._orientations:
-            self._orientations[picture.rotation] = _read_orientation(picture)
-        return self._orientations[picture.rotation].apply(image)
+        return _deinterlace(image) if frame.interlaced_frame and len(image) > 2 else image
+
+
+def _to_8_bits(planes: tuple[Plane, ...], scale: float, full_range: bool) -> tuple[Plane, ...]:
+    """In the full range, 10-bit white is 1023, and not four times 255."""
+    scale *= 1020 / 1023 if full_range else 1
+    return tuple(np.asarray(cv2.convertScaleAbs(each, alpha=scale), np.uint8) for each in planes)
 
 
 class _Orientation(NamedTuple):

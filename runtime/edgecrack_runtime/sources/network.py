@@ -13,7 +13,7 @@ import av.logging
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import connections
 from edgecrack_runtime.sources.connections import ConnectionLostError
-from edgecrack_runtime.sources.decoding import RgbConverter, open_container, select_stream
+from edgecrack_runtime.sources.decoding import PictureConverter, open_container, select_stream
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ class NetworkConnection:
             self.close()
             raise
         self.nominal_fps = float(self._stream.average_rate or self._stream.guessed_rate or 0)
-        self.to_rgb = RgbConverter(self._stream, label)
+        self.to_picture = PictureConverter(self._stream, label)
         # The stream's own decoder is closed with the connection, while another thread may use it.
         self._decoder = av.CodecContext.create(self._stream.codec_context.codec)
         self._decoder.extradata = self._stream.codec_context.extradata

@@ -15,13 +15,14 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.sources.addresses import redact_path
 from edgecrack_runtime.sources.decoding import (
-    RgbConverter,
+    PictureConverter,
     as_fraction,
     last_values,
     open_container,
     select_stream,
 )
 from edgecrack_runtime.sources.truncation import TruncationCheck
+from edgecrack_runtime.yuv import yuv_format
 
 log = logging.getLogger(__name__)
 
@@ -64,11 +65,12 @@ class VideoSource(Source):
             self.recorded_at = last_values(stream.metadata | container.metadata).get(
                 "creation_time"
             )
-            self._to_rgb = RgbConverter(stream, self.label)
+            self._to_picture = PictureConverter(stream, self.label)
             try:
-                self.frame_size = image_size(self._to_rgb(next(container.decode(stream))))
+                first = self._to_picture(next(container.decode(stream)))
             except (av.FFmpegError, StopIteration) as error:
                 raise EdgecrackError(f"{path} holds no frame that can be decoded.") from error
+            self.frame_size, self.yuv = image_size(first), yuv_format(first)
 
     def __enter__(self) -> "VideoSource":
         self._container = self._open(**self._options)
@@ -115,7 +117,7 @@ class VideoSource(Source):
                         return
                     if index % self._every == 0:
                         name = f"{index:06}"
-                        yield Frame(index, name, name, time_s, self._to_rgb(picture))
+                        yield Frame(index, name, name, time_s, self._to_picture(picture))
                     index += 1
         except av.FFmpegError:
             ends_damaged = True

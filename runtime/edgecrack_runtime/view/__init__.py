@@ -19,6 +19,7 @@ from edgecrack_runtime.topology import Topology, measure
 from edgecrack_runtime.view.multiscale import Multiscale, MultiscalePredictor
 from edgecrack_runtime.view.region import WHOLE_FRAME, CroppedPredictor, Region
 from edgecrack_runtime.view.tiles import TiledPredictor, tile_size
+from edgecrack_runtime.yuv import YuvFormat
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,12 @@ class View:
         large = self.multiscale and self.multiscale.applies_to(self.region.box(frame).size)
         return self.multiscale if large else None
 
-    def prepare(self, engine: Engine, frame: Size) -> None:
-        """Compile and warm up the engine for frames of this size."""
+    def prepare(self, engine: Engine, frame: Size, yuv: YuvFormat | None = None) -> None:
+        """Compile and warm up the engine for frames of this size and format."""
         multiscale = self.multiscale_for(frame)
         # A GPU computes the logits of all sizes with one engine, so it needs none for the tiles.
         if not multiscale or isinstance(engine, PooledEngine):
-            engine.prepare(self.submitted_size(frame))
+            engine.prepare(self.submitted_size(frame), yuv)
         if multiscale:
             engine.logits(multiscale.card.preprocessing.apply(np.zeros((32, 32, 3), np.uint8)))
 

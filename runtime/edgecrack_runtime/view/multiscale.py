@@ -18,8 +18,9 @@ from edgecrack_runtime.arrays import Floats, Mask, RgbImage, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, NotFiniteError, Prediction
 from edgecrack_runtime.engines.pooled import PooledEngine
-from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_average, resize_bilinear
+from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_average, resize_bilinear, resize_planes
 from edgecrack_runtime.view.tiles import make_tiles, smallest_tile_size, tile_size
+from edgecrack_runtime.yuv import Picture, YuvImage, to_rgb
 
 MAX_DOWNSCALE = 3
 """An image that would have to be reduced by more than this factor gets several scales."""
@@ -59,14 +60,10 @@ class Multiscale:
             return tile_size(scale, preprocessing.size)
         return smallest_tile_size(scale, preprocessing.size, preprocessing.stride)
 
-    def probabilities(self, engine: Engine, image: RgbImage) -> Floats:
+    def probabilities(self, engine: Engine, image: Picture) -> Floats:
         """Crack probabilities at `finest_size`. No network input exceeds the model's size."""
         size, preprocessing = self.finest_size(image_size(image)), self.card.preprocessing
-        scale = image
-        if not self.at_finest_size:
-            scale = np.asarray(
-                cv2.resize(box_average(scale, int(_FINEST_DOWNSCALE)), size), np.uint8
-            )
+        scale = to_rgb(image) if self.at_finest_size else _downscale(image, size)
         fine = _sigmoid(self._tiled_logits(engine, scale))
         if max(size) <= _MIN_SCALE_RATIO * preprocessing.size:
             return fine
@@ -102,9 +99,9 @@ class MultiscalePredictor:
 
     def __init__(self, engine: Engine, multiscale: Multiscale) -> None:
         self._engine, self._multiscale, self.slots = engine, multiscale, engine.slots
-        self._pending: list[RgbImage | None] = []
+        self._pending: list[Picture | None] = []
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         if self._multiscale.applies_to(image_size(frame)):
             self._pending.append(frame)
         else:
@@ -119,6 +116,12 @@ class MultiscalePredictor:
         mask = self._multiscale.probabilities(self._engine, frame) > self._multiscale.card.threshold
         milliseconds = 1000 * (time.perf_counter() - started_s)
         return Prediction(mask, {"preprocess": 0.0, "inference": milliseconds})
+
+
+def _downscale(image: Picture, size: Size) -> RgbImage:
+    if isinstance(image, YuvImage):
+        return np.asarray(cv2.convertScaleAbs(resize_planes(image, size)), np.uint8)
+    return np.asarray(cv2.resize(box_average(image, int(_FINEST_DOWNSCALE)), size), np.uint8)
 
 
 def _fuse_scales(fine: Floats, coarser: Sequence[Floats], threshold: float) -> Floats:

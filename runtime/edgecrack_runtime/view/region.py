@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.engines import Prediction, Predictor
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.yuv import Picture
 
 _EXAMPLES = "For example, 0,0.5,1,1 is the lower half, and 0.4,0.5,0.6,0.5,1,1,0,1 a lane ahead."
 _SUBPIXEL_BITS = 8
@@ -100,7 +101,7 @@ class CroppedPredictor:
     def __init__(self, engine: Predictor, region: Region) -> None:
         self._engine, self._region, self.slots = engine, region, engine.slots
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         self._engine.submit(frame[self._region.box(image_size(frame)).slices])
 
     def collect(self) -> Prediction:

@@ -7,10 +7,11 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from edgecrack_runtime.arrays import RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.engines import Prediction, Predictor, predict_all
 from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.view.region import Box
+from edgecrack_runtime.yuv import Picture, to_rgb
 
 OVERLAP_PX = 96
 """The least overlap of two tiles. Their seam is in the middle, so each has half as context."""
@@ -42,8 +43,8 @@ class TiledPredictor:
     def __init__(self, engine: Predictor, side: int) -> None:
         self._engine, self._side = engine, side
 
-    def submit(self, frame: RgbImage) -> None:
-        self._frame = frame
+    def submit(self, frame: Picture) -> None:
+        self._frame = to_rgb(frame)
 
     def collect(self) -> Prediction:
         frame = self._frame

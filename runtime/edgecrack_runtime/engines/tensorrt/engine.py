@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Floats, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import NOT_FINITE, Engine, NotFiniteError, Prediction
 from edgecrack_runtime.engines.cuda import open_driver
@@ -28,6 +28,7 @@ from edgecrack_runtime.engines.tensorrt.library import (
 from edgecrack_runtime.engines.tensorrt.wrapper import INPUT, LOGITS, OUTPUT
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import BOX_BILINEAR
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, to_rgb
 
 
 def describe_gpu() -> str:
@@ -83,22 +84,22 @@ class TensorRtEngine:
         self._in_flight.clear()
         _shut_down(self._driver, self._runners, self._resources)
 
-    def prepare(self, frame_size: Size) -> None:
+    def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
         on_gpu = self._card.preprocessing.resize == BOX_BILINEAR
         with self._driver.current():
             self._runner(_EngineKey(frame_size if on_gpu else None), frame_size)
 
-    def submit(self, frame: RgbImage) -> None:
+    def submit(self, frame: Picture) -> None:
         frame_size, preprocessing = image_size(frame), self._card.preprocessing
         mask_size = preprocessing.input_size(frame_size)
-        raw = _EngineKey(frame_size) in self._runners
+        raw = _EngineKey(frame_size) in self._runners and not isinstance(frame, YuvImage)
         with self._driver.current():
             runner = self._runner(_EngineKey(frame_size if raw else None), frame_size)
             runner.executor.set_sizes(
                 frame_size if raw else mask_size, mask_size, runner.ring.work_stream
             )
             started_s = time.perf_counter()
-            tensor = frame if raw else preprocessing.apply(frame)
+            tensor = to_rgb(frame) if raw else preprocessing.apply(frame)
             runner.ring.submit(tensor, mask_size.width * mask_size.height)
             preprocess_ms = 1000 * (time.perf_counter() - started_s)
             self._in_flight.append((runner.ring, mask_size, preprocess_ms))
