@@ -15,17 +15,22 @@ from edgecrack_runtime.sources.images import read_image
 from edgecrack_runtime.sources.listing import list_images
 
 FRAME = Size(1920, 1080)
+UHD = Size(3840, 2160)
+MBIT_PER_S = {FRAME: 16, UHD: 60}
+"""What dashcams and action cameras write at 30 frames a second."""
 SCROLL_PX = 24
 
 
-def write_clip(path: Path, photos: Path | None, frames: int) -> None:
-    """Write 1080p H.264 as a camera does: with B-frames, and with one slice per frame."""
-    drive = (image for image, _ in render_drive(0, FRAME, frames))
+def write_clip(path: Path, photos: Path | None, frames: int, size: Size = FRAME) -> None:
+    """Write H.264 as a camera does: with B-frames, and with one slice per frame."""
+    drive = (image for image, _ in render_drive(0, size, frames))
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "21"})
-        stream.codec_context.width, stream.codec_context.height = FRAME
+        stream = container.add_stream(
+            "libx264", 30, {"preset": "veryfast", "b": f"{MBIT_PER_S[size]}M"}
+        )
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.thread_type = "FRAME"
-        for image in _scroll_over(photos, frames) if photos else drive:
+        for image in _drive_over(photos, frames, size) if photos else drive:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
 
@@ -43,15 +48,27 @@ def loop_video(loop: Path, path: Path, frames: int, rate: int) -> None:
             out.mux(packet)
 
 
-def _scroll_over(photos: Path, frames: int) -> Iterator[RgbImage]:
-    """The frames of a downward camera that moves over photographs laid end to end."""
-    strip = np.empty((0, FRAME.width, 3), np.uint8)
-    files = cycle(sorted(list_images(photos)))
-    for _ in range(frames):
-        while len(strip) < FRAME.height:
-            photo = read_image(next(files))
-            height = photo.shape[0] * FRAME.width // photo.shape[1]
-            wide = cv2.resize(photo, (FRAME.width, height), interpolation=cv2.INTER_CUBIC)
-            strip = np.vstack([strip, wide])
-        yield strip[: FRAME.height]
+def _drive_over(photos: Path, frames: int, size: Size) -> Iterator[RgbImage]:
+    """The frames of a tilted camera that moves over photographs, laid side by side.
+
+    They are not enlarged for 1080p, so they keep their detail. The tilt and the sensor's noise make
+    each frame differ from the last by more than a shift, as in a camera's video.
+    """
+    width, height = FRAME
+    road = np.array([[0, 0], [width, 0], [0.92 * width, height], [0.08 * width, height]], "f4")
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], "f4") * np.array(size, "f4")
+    tilt = cv2.getPerspectiveTransform(road, corners)
+    noise = np.random.default_rng(0).normal(0, 2, (2 * size.height, size.width, 1)).astype(np.int16)
+    strip = np.empty((0, width, 3), np.uint8)
+    images = map(read_image, cycle(sorted(list_images(photos))))
+    for index in range(frames):
+        while len(strip) < height:
+            row = [next(images)]
+            while sum(each.shape[1] for each in row) < width:
+                row.append(next(images))
+            row_height = min(map(len, row))
+            strip = np.vstack([strip, np.hstack([each[:row_height] for each in row])[:, :width]])
+        seen = cv2.warpPerspective(strip[:height], tilt, size, borderMode=cv2.BORDER_REPLICATE)
+        grain = noise[97 * index % size.height :][: size.height]
+        yield np.clip(seen + grain, 0, 255).astype(np.uint8)
         strip = strip[SCROLL_PX:]
