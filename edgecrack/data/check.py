@@ -21,7 +21,7 @@ from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import write_atomically, write_json
 from edgecrack_runtime.progress import track
-from edgecrack_runtime.sinks.images import draw_cracks
+from edgecrack_runtime.sinks.drawing import draw_cracks
 from edgecrack_runtime.sources.listing import list_images
 
 FORMAT_VERSION = 1

@@ -39,6 +39,17 @@ class YuvImage:
     matrix: int = BT601
     full_range: bool = False
 
+    @classmethod
+    def from_rgb(cls, image: RgbImage, matrix: int = BT601, full_range: bool = False) -> "YuvImage":
+        """Both of the image's sides must be even."""
+        height, width = image.shape[:2]
+        if (matrix, full_range) == (BT601, False):  # OpenCV's own, which is several times faster.
+            i420 = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
+            return cls((i420[:height], *i420[height:].reshape(2, height // 2, width // 2)))
+        luma, *chroma = cv2.split(cv2.transform(image, yuv_from_rgb(matrix, full_range)))
+        planes = luma, *(cv2.resize(each, (width // 2, height // 2)) for each in chroma)
+        return cls(tuple(np.asarray(each, np.uint8) for each in planes), matrix, full_range)
+
     @property
     def format(self) -> YuvFormat:
         return YuvFormat(self.matrix, self.full_range, len(self.planes) == 2)
@@ -117,3 +128,10 @@ def rgb_from_yuv(matrix: int, full_range: bool) -> Floats:
     black, luma_steps, chroma_steps = (0, 255, 255) if full_range else (16, 219, 224)
     linear = np.linalg.inv([luma * luma_steps, u * chroma_steps, v * chroma_steps]) * 255
     return np.column_stack([linear, -linear @ [black, 128, 128]]).astype(np.float32)
+
+
+@cache
+def yuv_from_rgb(matrix: int, full_range: bool) -> Floats:
+    """The inverse of `rgb_from_yuv`."""
+    square = np.vstack([rgb_from_yuv(matrix, full_range), [0, 0, 0, 1]])
+    return np.linalg.inv(square)[:3].astype(np.float32)

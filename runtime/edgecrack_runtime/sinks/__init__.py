@@ -1,7 +1,8 @@
 """Sinks, the last stage of the pipeline. Each one receives every frame's result.
 
 - `table` writes `frames.csv`.
-- `images` draws the overlay, and writes `masks/` and `overlays/`.
+- `drawing` draws the overlay for the next three.
+- `images` writes `masks/` and `overlays/`.
 - `video` writes `overlay.mp4`.
 - `preview` serves the latest overlay to a browser.
 - `sample` keeps some frames for the parity check.

@@ -1,39 +1,16 @@
-"""Drawing the overlay, and the sinks that write one image per frame: `masks/` and `overlays/`."""
+"""The sinks that write one image per frame: `masks/` and `overlays/`."""
 
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from edgecrack_runtime.arrays import Mask, RgbImage, image_size
+from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.preprocess import resize_mask
 from edgecrack_runtime.sinks import FrameResult, Sink
-from edgecrack_runtime.view.region import WHOLE_FRAME, Region
+from edgecrack_runtime.sinks.drawing import draw_cracks
 
-CRACK_RGB = (255, 32, 32)
-OUTLINE_RGB = (255, 220, 0)
-OPACITY = 0.7
-# Blending with a fixed colour is an affine map of each pixel, so one `cv2.transform` does it.
-_TINT = np.column_stack([np.eye(3) * (1 - OPACITY), np.multiply(CRACK_RGB, OPACITY)])
-_BAND_PX = 64
-"""Cracks are tinted band by band. One bounding box around them all would be most of the frame."""
 _MAX_JPEG_SIDE = 65_500
-
-
-def draw_cracks(image: RgbImage, mask: Mask, region: Region = WHOLE_FRAME) -> RgbImage:
-    """A copy of the image with its cracks tinted. The mask is resized to the region's box."""
-    drawn = image.copy()
-    part = drawn[region.box(image_size(image)).slices]
-    resized = resize_mask(mask, image_size(part)).view(np.uint8)
-    for top in range(0, len(resized), _BAND_PX):
-        left, down, width, height = cv2.boundingRect(resized[top : top + _BAND_PX])
-        if width:
-            box = np.s_[top + down : top + down + height, left : left + width]
-            cv2.copyTo(cv2.transform(part[box], _TINT), resized[box], part[box])
-    if region != WHOLE_FRAME:
-        outline = np.rint(region.outline(image_size(image))).astype(np.int32)
-        cv2.polylines(drawn, [outline], True, OUTLINE_RGB, 1 + max(image.shape) // 1000)
-    return drawn
 
 
 class _ImageFolderSink(Sink):

@@ -23,7 +23,7 @@ import cv2
 from edgecrack_runtime.arrays import image_size
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks import FrameResult
-from edgecrack_runtime.sinks.images import draw_cracks
+from edgecrack_runtime.sinks.drawing import draw_cracks
 from edgecrack_runtime.sources import Source
 from edgecrack_runtime.statistics import Statistics
 

@@ -2,9 +2,11 @@
 
 import os
 import struct
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from datetime import datetime
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
@@ -14,19 +16,20 @@ import numpy as np
 from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
-from edgecrack_runtime.sinks.images import draw_cracks
+from edgecrack_runtime.sinks.drawing import draw_into_planes
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, planes_of, to_rgb, yuv_format
 
 TICKS_PER_S = 90_000
 _MAX_FRAME_DURATION_S = 3600
 """A longer pause starts a new segment, because MP4 cannot store a frame of over 6.6 hours."""
-_BT601 = 6
-"""FFmpeg's code for OpenCV's colour matrix. Without this tag, players show HD as BT.709."""
+MAX_BIT_RATE = 4_400_000
+"""The overlay's, up to 1080p: 2 GB an hour. For larger frames it grows with their area."""
+_FULL_HD_PIXELS = 1920 * 1080
 _X264_OPTIONS = {
     # The next preset takes 50% longer, for a file that is 20% smaller.
     "preset": "ultrafast",
     # With no look-ahead, the encoder holds one frame in memory instead of dozens.
     "tune": "zerolatency",
-    "qp": "23",
 }
 
 
@@ -47,7 +50,7 @@ class OverlayVideoSink:
         self._opened.close()
 
     def write(self, result: FrameResult) -> None:
-        frame, size = result.frame, image_size(result.frame.image)
+        frame, size = result.frame, result.frame.size
         assert frame.time_s is not None
         if self._writer is None or self._starts_segment(frame.time_s, size):
             self._opened.close()
@@ -55,11 +58,18 @@ class OverlayVideoSink:
             path = self._path.with_stem(self._path.stem + suffix)
             self._opened.callback(_remove_partial_fragment, path)
             self._opened.enter_context(synced_to_disk(path))
-            self._writer = self._opened.enter_context(closing(VideoWriter(path, size, self._rate)))
+            writer = VideoWriter(
+                path,
+                size,
+                self._rate,
+                yuv=yuv_format(frame.picture),
+                max_bit_rate=MAX_BIT_RATE * max(1, size.width * size.height / _FULL_HD_PIXELS),
+            )
+            self._writer = self._opened.enter_context(closing(writer))
             self._start_s, self._size = frame.time_s, size
         self._last_s = frame.time_s
-        drawn = draw_cracks(frame.image, result.mask, result.region)
-        self._writer.write(drawn, frame.time_s - self._start_s)
+        draw = partial(draw_into_planes, mask=result.mask, region=result.region)
+        self._writer.write(frame.picture, frame.time_s - self._start_s, draw)
 
     def _starts_segment(self, time_s: Fraction, size: Size) -> bool:
         if time_s - self._last_s > _MAX_FRAME_DURATION_S:
@@ -73,8 +83,21 @@ class VideoWriter:
     """Writes fragmented MP4, which still plays after a power cut. Frames keep their timestamps."""
 
     def __init__(
-        self, path: Path, size: Size, rate: Fraction, recorded_at: datetime | None = None
+        self,
+        path: Path,
+        size: Size,
+        rate: Fraction,
+        recorded_at: datetime | None = None,
+        *,
+        yuv: YuvFormat | None = None,
+        max_bit_rate: float | None = None,
     ) -> None:
+        """The video gets the matrix and the range of `yuv`, so such frames need no conversion."""
+        self._colours = (yuv or YuvFormat())[:2]
+        quality = {"qp": "23"}
+        if max_bit_rate:
+            bits = str(round(max_bit_rate))
+            quality = {"crf": "23", "maxrate": bits, "bufsize": bits}
         self._size = Size(size.width + size.width % 2, size.height + size.height % 2)
         self._ticks_per_frame = max(1, round(TICKS_PER_S / rate))
         self._last_ticks = -1
@@ -91,16 +114,28 @@ class VideoWriter:
         if recorded_at:
             self._container.metadata["creation_time"] = recorded_at.isoformat()
         self._stream = self._container.add_stream(
-            "libx264", rate.limit_denominator(1001), _X264_OPTIONS
+            "libx264", rate.limit_denominator(1001), _X264_OPTIONS | quality
         )
         encoder = self._stream.codec_context
         encoder.width, encoder.height = self._size
-        encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
+        encoder.pix_fmt = "yuv420p"
+        # Without these tags, players show all HD video as BT.709 of limited range.
+        encoder.colorspace, encoder.color_range = self._colours[0], 1 + self._colours[1]
         self._stream.time_base = encoder.time_base = Fraction(1, TICKS_PER_S)
 
-    def write(self, image: RgbImage, time_s: Fraction) -> None:
-        planes = np.asarray(cv2.cvtColor(self._fit(image), cv2.COLOR_RGB2YUV_I420), np.uint8)
-        frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
+    def write(
+        self, picture: Picture, time_s: Fraction, draw: Callable[[YuvImage], None] | None = None
+    ) -> None:
+        """`draw` is given the encoder's own copy of the picture, which it may change."""
+        if not (
+            isinstance(picture, YuvImage)
+            and (image_size(picture), picture.format[:2]) == (self._size, self._colours)
+        ):
+            fitted = np.asarray(self._fit(to_rgb(picture)), np.uint8)
+            picture = YuvImage.from_rgb(fitted, *self._colours)
+        frame = picture.to_av()
+        if draw:
+            draw(YuvImage(planes_of(frame), *self._colours))
         # MP4 cannot store a repeated timestamp, so such a frame is delayed by one tick.
         frame.pts = self._last_ticks = max(round(time_s * TICKS_PER_S), self._last_ticks + 1)
         frame.time_base = Fraction(1, TICKS_PER_S)

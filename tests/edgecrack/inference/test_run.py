@@ -225,10 +225,10 @@ def test_earlier_results_are_kept(cli, clip):
 def test_a_full_disk_keeps_the_summary(cli, clip, monkeypatch):
     write = VideoWriter.write
 
-    def until_full(writer, image, time_s):
+    def until_full(writer, image, time_s, draw):
         if time_s >= 1:
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(writer, image, time_s)
+        write(writer, image, time_s, draw)
 
     monkeypatch.setattr(VideoWriter, "write", until_full)
     message = cli.error("run", "--video", clip, "--no-reference", *QUICK)
