@@ -23,14 +23,13 @@ SCROLL_PX = 24
 
 def write_clip(path: Path, photos: Path | None, frames: int, size: Size = FRAME) -> None:
     """Write H.264 as a camera does: with B-frames, and with one slice per frame."""
-    drive = (image for image, _ in render_drive(0, size, frames))
     with av.open(str(path), "w") as container:
         stream = container.add_stream(
             "libx264", 30, {"preset": "veryfast", "b": f"{MBIT_PER_S[size]}M"}
         )
         stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.thread_type = "FRAME"
-        for image in _drive_over(photos, frames, size) if photos else drive:
+        for image in drive_frames(photos, frames, size):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
         container.mux(stream.encode())
 
@@ -48,7 +47,15 @@ def loop_video(loop: Path, path: Path, frames: int, rate: int) -> None:
             out.mux(packet)
 
 
-def _drive_over(photos: Path, frames: int, size: Size) -> Iterator[RgbImage]:
+def drive_frames(
+    photos: Path | None, frames: int, size: Size, step_px: int = SCROLL_PX
+) -> Iterator[RgbImage]:
+    if photos:
+        return _drive_over(photos, frames, size, step_px)
+    return (image for image, _ in render_drive(0, size, frames))
+
+
+def _drive_over(photos: Path, frames: int, size: Size, step_px: int) -> Iterator[RgbImage]:
     """The frames of a tilted camera that moves over photographs, laid side by side.
 
     They are not enlarged for 1080p, so they keep their detail. The tilt and the sensor's noise make
@@ -71,4 +78,4 @@ def _drive_over(photos: Path, frames: int, size: Size) -> Iterator[RgbImage]:
         seen = cv2.warpPerspective(strip[:height], tilt, size, borderMode=cv2.BORDER_REPLICATE)
         grain = noise[97 * index % size.height :][: size.height]
         yield np.clip(seen + grain, 0, 255).astype(np.uint8)
-        strip = strip[SCROLL_PX:]
+        strip = strip[step_px:]

@@ -1,4 +1,4 @@
-"""Time edgecrack against Ultralytics (the peer), eager PyTorch and a plain loop, on a 1080p clip.
+"""Time edgecrack against Ultralytics (the peer), eager PyTorch and a plain loop, on an H.264 clip.
 
     python -m tools.benchmarks.speed [--photos DIR] [--rift-t MODEL] [--peer PYTHON DIR]
 
@@ -18,8 +18,9 @@ import click
 from edgecrack.engines import EngineConfig
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.progress import track
-from tools.benchmarks.clip import write_clip
+from tools.benchmarks.clip import FRAME, UHD, write_clip
 from tools.benchmarks.workloads import (
+    SIZE,
     Timing,
     in_subprocess,
     time_decoding,
@@ -27,44 +28,80 @@ from tools.benchmarks.workloads import (
     time_peer,
     time_plain_loop,
     time_run,
+    time_streamed_network,
     time_tiling,
 )
 
 Workloads = dict[str, Callable[[], Timing]]
 RATIOS = (
-    ("fps", "network alone", "eager RIFT-T alone"),
+    ("fps", "network, 512×512", "eager RIFT-T, 512×512"),
     ("fps", "run --no-overlay", "peer"),
     ("fps", "run", "peer"),
     ("fps", "RIFT-T, run --no-overlay", "RIFT-T, plain loop"),
     ("fps", "run --no-overlay", "decoding alone"),
-    ("fps", "tiles, 1080p", "tiles, 4K"),
-    ("fps", "tiles, 4K", "tiles, 8K"),
+    ("fps", "--tile, 1080p", "--tile, 4K"),
+    ("fps", "--tile, 4K", "--tile, 8K"),
     ("first_frame_s", "run", "peer"),
+    ("cpu_ms", "run --no-overlay", "decoding alone + network alone"),
+    ("cpu_ms", "run --no-overlay, tiled", "decoding alone + network alone, tiled"),
+    ("fps", "ONNX Runtime int8", "ONNX Runtime fp32"),
+    ("fps", "run --no-overlay", "other, run --no-overlay"),
+    ("fps", "run", "other, run"),
 )
-TILED_SIZES = {"1080p": Size(1920, 1080), "4K": Size(3840, 2160), "8K": Size(7680, 4320)}
-COLUMNS = {"fps": "FPS", "first_frame_s": "s to the first frame", "peak_mb": "MB"}
+INT8 = EngineConfig("openvino", "int8")
+TILED_SIZES = {"1080p": FRAME, "4K": UHD, "8K": Size(7680, 4320)}
+COLUMNS = {
+    "fps": "FPS",
+    "cpu_ms": "ms of CPU",
+    "first_frame_s": "s to the first frame",
+    "peak_mb": "MB",
+}
 
 
-def _model_workloads(clip: Path, model: str) -> Workloads:
-    int8 = EngineConfig("openvino", "int8")
-    return {
+def _run_workloads(clip: Path, model: str, frame: Size) -> Workloads:
+    def network(config: EngineConfig, size: int | None = SIZE) -> Callable[[], Timing]:
+        return partial(in_subprocess, time_streamed_network, model, config, frame, size)
+
+    workloads: Workloads = {
         "run --no-overlay": partial(time_run, clip, model, "--no-overlay"),
-        "run": partial(time_run, clip, model),
-        "network alone": partial(in_subprocess, time_network, model, int8),
         "decoding alone": partial(in_subprocess, time_decoding, clip),
-        **{
-            f"tiles, {name}": partial(in_subprocess, time_tiling, model, size)
-            for name, size in TILED_SIZES.items()
-        },
+        "network alone": network(INT8),
+        "run": partial(time_run, clip, model),
+    }
+    if frame == UHD:
+        return workloads | {
+            "run --no-overlay, tiled": partial(time_run, clip, model, "--no-overlay", size=None),
+            "network alone, tiled": network(INT8, None),
+        }
+    return workloads | {
+        f"ONNX Runtime {precision}": network(EngineConfig("onnxruntime", precision))
+        for precision in ("int8", "fp32")
     }
 
 
-def _rift_t_workloads(clip: Path, model: str) -> Workloads:
+def _other_checkout_workloads(clip: Path, model: str, checkout: Path) -> Workloads:
+    return {
+        "other, run --no-overlay": partial(
+            time_run, clip, model, "--no-overlay", checkout=checkout
+        ),
+        "other, run": partial(time_run, clip, model, checkout=checkout),
+    }
+
+
+def _tile_workloads(model: str) -> Workloads:
+    return {
+        f"--tile, {name}": partial(in_subprocess, time_tiling, model, size)
+        for name, size in TILED_SIZES.items()
+    }
+
+
+def _rift_t_workloads(clip: Path, model: str, compared_model: str) -> Workloads:
     eager = EngineConfig("torch", "fp32")
     return {
         "RIFT-T, run --no-overlay": partial(time_run, clip, model, "--no-overlay"),
         "RIFT-T, plain loop": partial(in_subprocess, time_plain_loop, clip, model),
-        "eager RIFT-T alone": partial(in_subprocess, time_network, model, eager),
+        "eager RIFT-T, 512×512": partial(in_subprocess, time_network, model, eager),
+        "network, 512×512": partial(in_subprocess, time_network, compared_model, INT8),
     }
 
 
@@ -111,13 +148,14 @@ def format_report(timings: Mapping[str, Sequence[Timing]]) -> list[str]:
         figures = [
             f"{_median_and_range([getattr(each, column) for each in results])} {unit}"
             for column, unit in COLUMNS.items()
-            if getattr(results[0], column) is not None
+            if all(getattr(each, column) is not None for each in results)
         ]
         lines.append(f"{name:26}{'; '.join(filter(None, [*figures, results[0].note]))}")
     for column, numerator, denominator in RATIOS:
-        if numerator in timings and denominator in timings:
-            pairs = zip(timings[numerator], timings[denominator], strict=True)
-            ratios = [getattr(a, column) / getattr(b, column) for a, b in pairs]
+        names = [numerator, *denominator.split(" + ")]
+        values = [[getattr(each, column) for each in timings.get(name, ())] for name in names]
+        if all(each and all(each) for each in values):
+            ratios = [first / sum(others) for first, *others in zip(*values, strict=True)]
             lines.append(
                 f"{COLUMNS[column]}, {numerator} / {denominator}: {_median_and_range(ratios)}"
             )
@@ -146,6 +184,13 @@ def _median_and_range(values: Sequence[float]) -> str:
     metavar="PYTHON DIR",
     help="Also time the peer: the Python of its environment, and the folder of its models.",
 )
+@click.option(
+    "--other",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="Also time `run` of this other checkout, such as the last release.",
+)
+@click.option("--tiles", is_flag=True, help="Also time --tile on frames of 1080p, 4K and 8K.")
+@click.option("--4k", "uhd", is_flag=True, help="Use a 4K clip.")
 @click.option("--frames", type=click.IntRange(8), default=300, show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 def main(
@@ -153,15 +198,19 @@ def main(
     model: str,
     rift_t: str | None,
     peer_at: tuple[Path, Path] | None,
+    other: Path | None,
+    tiles: bool,
+    uhd: bool,
     frames: int,
     rounds: int,
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        write_clip(clip := Path(folder, "clip.mp4"), photos, frames)
-        workloads = (peer_workload(clip, *peer_at) if peer_at else {}) | _model_workloads(
-            clip, model
-        )
-        workloads |= _rift_t_workloads(clip, rift_t) if rift_t else {}
+        write_clip(clip := Path(folder, "clip.mp4"), photos, frames, frame := UHD if uhd else FRAME)
+        workloads = peer_workload(clip, *peer_at) if peer_at else {}
+        workloads |= _run_workloads(clip, model, frame)
+        workloads |= _other_checkout_workloads(clip, model, other) if other else {}
+        workloads |= _tile_workloads(model) if tiles else {}
+        workloads |= _rift_t_workloads(clip, rift_t, model) if rift_t else {}
         click.echo("\n".join(format_report(run_rounds(workloads, rounds))))
 
 

@@ -1,14 +1,16 @@
 """The programs that the benchmarks time. Each runs in a fresh process, with all cores."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ import av
 import click
 import cv2
 import numpy as np
+import psutil
 
 from edgecrack.engines import EngineConfig, open_engine
 from edgecrack.io.folders import find_model
@@ -24,12 +27,15 @@ from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.engines.pooled import PooledEngine, cores
-from edgecrack_runtime.view import View
+from edgecrack_runtime.view import View, make_view
+from edgecrack_runtime.view.tiles import make_tiles
 from tools.benchmarks.clip import FRAME
 
 SIZE = 672
 SQUARE = Size(512, 512)
 MIN_TIMED_S = 2
+FRAMES_IN_FLIGHT = 16
+STREAMED_INPUTS = 300
 
 
 @dataclass(frozen=True)
@@ -40,27 +46,49 @@ class Timing:
     """Counted from the start of the process."""
     peak_mb: float | None = None
     note: str = ""
+    cpu_ms: float | None = None
+    """CPU time per frame, over all threads. Excludes start-up."""
 
 
-def time_run(clip: Path, model: str, *flags: str) -> Timing:
-    """Time `edgecrack run`. Its first frame is done when frames.csv has a row."""
+def time_run(
+    clip: Path, model: str, *flags: str, size: int | None = SIZE, checkout: Path | None = None
+) -> Timing:
+    """Time `edgecrack run`, of this checkout or another. A frame is done when it has its row."""
     command = [sys.executable, "-m", "edgecrack", "run", "--video", str(clip), "--model", model]
-    command += ["--size", str(SIZE), "--no-reference", "--json", *flags]
+    command += ["--no-reference", "--json", *flags, *(["--size", str(size)] if size else [])]
+    environment = dict(os.environ)
+    if checkout:
+        folders = (str(checkout / name) for name in (".", "runtime", "export", "calibration"))
+        environment["PYTHONPATH"] = os.pathsep.join(folders)
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as messages:
         table, started_s = Path(out, "frames.csv"), time.perf_counter()
         with subprocess.Popen(
-            [*command, "--out", out], stdout=subprocess.PIPE, stderr=messages
+            [*command, "--out", out],
+            stdout=subprocess.PIPE,
+            stderr=messages,
+            cwd=out,
+            env=environment,
         ) as process:
-            while process.poll() is None and not _has_a_row(table):
+            while process.poll() is None and not _rows(table):
                 time.sleep(0.005)
             first_frame_s = time.perf_counter() - started_s
+            cpu_s_at_row: dict[int, float] = {}
+            while process.poll() is None:
+                cpu_s_at_row[_rows(table)] = sum(psutil.Process(process.pid).cpu_times()[:2])
+                time.sleep(0.05)
             printed, _ = process.communicate()
         if process.returncode:
             messages.seek(0)
             raise click.ClickException(messages.read().decode())
     summary = json.loads(printed)
     note = "{engine} {precision}, {topology[crack_fraction]:.1%} crack".format(**summary)
-    return Timing(summary["fps"], first_frame_s, summary["peak_rss_mb"], note)
+    # While the last frames are finished, no others are being decoded.
+    steady = [rows for rows in cpu_s_at_row if rows < summary["frames"] - FRAMES_IN_FLIGHT]
+    cpu_ms = None
+    if len(steady) > 1:
+        first, last = steady[0], steady[-1]
+        cpu_ms = 1000 * (cpu_s_at_row[last] - cpu_s_at_row[first]) / (last - first)
+    return Timing(summary["fps"], first_frame_s, summary["peak_rss_mb"], note, cpu_ms)
 
 
 def time_peer(clip: Path, python: Path, model: Path) -> Timing:
@@ -117,9 +145,36 @@ def time_decoding(clip: Path) -> Timing:
     with av.open(str(clip)) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", cores()
-        started_s = time.perf_counter()
-        frames = sum(1 for _ in container.decode(stream))
-    return Timing(frames / (time.perf_counter() - started_s))
+        return _time_frames(container.decode(stream))
+
+
+def time_streamed_network(
+    model_name: str, config: EngineConfig, frame: Size, size: int | None = SIZE
+) -> Timing:
+    """Time the network, with every slot busy, on the inputs that frames of up to 4K give."""
+    model = find_model(model_name)
+    view = make_view(model.card, size)
+    tile = view.submitted_size(frame)
+    tiles = 1
+    if multiscale := view.multiscale_for(frame):
+        tiles = len(make_tiles(multiscale.finest_size(frame), model.card.preprocessing.size, tile))
+    with open_engine(model, config, size=size) as engine:
+        assert isinstance(engine, PooledEngine)
+        engine.prepare(tile)
+        inputs = [engine.card.preprocessing.apply(render_road(0, tile)[0])] * tiles
+        if multiscale:
+            inputs.append(engine.card.preprocessing.apply(render_road(0, FRAME)[0]))
+        list(engine.map(engine.logits, inputs * 2))
+        logits = engine.map(engine.logits, inputs * (STREAMED_INPUTS // len(inputs)))
+        timing = _time_frames(islice(logits, len(inputs) - 1, None, len(inputs)))
+    return replace(timing, note=f"{config}, {len(inputs)} input(s) a frame")
+
+
+def _time_frames(frames: Iterable[object]) -> Timing:
+    started_s, cpu_s = time.perf_counter(), time.process_time()
+    count = sum(1 for _ in frames)
+    cpu_ms = 1000 * (time.process_time() - cpu_s) / count
+    return Timing(count / (time.perf_counter() - started_s), cpu_ms=cpu_ms)
 
 
 def time_tiling(model_name: str, frame: Size) -> Timing:
@@ -150,5 +205,5 @@ def time_network(model_name: str, config: EngineConfig) -> Timing:
     return Timing(1 / statistics.median(times_s[1:]), note=str(config))
 
 
-def _has_a_row(table: Path) -> bool:
-    return table.exists() and table.read_bytes().count(b"\n") > 1
+def _rows(table: Path) -> int:
+    return max(0, table.read_bytes().count(b"\n") - 1) if table.exists() else 0
