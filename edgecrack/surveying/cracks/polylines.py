@@ -6,7 +6,6 @@ Coordinates are metres from the corner of a bird's-eye view.
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, repeat
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,9 +27,7 @@ def trace_centrelines(mask: Mask, cell_m: float) -> list[Polyline]:
     clean(canvas)
     if not canvas.any():
         return []
-    distance_px = cv2.distanceTransform(canvas, cv2.DIST_L2, cv2.DIST_MASK_5)
-    skeleton = skeletonize(canvas, np.asarray(distance_px, np.float32))
-    paths = smooth_centreline(skeleton, Rays(canvas)).paths()
+    paths = smooth_centreline(skeletonize(canvas), Rays(canvas)).paths()
     return [resample((path.astype(np.complex128) - (0.5 + 0.5j)) * cell_m) for path in paths]
 
 

@@ -4,11 +4,14 @@
 
 1. `canvas` crops the mask to its cracks, and casts rays to find their edges.
 2. `cleaning` erases specks and fills pinholes.
-3. `skeleton` thins the cracks, traces their branches and prunes spurs.
-4. `length` smooths the branches and extends them to the cracks' tips.
+3. `strips` thins the cracks to their centreline, and finds its distance from their edges.
+4. `skeleton` traces the centreline's branches and prunes spurs.
+5. `length` smooths the branches and extends them to the cracks' tips.
+
+Most masks have few crack pixels, so the number of NumPy calls costs as much as their arithmetic.
 """
 
 from edgecrack_runtime.topology.measures import Topology, measure
-from edgecrack_runtime.topology.skeleton import centreline
+from edgecrack_runtime.topology.strips import centreline
 
 __all__ = ["Topology", "centreline", "measure"]

@@ -43,7 +43,8 @@ class SmoothCentreline:
 def total_length_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> float:
     """The length of all cracks in source pixels. `scale` is source pixels per mask pixel."""
     line = smooth_centreline(skeleton, rays, max(scale) / min(scale))
-    steps_px = np.abs(np.diff(scale_points(line.points, scale)))
+    points = scale_points(line.points, scale)
+    steps_px = np.abs(points[1:] - points[:-1])
     steps_px[line.last[:-1]] = 0
     extensions_px = line.extension_px * np.abs(scale_points(line.headings, scale))
     return float(steps_px.sum(dtype=np.float64) + extensions_px.sum(dtype=np.float64))
@@ -54,60 +55,65 @@ def smooth_centreline(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> 
 
     `elongation` is the ratio by which the mask was stretched along one axis.
     """
-    branches = skeleton.branches
-    start, stop = _trim_hooks(skeleton, elongation)
+    branches, points, radius_px = skeleton.branches, skeleton.points, skeleton.radius_px
+    is_endpoint = branches.degree[branches.ends] == 1
+    side, branch = is_endpoint.nonzero()
+    inward = 1 - 2 * side
+    bounds = np.array([branches.first, branches.last])
+    ends = bounds[is_endpoint]
+    hooks = _hook_steps(skeleton, ends, inward, branches.counts[branch], elongation)
+    bounds[is_endpoint] = tips = ends + inward * hooks
+
+    start, stop = bounds
     counts = stop - start + 1
     last = counts.cumsum() - 1
-    path = skeleton.points[np.arange(counts.sum()) + (stop - last).repeat(counts)]
-    is_pinned = np.zeros(len(path), np.bool_)
-    is_pinned[last] = is_pinned[last - counts + 1] = True
+    path = points.take(np.arange(last[-1] + 1) + (stop - last).repeat(counts))
 
-    is_endpoint = branches.degree[branches.ends] == 1
-    tips = np.array([start, stop])
-    back = np.minimum(skeleton.radius_px[tips].astype(np.intp) + _HEADING_STEPS, stop - start)
-    inward = np.array([[1], [-1]])
-    headings = skeleton.points[tips] - skeleton.points[tips + inward * back]
+    tip, tip_px = points[tips], radius_px[tips]
+    back = np.minimum(tip_px.astype(np.intp) + _HEADING_STEPS, counts[branch] - 1)
+    headings = tip - points[tips + inward * back]
     # A round blob thins to a dot, which has no direction of its own.
-    headings = np.where(headings == 0, inward, headings)[is_endpoint].astype(np.complex64)
+    np.copyto(headings, inward, where=headings == 0)
     headings /= np.abs(headings)
-    extension_px = rays.cast(skeleton.points[tips[is_endpoint]], headings)
     # On a hairline, the ray can leave through the crack's side before it reaches the tip.
-    cut_off = skeleton.points[np.array([branches.first, branches.last])] - skeleton.points[tips]
-    level_px = (cut_off[is_endpoint] * headings.conj()).real
-    extension_px = np.maximum(extension_px, level_px + 1 - skeleton.radius_px[tips[is_endpoint]])
-    return SmoothCentreline(_smooth(path, is_pinned), last, is_endpoint, headings, extension_px)
+    level_px = ((points[ends] - tip) * headings.conj()).real
+    extension_px = np.maximum(rays.cast(tip, headings), level_px + 1 - tip_px)
+    return SmoothCentreline(_smooth(path, last), last, is_endpoint, headings, extension_px)
 
 
-def _trim_hooks(skeleton: Skeleton, elongation: float) -> tuple[Indices, Indices]:
-    """Each branch's first and last index once the hooks at its endpoints are cut off."""
-    branches = skeleton.branches
-    first, last = branches.first, branches.last
-    counts = last - first + 1
-    indices = np.arange(len(skeleton.points))
-    cuts = []
-    for end, is_endpoint in zip((first, last), branches.degree[branches.ends] == 1, strict=True):
-        tip = end.repeat(counts)
-        steps = np.abs(indices - tip)
-        widening_px = skeleton.radius_px - skeleton.radius_px[tip]
-        hook_px = _HOOK_RADII * elongation**0.5 * widening_px + _HOOK_SLACK_PX
-        in_hook = np.abs(skeleton.points - skeleton.points[tip]) <= hook_px
-        in_hook &= steps <= hook_px
-        cut = np.maximum.reduceat(steps * in_hook, first) * is_endpoint
-        # The middle of a short branch is kept, because it gives the ends their direction.
-        cuts.append(np.minimum(cut, (counts - 1) * 2 // 5))
-    return first + cuts[0], last - cuts[1]
+def _hook_steps(
+    skeleton: Skeleton, ends: Indices, inward: Indices, counts: Indices, elongation: float
+) -> Indices:
+    """How many steps to cut off at each endpoint. `counts` is the length of its branch."""
+    points, radius_px = skeleton.points, skeleton.radius_px
+    hook_radii = _HOOK_RADII * elongation**0.5
+    searched = np.minimum(counts, int(hook_radii * radius_px.max()) + _HOOK_SLACK_PX + 1)
+    starts = searched.cumsum() - searched
+    tip = ends.repeat(searched)
+    steps = np.arange(len(tip)) - starts.repeat(searched)
+    along = tip + steps * inward.repeat(searched)
+    hook_px = hook_radii * (radius_px[along] - radius_px[tip]) + _HOOK_SLACK_PX
+    in_hook = (np.abs(points[along] - points[tip]) <= hook_px) & (steps <= hook_px)
+    # The middle of a short branch is kept, because it gives the ends their direction.
+    cut: Indices = np.minimum(np.maximum.reduceat(steps * in_hook, starts), (counts - 1) * 2 // 5)
+    return cut
 
 
-def _smooth(path: Points, is_pinned: Mask) -> Points:
+def _smooth(path: Points, last: Indices) -> Points:
     """Remove the pixel staircase. Adding back the blurred residual stops curves shrinking."""
-    weights = np.where(is_pinned[1:-1], 0, 1 / 3).astype(np.complex64)
+    weights = np.full(len(path), (1 + 1j) / 3, np.complex64)
+    weights[last] = weights[last[:-1] + 1] = 0  # The ends of a branch stay where they are.
+    xy_weights = weights[1:-1].view(np.float32)
+    steps = np.empty_like(path[1:]).view(np.float32)
+    next_steps, previous_steps = steps[2:], steps[:-2]
 
     def blur(points: Points) -> Points:
-        points = points.copy()
+        xy = points.view(np.float32)
+        ahead, behind, inner = xy[2:], xy[:-2], xy[2:-2]
         for _ in range(_SMOOTHING_PASSES):
-            steps = points[1:] - points[:-1]
-            points[1:-1] += weights * (steps[1:] - steps[:-1])
+            np.subtract(ahead, behind, steps)
+            inner += xy_weights * (next_steps - previous_steps)
         return points
 
-    blurred = blur(path)
+    blurred = blur(path.copy())
     return blurred + blur(path - blurred)

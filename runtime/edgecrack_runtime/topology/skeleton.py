@@ -1,7 +1,7 @@
 """The skeleton of the cracks: their centreline as a graph of branches, without spurs.
 
 `skeletonize` thins the canvas, joins neighbouring pixels into a graph, traces its branches and
-prunes the spurs. `centreline` only thins.
+prunes the spurs.
 """
 
 from dataclasses import dataclass
@@ -9,13 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgecrack_runtime.arrays import Floats, Indices, Mask
-from edgecrack_runtime.topology.canvas import Canvas, Points, crop, to_points
+from edgecrack_runtime.topology.canvas import Canvas, Points
+from edgecrack_runtime.topology.strips import Strips
 
 # In exact geometry, the two forks of a crossing are under two radii apart. Thinning adds to that.
 _JUNCTION_RADII = 1.25
 _JUNCTION_SLACK_PX = 3
-
-_BIT_VALUES = np.array([1 << bit for bit in range(8)], np.uint8)
 
 
 @dataclass(frozen=True)
@@ -27,19 +26,20 @@ class Branches:
     """Where each branch starts in `vertices`."""
     last: Indices
     """Where each branch ends in `vertices`, inclusive."""
+    counts: Indices
+    """The number of vertices of each branch."""
+    ends: Indices
+    """Two rows, with the first and the last vertex of each branch."""
     degree: Indices
     """The number of edges at each vertex of the graph."""
 
-    @property
-    def ends(self) -> Indices:
-        """Two rows, with the first and the last vertex of each branch."""
-        return self.vertices.take(np.array([self.first, self.last]))
-
-    def edges(self, chosen: Mask) -> Indices:
-        """The edges that make up the chosen branches."""
-        starts_edge = chosen.repeat(self.last - self.first + 1)
+    def edges_without(self, dropped: Indices) -> Indices:
+        """The edges that make up all branches but these."""
+        is_kept = np.ones(len(self.counts), np.bool_)
+        is_kept[dropped] = False
+        starts_edge = is_kept.repeat(self.counts)
         starts_edge[self.last] = False
-        indices = np.flatnonzero(starts_edge)
+        indices = starts_edge.nonzero()[0]
         return self.vertices.take(np.array([indices, indices + 1]))
 
 
@@ -50,129 +50,83 @@ class Skeleton:
     """The position of each entry of `branches.vertices`."""
     radius_px: Floats
     """The distance from each of these points to the crack's edge."""
+    deepest: complex
+    """The crack pixel that lies furthest from an uncracked one, which is `depth_px` away."""
+    depth_px: np.float32
     components: int
     endpoints: int
     junctions: int
     loops: int
 
 
-def centreline(mask: Mask) -> Mask:
-    """The mask thinned to one pixel. It keeps every component, hole and spur."""
-    canvas, rows, columns = crop(mask)
-    y, x = np.divmod(_thin(canvas), canvas.shape[1])
-    thinned = np.zeros(mask.shape, np.bool_)
-    thinned[rows[y - 1], columns[x - 1]] = True
-    return thinned
-
-
-def skeletonize(canvas: Canvas, distance_px: Floats) -> Skeleton:
-    """`distance_px` is the canvas's distance transform."""
-    pixels, edges = _build_graph(canvas, _thin(canvas))
-    points = to_points(canvas, pixels)
-    radius_px = distance_px.take(pixels) - np.float32(0.5)
+def skeletonize(canvas: Canvas) -> Skeleton:
+    """The canvas must hold a crack."""
+    strips = Strips(canvas)
+    pixels, edges = _build_graph(strips.thin())
+    y = pixels // canvas.shape[1]
+    x = pixels - y * canvas.shape[1]
+    points = np.empty(len(pixels), np.complex64)
+    points.real, points.imag = x, y
+    distance_px, deepest, depth_px = strips.distances_px(x, y)
+    radius_px = distance_px - np.float32(0.5)
     while True:
         branches = _trace_branches(edges)
-        ends = branches.ends
-        lengths_px = _branch_lengths_px(branches, points)
-        spurs = _find_spurs(ends, branches.degree[ends], radius_px[ends], lengths_px)
-        if not spurs.any():
+        ends, path = branches.ends, points.take(branches.vertices)
+        degree, end_radius_px = branches.degree[ends], radius_px[ends]
+        lengths_px = _branch_lengths_px(branches, path)
+        spurs = _find_spurs(ends, degree, end_radius_px, lengths_px)
+        if not len(spurs):
             break
-        edges = branches.edges(~spurs)
+        edges = branches.edges_without(spurs)
 
-    nodes, joined = np.unique(ends, return_inverse=True)
-    joined = joined.reshape(ends.shape)
-    components, _ = _connected_components(joined, len(nodes))
-    degree = branches.degree
+    # Only a branch between two junctions can close a loop, unless it is a ring of its own.
+    is_link = np.minimum(*degree) > 2
+    rings = int(np.count_nonzero(degree[0] == 2))
     # Thinning splits a crossing into two forks and a short branch between them.
-    within_junction = (degree[ends] > 2).all(axis=0) & (
-        lengths_px < _JUNCTION_RADII * radius_px[ends].sum(axis=0) + _JUNCTION_SLACK_PX
-    )
-    distinct_nodes, _ = _connected_components(joined[:, within_junction], len(nodes))
+    is_short = lengths_px < _JUNCTION_RADII * np.add(*end_radius_px) + _JUNCTION_SLACK_PX
+    parents: dict[int, int] = {}
+    merged = _union(parents, ends.compress(is_link & is_short, axis=1))
+    linked = merged + _union(parents, ends.compress(is_link & ~is_short, axis=1))
+    loops = int(np.count_nonzero(is_link)) - linked + rings
+    endpoints = int(np.count_nonzero(degree == 1))
+    forks = int(np.count_nonzero(branches.degree > 2))
     return Skeleton(
         branches,
-        points[branches.vertices],
-        radius_px[branches.vertices],
-        components=components,
-        endpoints=int(np.count_nonzero(degree == 1)),
-        junctions=int(np.count_nonzero(degree > 2)) - (len(nodes) - distinct_nodes),
-        loops=len(lengths_px) - len(nodes) + components,
+        path,
+        radius_px.take(branches.vertices),
+        complex(deepest % canvas.shape[1], deepest // canvas.shape[1]),
+        depth_px,
+        components=endpoints + forks + rings - len(lengths_px) + loops,  # Euler's formula.
+        endpoints=endpoints,
+        junctions=forks - merged,
+        loops=loops,
     )
 
 
-def _is_removable(code: int, second_pass: bool) -> bool:
-    """Guo and Hall's rule. The bits of `code` are the neighbours, anticlockwise from the east."""
-    ring = [bool(code >> ((bit + 4 * second_pass) % 8) & 1) for bit in range(9)]
-    sides = range(0, 8, 2)
-    pieces = sum(not ring[i] and (ring[i + 1] or ring[i + 2]) for i in sides)
-    neighbours = min(
-        sum(ring[i] or ring[i + 1] for i in sides), sum(ring[i + 1] or ring[i + 2] for i in sides)
-    )
-    sheltered = ring[0] and (ring[1] or ring[2] or not ring[7])
-    return pieces == 1 and 2 <= neighbours <= 3 and not sheltered
-
-
-# Lookup tables, by the phase of the thinning and the code of a pixel's neighbours.
-_REMOVABLE = np.array(
-    [[_is_removable(code, phase) for code in range(256)] for phase in (False, True)]
-)
-_REMOVABLE_NEXT_ONLY = _REMOVABLE[::-1] & ~_REMOVABLE
-
-
-def _thin(canvas: Canvas) -> Indices:
-    """Guo–Hall thinning. Returns the centreline's flat indices, in ascending order.
-
-    It visits only the pixels on the shrinking border. scikit-image's `thin` scans the whole frame
-    on every pass, and importing it takes 40 MB.
-    """
-    row = canvas.shape[1]
-    around = np.array([1, 1 - row, -row, -1 - row, -1, row - 1, row, row + 1])[:, None]
-    present = canvas.flatten()
-    pixels = np.flatnonzero(canvas.view(np.bool_))
-    border = pixels[~present.take(pixels + around[::2]).all(axis=0)]
-    last_writer = np.empty(canvas.size, np.int32)
-    phase = 0
-    while len(border):
-        codes = np.einsum("b,bp->p", _BIT_VALUES, present.take(border + around))
-        removed = border.compress(_REMOVABLE[phase].take(codes))
-        waiting = border.compress(_REMOVABLE_NEXT_ONLY[phase].take(codes))
-        present[removed] = 0
-        # No other pixel can become removable until one of its neighbours is removed.
-        exposed = np.concatenate([waiting, (removed + around).ravel()])
-        exposed = exposed.compress(present.take(exposed).view(np.bool_))
-        # This removes duplicates faster than sorting: only one write to each pixel survives.
-        order = np.arange(len(exposed), dtype=np.int32)
-        last_writer[exposed] = order
-        border = exposed.compress(last_writer.take(exposed) == order)
-        phase ^= 1
-    return pixels.compress(present.take(pixels))
-
-
-def _build_graph(canvas: Canvas, pixels: Indices) -> tuple[Indices, Indices]:
+def _build_graph(on_line: Mask) -> tuple[Indices, Indices]:
     """Each vertex's pixel, and the edges as two rows of vertices. Every cycle surrounds a hole.
 
     An isolated pixel becomes two connected vertices, so that it is a branch like any other.
     """
-    row = canvas.shape[1]
-    on_line = np.zeros(canvas.size, np.bool_)
-    on_line[pixels] = True
-    steps = np.array([1, row, row + 1, row - 1, -1])
-    east, south, south_east, south_west, west = on_line.take(pixels + steps[:, None])
+    row = on_line.shape[1]
+    pixels = on_line.ravel().nonzero()[0]
+    around = pixels + np.array([1, row, row + 1, row - 1, -1])[:, None]
+    is_edge = on_line.take(around)
+    east, south, south_east, south_west, west = is_edge
     # Skip a diagonal that two straight edges also cover, and the top edge of a 2×2 block.
-    step, tails = np.nonzero(
-        [
-            east & ~(south & south_east),
-            south,
-            south_east & ~(east | south),
-            south_west & ~(west | south),
-        ]
-    )
-    heads = pixels.searchsorted(pixels[tails] + steps[step])
-    is_lone = np.ones(len(pixels), np.bool_)
-    is_lone[tails] = is_lone[heads] = False
-    lone = np.flatnonzero(is_lone)
+    in_block = south & south_east
+    south_east &= ~(east | south)
+    south_west &= ~(west | south)
+    east &= ~in_block
+    chosen = is_edge[:4].ravel().nonzero()[0]
+    vertex = np.empty(on_line.size, np.int32)
+    vertex[pixels] = np.arange(len(pixels), dtype=np.int32)
+    edges = np.array([chosen % len(pixels), vertex.take(around.take(chosen))])
+    lone = (np.bincount(edges.ravel(), minlength=len(pixels)) == 0).nonzero()[0]
+    if not len(lone):
+        return pixels, edges
     twins = len(pixels) + np.arange(len(lone))
-    edges = np.hstack([[tails, heads], [lone, twins]])
-    return np.concatenate([pixels, pixels[lone]]), edges
+    return np.concatenate([pixels, pixels[lone]]), np.concatenate([edges, [lone, twins]], axis=1)
 
 
 def _trace_branches(edges: Indices) -> Branches:
@@ -182,72 +136,80 @@ def _trace_branches(edges: Indices) -> Branches:
     opposite = half_edges.reshape(2, -1)[::-1].ravel()
     degree = np.bincount(tails)
     # Two half-edges leave a vertex inside a branch. Their sum minus the way back is the next.
-    onward = np.bincount(tails, half_edges).astype(np.intp)[heads] - opposite
-    stops = degree[heads] != 2
-    final, remaining = _jump_pointers(np.where(stops, half_edges, onward), stops)
-    in_ring = ~stops[final]
-    if in_ring.any():
-        _, ring = _connected_components(edges[:, in_ring[: edges.shape[1]]], len(degree))
-        stops |= in_ring & (ring[heads] == heads)
-        final, remaining = _jump_pointers(np.where(stops, half_edges, onward), stops)
+    leaving = np.zeros(len(degree), np.intp)
+    np.add.at(leaving, tails, half_edges)
+    onward = leaving.take(heads) - opposite
+    stops = (degree != 2).take(heads).nonzero()[0]
+    final, remaining = _jump_pointers(onward, stops, opposite)
+    if remaining[opposite[stops]].sum() + len(stops) < len(tails):
+        # The half-edges that lead to no stop form rings. Each gets one, at its lowest vertex.
+        in_ring = remaining.take(final).nonzero()[0]
+        lowest, ahead = heads[in_ring], in_ring.searchsorted(onward[in_ring])
+        for _ in range(len(in_ring).bit_length()):
+            lowest, ahead = np.minimum(lowest, lowest[ahead]), ahead[ahead]
+        stops = np.union1d(stops, in_ring[lowest == heads[in_ring]])
+        final, remaining = _jump_pointers(onward, stops, opposite)
 
-    forward = final < final[opposite]
-    closing = np.flatnonzero(forward & stops)
+    closing = stops[stops < final[opposite[stops]]]
     counts = remaining[opposite[closing]] + 2
     last = counts.cumsum() - 1
-    last_by_half_edge = np.empty_like(half_edges)
-    last_by_half_edge[closing] = last
-    vertices = np.empty(counts.sum(), np.intp)
-    vertices[last_by_half_edge[final[forward]] - remaining[forward] - 1] = tails[forward]
+    # Each branch was traced both ways. The way back gets negative places, which are cut off.
+    places = np.zeros(len(tails), np.intp)
+    places[closing] = last
+    vertices = np.empty(2 * last[-1] + 2, np.intp)
+    vertices[places.take(final) - remaining - 1] = tails
     vertices[last] = heads[closing]
-    return Branches(vertices, last - counts + 1, last, degree)
+    first = last - counts + 1
+    ends = vertices[np.array([first, last])]
+    return Branches(vertices[: last[-1] + 1], first, last, counts, ends, degree)
 
 
-def _jump_pointers(onward: Indices, stops: Mask) -> tuple[Indices, Indices]:
+def _jump_pointers(onward: Indices, stops: Indices, opposite: Indices) -> tuple[Indices, Indices]:
     """By pointer jumping, the stop that each half-edge leads to, if any, and the steps to it."""
-    remaining = (~stops).astype(np.intp)
-    for _ in range(len(onward).bit_length()):
-        further = remaining.take(onward)
-        if not np.count_nonzero(further):
-            break
-        remaining += further
+    onward = onward.copy()
+    onward[stops] = stops
+    remaining = np.ones(len(onward), np.intp)
+    remaining[stops] = 0
+    starts = opposite[stops]
+    while np.count_nonzero(remaining[onward[starts]]):
+        remaining += remaining.take(onward)
         onward = onward.take(onward)
     return onward, remaining
 
 
-def _connected_components(edges: Indices, vertex_count: int) -> tuple[int, Indices]:
-    """The number of components, and for each vertex the lowest vertex of its component."""
-    vertices = np.arange(vertex_count)
-    lowest = vertices.copy()
-    while (edges := edges[:, edges[0] != edges[1]]).size:
-        np.minimum.at(lowest, edges.max(axis=0), edges.min(axis=0))
-        while ((lower := lowest.take(lowest)) != lowest).any():
-            lowest = lower
-        edges = lowest[edges]
-    return int(np.count_nonzero(lowest == vertices)), lowest
+def _union(parents: dict[int, int], edges: Indices) -> int:
+    """Add edges to a union–find forest. Returns how many of them joined two trees."""
+
+    def find(vertex: int) -> int:
+        while (parent := parents.get(vertex, vertex)) != vertex:
+            parents[vertex] = vertex = parents.get(parent, parent)
+        return vertex
+
+    before = len(parents)
+    for tail, head in zip(*edges.tolist(), strict=True):
+        if (tail := find(tail)) != (head := find(head)):
+            parents[head] = tail
+    return len(parents) - before
 
 
-def _branch_lengths_px(branches: Branches, points: Points) -> Floats:
+def _branch_lengths_px(branches: Branches, path: Points) -> Floats:
     """Summed from pixel to pixel. That is up to 8% too long, but enough to recognise spurs."""
-    path = points[branches.vertices]
-    along_px = np.zeros(len(path))
-    np.cumsum(np.abs(path[1:] - path[:-1]), dtype=np.float64, out=along_px[1:])
-    return (along_px[branches.last] - along_px[branches.first]).astype(np.float32)
+    steps_px = np.abs(path[1:] - path[:-1]).astype(np.float64)
+    steps_px[branches.last[:-1]] = 0
+    return np.add.reduceat(steps_px, branches.first).astype(np.float32)
 
 
-def _find_spurs(ends: Indices, degree: Indices, radius_px: Floats, lengths_px: Floats) -> Mask:
-    """Which branches protrude from a junction by less than the crack's width there."""
-    each = np.arange(len(lengths_px))
-    root = degree.argmax(axis=0)
-    root_px, tip_px = radius_px[root, each], radius_px[1 - root, each]
-    protrusion_px = lengths_px + tip_px - root_px
-    is_spur: Mask = (
-        (degree[root, each] > 2) & (degree[1 - root, each] == 1) & (protrusion_px < 2 * root_px + 1)
-    )
+def _find_spurs(ends: Indices, degree: Indices, radius_px: Floats, lengths_px: Floats) -> Indices:
+    """The branches that protrude from a junction by less than the crack's width there."""
+    protrusion_px = lengths_px + radius_px[::-1] - radius_px
+    is_root = (degree > 2) & (degree[::-1] == 1) & (protrusion_px < 2 * radius_px + 1)
+    short: Indices = is_root.nonzero()[1]
+    if not len(short):
+        return short
     # A junction keeps two branches, the longest, so that a crack that ends in a fork is not cut.
-    short = np.flatnonzero(is_spur)
-    short = short[np.lexsort((protrusion_px[short], ends[root[short], short]))]
-    junction = ends[root[short], short]
+    junction = ends[is_root]
+    order = np.lexsort((short, protrusion_px[is_root], junction))
+    junction = junction[order]
     rank = np.arange(len(short)) - junction.searchsorted(junction)
-    is_spur[short] = rank < degree[root[short], short] - 2
-    return is_spur
+    spurs: Indices = short[order][rank < degree[is_root][order] - 2]
+    return spurs

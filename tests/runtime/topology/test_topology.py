@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.topology import Topology, canvas, centreline, measure
+from edgecrack_runtime.topology import Topology, canvas, centreline, cleaning, measure, strips
 
 SIDE = 260
 
@@ -330,3 +330,58 @@ def test_cropping_away_empty_rows_and_columns_changes_no_measure(seed, monkeypat
     whole = measure(mask, Size(1920, 1080))
     assert dataclasses.astuple(squeezed) == pytest.approx(dataclasses.astuple(whole), rel=1e-3)
     assert np.array_equal(thinned, centreline(mask))
+
+
+def scattered_cracks(seed, widest_px):
+    """A few cracks on a canvas that is mostly empty, even after cropping."""
+    random, mask = np.random.default_rng(seed), np.zeros((300, 500), np.uint8)
+    cv2.line(mask, (0, 299), (499, 0), 1, 2)
+    for _ in range(3):
+        start = random.integers(0, 300, 2)
+        stop = start + random.integers(-40, 40, 2)
+        cv2.line(mask, start.tolist(), stop.tolist(), 1, widest_px)
+    return mask > 0
+
+
+@pytest.mark.parametrize("widest_px", [2, 9, 14, 16, 18, 40])
+def test_distances_in_strips_are_those_of_the_whole_canvas(widest_px):
+    cropped, _, _ = canvas.crop(scattered_cracks(widest_px, widest_px))
+    expected_px = cv2.distanceTransform(cropped, cv2.DIST_L2, cv2.DIST_MASK_5)
+    y, x = np.nonzero(cropped)
+    found_px, peak, peak_px = strips.Strips(cropped).distances_px(x, y)
+    np.testing.assert_allclose(found_px, expected_px[y, x], rtol=1e-6)
+    assert (peak_px, expected_px.flat[peak]) == pytest.approx([expected_px.max()] * 2)
+
+
+@pytest.mark.parametrize("windows_as_integer", [0, 10**9])
+@pytest.mark.parametrize("seed", range(3))
+def test_blobs_that_take_many_rounds_thin_as_in_another_implementation(
+    seed, windows_as_integer, monkeypatch
+):
+    morphology = pytest.importorskip("skimage.morphology")
+    monkeypatch.setattr(strips, "_WINDOWS_AS_INTEGER", windows_as_integer)
+    mask = noise(seed, 12) ^ (noise(6, 2) & (np.arange(120) < 30))
+    assert np.array_equal(centreline(mask), morphology.thin(mask))
+
+
+@pytest.mark.parametrize("blur_px", [0, 1])
+@pytest.mark.parametrize("seed", range(7))
+def test_the_short_cut_for_noise_changes_no_measure(seed, blur_px, monkeypatch):
+    monkeypatch.setattr(cleaning, "_NOISY_SHARE", -1)
+    short = measure(noise(seed, blur_px))
+    monkeypatch.setattr(cleaning, "_NOISY_SHARE", 2)
+    assert short == measure(noise(seed, blur_px))
+
+
+def test_rings_are_counted_beside_branched_cracks():
+    mask = np.hstack([ring(40, 3) | ring(90, 5), star(3, 4, 10), ring(50, 4) | bar(200, 4, 0)])
+    assert counts(measure(mask)) == (4, 5, 3, 4)
+
+
+def test_a_ray_measures_up_to_its_own_limit_and_stops_soon_after():
+    rays = canvas.Rays(np.pad(np.ones((3, 500), np.uint8), 1))
+    origins, east = np.full(3, 1 + 2j, np.complex64), np.ones(3, np.complex64)
+    near_px, far_px, whole_px = rays.cast(origins, east, np.float32([20, 100, 600]))
+    assert 20 <= near_px < 50
+    assert 100 <= far_px < 130
+    assert whole_px == pytest.approx(499.5, abs=0.01)
