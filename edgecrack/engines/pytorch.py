@@ -9,23 +9,25 @@ import copy
 import logging
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
 from edgecrack.models import Network
-from edgecrack_runtime.arrays import Floats, RgbImage, Size
+from edgecrack_runtime.arrays import Floats, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import NOT_FINITE, NotFiniteError, Prediction
 from edgecrack_runtime.engines.pooled import PooledEngine
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import SQUARE_CUBIC, box_factor, to_logit
-from edgecrack_runtime.yuv import Picture, YuvFormat, to_rgb
+from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, box_factor, to_logit
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, rgb_from_yuv, to_rgb
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +50,10 @@ class TorchEngine(PooledEngine):
 
 @dataclass(frozen=True)
 class _Captured:
-    """A CUDA graph of the upload, the network and the download, between two pinned buffers."""
+    """A CUDA graph of the upload, the network and the download, between pinned buffers."""
 
-    graph: torch.cuda.CUDAGraph
-    frame: Tensor
+    replay: Callable[[], None]
+    inputs: list[Tensor]
     mask: Tensor
 
 
@@ -96,27 +98,35 @@ class TorchCudaEngine:
             torch.cuda.empty_cache()
 
     def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
-        blank = self._host_input(np.zeros((frame_size.height, frame_size.width, 3), np.uint8))
+        width, height = frame_size
+        blank: Picture = np.zeros((height, width, 3), np.uint8)
+        if yuv:
+            chroma = np.zeros(((height + 1) // 2, (width + 1) // 2, 2), np.uint8)
+            planes = [chroma] if yuv.interleaved else [chroma[..., 0], chroma[..., 1]]
+            blank = YuvImage((np.zeros((height, width), np.uint8), *planes))
+        arrays = host_inputs(blank, self._preprocessing)
         try:
             for slot in self._free:
-                slot.captured = self._capture(blank, slot.stream)
+                slot.captured = self._capture(arrays, slot.stream)
         except RuntimeError as error:
             log.info(f"Running without CUDA graphs: {str(error).splitlines()[0]}")
 
     @_report_gpu_errors()
     def submit(self, frame: Picture) -> None:
         started_s = time.perf_counter()
-        frame = self._host_input(to_rgb(frame))
+        arrays = host_inputs(frame, self._preprocessing)
         slot = self._free.popleft()
         with torch.cuda.stream(slot.stream):
-            if slot.captured and slot.captured.frame.shape == frame.shape:
-                np.copyto(slot.captured.frame.numpy(), frame)
-                slot.captured.graph.replay()
+            shapes = [array.shape for array in arrays]
+            if slot.captured and [each.shape for each in slot.captured.inputs] == shapes:
+                for pinned, array in zip(slot.captured.inputs, arrays, strict=True):
+                    np.copyto(pinned.numpy(), array)
+                slot.captured.replay()
                 mask = slot.captured.mask
             else:
                 with torch.no_grad(), _without_tf32(autotune=False):
-                    on_device = torch.tensor(frame, device="cuda")
-                    mask = self._frame_to_mask(on_device).to("cpu", non_blocking=True)
+                    inputs = [torch.tensor(np.ascontiguousarray(a), device="cuda") for a in arrays]
+                    mask = self._frame_to_mask(*inputs).to("cpu", non_blocking=True)
         self._in_flight.append((slot, mask, started_s, time.perf_counter()))
 
     @_report_gpu_errors()
@@ -142,26 +152,39 @@ class TorchCudaEngine:
     def gpu_memory_mb(self) -> float:
         return (torch.cuda.memory_reserved() - self._reserved_before) / 1e6
 
-    def _host_input(self, frame: RgbImage) -> RgbImage:
-        """The papers' bicubic resize has no exact match on the GPU, so it is done on the CPU."""
-        if self._preprocessing.resize == SQUARE_CUBIC:
-            return self._preprocessing.apply(frame).astype(np.uint8)
-        return np.ascontiguousarray(frame)
+    def _capture(self, arrays: Sequence[NDArray[Any]], stream: torch.cuda.Stream) -> _Captured:
+        inputs = [torch.tensor(np.ascontiguousarray(each)).pin_memory() for each in arrays]
 
-    def _capture(self, blank: RgbImage, stream: torch.cuda.Stream) -> _Captured:
-        frame = torch.from_numpy(blank).pin_memory()
-        graph = torch.cuda.CUDAGraph()
+        def predict() -> Tensor:
+            levels: Tensor = self._frame_to_mask(*(x.cuda(non_blocking=True) for x in inputs))
+            return levels
+
         # A capture that fails does not put back the thread's stream, so this does.
         with torch.no_grad(), _without_tf32(autotune=True), torch.cuda.stream(stream):
             # cuDNN chooses kernels and allocates on first use, which a capture forbids.
-            mask = self._frame_to_mask(frame.cuda()).cpu().pin_memory()
-            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
-                mask.copy_(self._frame_to_mask(frame.cuda(non_blocking=True)), non_blocking=True)
-        return _Captured(graph, frame, mask)
+            mask = predict().cpu().pin_memory()
+            replay = _capture_graph(lambda: mask.copy_(predict(), non_blocking=True), stream)
+        return _Captured(replay, inputs, mask)
+
+
+def _capture_graph(work: Callable[[], object], stream: torch.cuda.Stream) -> Callable[[], None]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        work()
+    return graph.replay
+
+
+def host_inputs(frame: Picture, preprocessing: Preprocessing) -> Sequence[NDArray[Any]]:
+    """What `FrameToMask` takes: an RGB image, or the planes and then their matrix."""
+    if preprocessing.resize == SQUARE_CUBIC:  # The papers' resize has no exact match on the GPU.
+        return [preprocessing.apply(frame).astype(np.uint8)]
+    if isinstance(frame, YuvImage) and preprocessing.resizes_planes(image_size(frame)):
+        return [*frame.planes, rgb_from_yuv(frame.matrix, frame.full_range)]
+    return [to_rgb(frame)]
 
 
 class FrameToMask(nn.Module):
-    """Turns an H×W×3 uint8 frame into an h×w uint8 mask: 0 road, 1 crack, or NOT_FINITE."""
+    """Turns a frame's `host_inputs` into an h×w uint8 mask: 0 road, 1 crack, or NOT_FINITE."""
 
     def __init__(self, network: Network, card: Card, dtype: torch.dtype) -> None:
         super().__init__()
@@ -182,19 +205,34 @@ class FrameToMask(nn.Module):
         logits: Tensor = self.network(image.to(self._dtype)).float()
         return logits
 
-    def forward(self, frame: Tensor) -> Tensor:
-        frame_size = Size(frame.shape[1], frame.shape[0])
-        size = self._card.preprocessing.input_size(frame_size)
-        image = frame[None].permute(0, 3, 1, 2).float()
-        if (factor := box_factor(frame_size, size)) > 1:
-            image = functional.avg_pool2d(image, factor)
-            # As OpenCV rounds: halves go up in a 2×2 box, and to the even level in larger ones.
-            image = (image + 0.5).floor() if factor == 2 else image.round()
-        if image.shape[2:] != size[::-1]:
-            image = functional.interpolate(image, size[::-1], mode="bilinear")
-        logits = functional.interpolate(self.logits(image), size[::-1], mode="bilinear")[0, 0]
+    def preprocess(self, *inputs: Tensor) -> Tensor:
+        """Computes what `Preprocessing.apply` computes on the CPU, as 1×3×H×W."""
+        size = self._card.preprocessing.input_size(image_size(inputs[0]))
+        if len(inputs) == 1:
+            return _resize_box_bilinear(inputs[0], size)
+        *planes, matrix = inputs
+        yuv = torch.cat([_resize_box_bilinear(plane, size) for plane in planes], 1)
+        # Not a matrix product, which may be computed in TF32.
+        rgb = (yuv[0].permute(1, 2, 0)[..., None, :] * matrix[:, :3]).sum(-1) + matrix[:, 3]
+        return rgb.clamp(0, 255)[None].permute(0, 3, 1, 2)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        image = self.preprocess(*inputs)
+        logits = functional.interpolate(self.logits(image), image.shape[2:], mode="bilinear")[0, 0]
         crack = (logits > to_logit(self._card.threshold)).to(torch.uint8)
         return crack.masked_fill(~logits.isfinite(), NOT_FINITE)
+
+
+def _resize_box_bilinear(pixels: Tensor, size: Size) -> Tensor:
+    """From H×W or H×W×C to 1×C×h×w."""
+    image = torch.atleast_3d(pixels)[None].permute(0, 3, 1, 2).float()
+    if (factor := box_factor(image_size(pixels), size)) > 1:
+        image = functional.avg_pool2d(image, factor)
+        # As OpenCV rounds: halves go up in a 2×2 box, and to the even level in larger ones.
+        image = (image + 0.5).floor() if factor == 2 else image.round()
+    if image.shape[2:] != size[::-1]:
+        image = functional.interpolate(image, size[::-1], mode="bilinear")
+    return image
 
 
 class ChannelsLastGroupNorm(nn.Module):

@@ -1,8 +1,8 @@
 """Checks the driver layer and the ring on a real GPU, with copies in place of a network.
 
-    python -m tools.gpu.ring [cuda-bindings] [pycuda]
+    python -m tools.gpu.ring cuda-bindings|pycuda
 
-Needs neither TensorRT nor PyAV. Prints JSON, and exits 1 if a check fails or cannot run.
+Needs neither TensorRT nor PyAV. Prints one line of JSON.
 """
 
 import json
@@ -11,15 +11,17 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
-from edgecrack_runtime.engines.cuda import DRIVERS, open_driver
-from edgecrack_runtime.engines.cuda.driver import Address, Bytes, Driver, Stream
+from edgecrack_runtime.engines.cuda import open_driver
+from edgecrack_runtime.engines.cuda.driver import Address, Bytes, Driver, Stream, no_driver_error
 from edgecrack_runtime.engines.cuda.ring import STREAMING_SLOTS, Ring
 from edgecrack_runtime.errors import EdgecrackError
 
+MODULES = {"cuda-bindings": "cuda", "pycuda": "pycuda"}
 FRAMES = 300
 FRAME_BYTES = 1920 * 1080 * 3
 RESULT_BYTES = 672 * 384
@@ -91,7 +93,7 @@ def _push(driver: Driver, ring: Ring, frames: Sequence[Bytes], slots: int) -> tu
                 wrong += not np.array_equal(result, frames[index - slots][-RESULT_BYTES:])
                 total_ms += work_ms
             if index < len(frames):
-                ring.submit(frames[index], RESULT_BYTES)
+                ring.submit([frames[index]], RESULT_BYTES)
     return wrong, total_ms / len(frames)
 
 
@@ -100,16 +102,15 @@ def _free_mb(driver: Driver) -> float:
         return round(driver.free_bytes() / 2**20, 1)
 
 
-def main(*names: str) -> int:
-    reports = []
-    for name in names or DRIVERS:
-        try:
-            reports.append(check_ring(name))
-        except EdgecrackError as error:
-            reports.append({"driver": name, "passed": False, "problem": str(error)})
-    print(json.dumps(reports, indent=2))
-    return 0 if all(report["passed"] for report in reports) else 1
+def check_if_present(name: str) -> dict[str, Any]:
+    if not find_spec(MODULES[name]):
+        return {"passed": None, "problem": f"{name} is not installed."}
+    try:
+        return check_ring(name)
+    except EdgecrackError as error:
+        no_gpu = str(error) == str(no_driver_error())
+        return {"passed": None if no_gpu else False, "problem": str(error)}
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    print(json.dumps(check_if_present(sys.argv[1])))

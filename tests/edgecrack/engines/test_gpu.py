@@ -11,15 +11,22 @@ from PIL import Image
 
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.backends import has_nvidia_driver
-from edgecrack.engines.pytorch import ChannelsLastGroupNorm, FrameToMask
+from edgecrack.engines.pytorch import (
+    ChannelsLastGroupNorm,
+    FrameToMask,
+    TorchCudaEngine,
+    host_inputs,
+)
 from edgecrack.engines.reference import open_reference, predict_reference
 from edgecrack.io.folders import find_model
 from edgecrack.models.weights import load_network
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import NOT_FINITE, predict_masks
-from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import BUDGETS
+from edgecrack_runtime.yuv import BT709, BT2020, YuvFormat, YuvImage
+from tests.doubles.pictures import I420, as_planar, noise_in_yuv
+from tests.doubles.torch_cuda import cuda_on_the_cpu
 
 MODEL = find_model("bundled")
 HD = Size(1280, 720)
@@ -37,6 +44,23 @@ def reference(frames):
     return predict_reference(frames, open_reference(MODEL))
 
 
+def skip_without(engine):
+    if reason := BACKENDS[engine].unavailable_reason():
+        pytest.skip(reason)
+    if engine == "torch" and not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no CUDA device")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("engine", ["tensorrt", "torch"])
+def test_a_video_runs_on_the_gpu_in_its_planes(engine, cli, request):
+    skip_without(engine)
+    video = request.getfixturevalue("clip")
+    summary = cli.json("run", "--video", video, "--engine", engine, "--size", 256, "--no-overlay")
+    assert (summary["frames"], summary["parity"]["passed"]) == (20, True)
+    assert summary["gpu_memory_mb"] > 0
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("streaming", [True, False])
 @pytest.mark.parametrize(
@@ -44,12 +68,7 @@ def reference(frames):
 )
 def test_a_gpu_engine_is_inside_its_budget_while_the_size_changes(name, streaming, request):
     config = EngineConfig(*name.split())
-    try:
-        BACKENDS[config.engine].describe()
-    except EdgecrackError as error:
-        pytest.skip(str(error))
-    if config.engine == "torch" and not torch.cuda.is_available():
-        pytest.skip("PyTorch finds no CUDA device")
+    skip_without(config.engine)
     frames, reference = map(request.getfixturevalue, ("frames", "reference"))
     with open_engine(MODEL, config, streaming=streaming) as engine:
         engine.prepare(HD)
@@ -62,6 +81,32 @@ def test_the_tensor_path_for_gpus_gives_the_masks_of_the_cpu_path(frames, refere
     frame_to_mask = FrameToMask(load_network(MODEL), MODEL.card, torch.float32)
     masks = [frame_to_mask(torch.from_numpy(frame)).numpy() == 1 for frame in frames]
     assert reference.compare(masks, BUDGETS["fp32"]).iou > 0.999
+
+
+@pytest.mark.parametrize(
+    "size", [(128, 128), (165, 151), (259, 131), (421, 410), (100, 71)], ids=str
+)
+def test_the_tensor_path_gives_the_cpus_pixels_for_yuv(size):
+    card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.with_size(64))
+    frame_to_mask = FrameToMask(load_network(MODEL), card, torch.float32)
+    for yuv in I420, YuvFormat(BT709, True, True), YuvFormat(BT2020, False, True):
+        frame = noise_in_yuv(Size(*size), yuv)
+        image = frame_to_mask.preprocess(*map(torch.tensor, host_inputs(frame, card.preprocessing)))
+        assert np.abs(image.numpy() - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01
+
+
+def test_the_cuda_engine_replays_its_graph_for_planes_of_any_matrix_and_range():
+    card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.with_size(256))
+    roads = [render_road(seed, Size(640, 360))[0] for seed in range(3)]
+    frames = [YuvImage.from_rgb(roads[0]), roads[1], YuvImage.from_rgb(roads[2], BT709, True)] * 2
+    reference = predict_reference(frames, open_reference(MODEL, 256))
+    with (
+        cuda_on_the_cpu() as replays,
+        TorchCudaEngine(load_network(MODEL), card, "fp32", streaming=True) as engine,
+    ):
+        engine.prepare(Size(640, 360), I420)
+        assert reference.compare(list(predict_masks(engine, frames)), BUDGETS["fp32"]).passed
+    assert len(replays) == 4
 
 
 def test_the_tensor_path_gives_them_with_group_norms_too():

@@ -18,7 +18,7 @@ from edgecrack_runtime.engines.cuda import DRIVERS
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
 from edgecrack_runtime.engines.tensorrt.engine import TensorRtEngine
-from edgecrack_runtime.engines.tensorrt.wrapper import LOGITS, wrap
+from edgecrack_runtime.engines.tensorrt.wrapper import wrap
 from edgecrack_runtime.errors import EdgecrackError
 from tests.doubles.install import fake_gpu
 from tests.doubles.network import CARD, dark_boxes
@@ -64,7 +64,7 @@ def test_logits_larger_than_the_card_says_never_overrun_their_buffer():
     "precision", ["int8", *(pytest.param(p, marks=SLOW) for p in ("fp32", "fp16"))]
 )
 def test_the_real_builder_builds_the_graph_for_logits(precision):
-    graph = wrap(MODEL.read_onnx(precision), MODEL.card, None, LOGITS)
+    graph = wrap(MODEL.read_onnx(precision), MODEL.card, None)
     assert lint(onnx.load_from_string(graph)) == []
     options = BuildOptions(precision).sized_for(MODEL.card.preprocessing, None)
     assert len(build_engine(tensorrt_rtx, graph, options, None)) > len(MODEL.read_onnx("fp16"))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -103,17 +103,23 @@ class Ring:
             slot.replay = replay
         return True
 
-    def submit(self, array: NDArray[Any], result_bytes: int) -> None:
-        """Copies the array, so the caller may change it at once."""
+    def submit(self, arrays: Sequence[NDArray[Any]], result_bytes: int) -> None:
+        """Copies the arrays end to end into pinned memory, so the caller may change them at once.
+
+        That is the only copy on the host, whatever their strides.
+        """
+        input_bytes = sum(array.nbytes for array in arrays)
         if len(self._in_flight) == len(self._slots):
             raise RuntimeError("Every slot is in flight: collect a result first.")
-        if array.nbytes > self._input_bytes or result_bytes > self._output_bytes:
-            raise ValueError(f"{array.nbytes} bytes in and {result_bytes} out do not fit a slot.")
+        if input_bytes > self._input_bytes or result_bytes > self._output_bytes:
+            raise ValueError(f"{input_bytes} bytes in and {result_bytes} out do not fit a slot.")
         driver, slot = self._driver, self._slots[0]
         if slot.busy:  # Its last submit or collect was cut short.
             self._synchronize()
-        staged = slot.host_input[: array.nbytes]
-        staged.view(array.dtype).reshape(array.shape)[...] = array
+        staged = rest = slot.host_input[:input_bytes]
+        for array in arrays:
+            rest[: array.nbytes].view(array.dtype).reshape(array.shape)[...] = array
+            rest = rest[array.nbytes :]
         slot.busy, slot.result_bytes = True, result_bytes
 
         driver.upload(staged, slot.device_input, self._up)

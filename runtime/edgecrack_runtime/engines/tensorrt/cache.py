@@ -11,7 +11,7 @@ from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
 from edgecrack_runtime.engines.tensorrt.library import library_name, make_logger, tensorrt_error
-from edgecrack_runtime.engines.tensorrt.wrapper import OUTPUT, wrap
+from edgecrack_runtime.engines.tensorrt.wrapper import wrap
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ def load_or_build_engine(
     options: BuildOptions,
     gpu: str,
     load: Callable[[bytes], T | None],
-    output: str = OUTPUT,
+    yuv: bool = False,
 ) -> T:
     """Returns what `load` makes of the serialised engine, which is built if it is not cached.
 
@@ -36,7 +36,7 @@ def load_or_build_engine(
     """
     options = options.sized_for(card.preprocessing, frame_size)
     # The wrapped graph holds the weights, the threshold and the sizes, and changes with `wrap`.
-    graph = wrap(onnx_bytes, card, frame_size, output)
+    graph = wrap(onnx_bytes, card, frame_size, yuv=yuv)
     key = sha256(graph + f"{card.preprocessing.size}".encode())[:24]
     typing = ".weak" if options.weakly_typed else ""
     folder = cache_folder() / "tensorrt"
@@ -59,7 +59,9 @@ def load_or_build_engine(
             return engine
         why = f"TensorRT refused the cached one ({logger.first_error() or 'no reason given'})"
 
-    frames = f"{frame_size.width}×{frame_size.height} frames" if frame_size else "any frame size"
+    frames = "any frame size"
+    if frame_size:
+        frames = f"{frame_size.width}×{frame_size.height} {'YUV ' if yuv else ''}frames"
     log.info(
         f"Building the {options.precision.upper()} TensorRT engine for {frames}, because {why}. "
         "This may take minutes."

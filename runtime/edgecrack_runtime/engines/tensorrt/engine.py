@@ -1,14 +1,17 @@
 """The TensorRT engine: it uploads raw frames to the GPU, and downloads masks."""
 
+import math
 import time
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import Floats, Size, image_size
 from edgecrack_runtime.card import Card
@@ -25,9 +28,9 @@ from edgecrack_runtime.engines.tensorrt.library import (
     make_logger,
     tensorrt_error,
 )
-from edgecrack_runtime.engines.tensorrt.wrapper import INPUT, LOGITS, OUTPUT
+from edgecrack_runtime.engines.tensorrt.wrapper import INPUT, LOGITS, OUTPUT, input_shape, pack_yuv
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.preprocess import BOX_BILINEAR
+from edgecrack_runtime.preprocess import BOX_BILINEAR, logits_to_mask
 from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, to_rgb
 
 
@@ -36,10 +39,23 @@ def describe_gpu() -> str:
     return f"{open_driver().gpu}, {library_name(load_tensorrt())}"
 
 
-class _EngineKey(NamedTuple):
-    raw_size: Size | None
-    """None for the engine that takes preprocessed images of any size."""
-    output: str = OUTPUT
+class _Input(NamedTuple):
+    """What an engine is built to take."""
+
+    raw_size: Size | None = None
+    """None for preprocessed images of any size."""
+    yuv: bool = False
+    blocking: bool = False
+    """For `logits`, which needs a ring of its own because it overtakes the frames in flight."""
+
+
+class _Tensor(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: type[np.generic]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -49,10 +65,10 @@ class _Runner:
 
 
 class TensorRtEngine:
-    """A prepared frame size is preprocessed on the GPU, by an engine built for it.
+    """The prepared frame size is preprocessed on the GPU, by an engine built for it in RGB or YUV.
 
-    All other sizes share one engine with dynamic shapes, behind the CPU's preprocessing.
-    Logits come from a third engine, which also has dynamic shapes but no threshold.
+    All else shares one engine with dynamic shapes, which gives logits. The CPU then does the
+    preprocessing and the threshold.
     Any thread may call, but only one at a time.
     """
 
@@ -70,8 +86,8 @@ class TensorRtEngine:
         self._onnx, self._card = onnx, card
         self._options = BuildOptions(precision, weakly_typed)
         self.slots = STREAMING_SLOTS if streaming else 1
-        self._runners: dict[_EngineKey, _Runner] = {}
-        self._in_flight: deque[tuple[Ring, Size, float]] = deque()
+        self._runners: dict[_Input, _Runner] = {}
+        self._in_flight: deque[tuple[_Input, Size, float]] = deque()
         self._resources = ExitStack()
         self._memory_bytes = 0
         # If nobody closes it, Python would free the parts in any order, outside their context.
@@ -86,41 +102,46 @@ class TensorRtEngine:
 
     def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
         on_gpu = self._card.preprocessing.resize == BOX_BILINEAR
+        key = self._raw_input(frame_size, yuv is not None) if on_gpu else _Input()
         with self._driver.current():
-            self._runner(_EngineKey(frame_size if on_gpu else None), frame_size)
+            self._runner(key, self._card.preprocessing.input_size(frame_size))
 
     def submit(self, frame: Picture) -> None:
         frame_size, preprocessing = image_size(frame), self._card.preprocessing
-        mask_size = preprocessing.input_size(frame_size)
-        raw = _EngineKey(frame_size) in self._runners and not isinstance(frame, YuvImage)
+        size = preprocessing.input_size(frame_size)
+        if (key := self._raw_input(frame_size, isinstance(frame, YuvImage))) not in self._runners:
+            key = _Input()
         with self._driver.current():
-            runner = self._runner(_EngineKey(frame_size if raw else None), frame_size)
-            runner.executor.set_sizes(
-                frame_size if raw else mask_size, mask_size, runner.ring.work_stream
-            )
+            runner = self._runner(key, size)
             started_s = time.perf_counter()
-            tensor = to_rgb(frame) if raw else preprocessing.apply(frame)
-            runner.ring.submit(tensor, mask_size.width * mask_size.height)
-            preprocess_ms = 1000 * (time.perf_counter() - started_s)
-            self._in_flight.append((runner.ring, mask_size, preprocess_ms))
+            arrays: Sequence[NDArray[Any]]
+            if key.yuv and isinstance(frame, YuvImage):
+                arrays = pack_yuv(frame)
+            else:
+                arrays = [to_rgb(frame) if key.raw_size else preprocessing.apply(frame)]
+            self._enqueue(runner, key, arrays, size)
+            self._in_flight.append((key, size, 1000 * (time.perf_counter() - started_s)))
 
     def collect(self) -> Prediction:
         """`preprocess` is the CPU's share, and `inference` all that the GPU computes."""
         with self._driver.current():
-            ring, size, preprocess_ms = self._in_flight.popleft()
-            levels, inference_ms = ring.collect()
-        if levels.max() >= NOT_FINITE:
-            raise NotFiniteError
-        mask = levels.view(np.bool_).reshape(size.height, size.width)
+            key, size, preprocess_ms = self._in_flight.popleft()
+            result, inference_ms = self._read(key, size)
+        if key.raw_size:
+            if result.max() >= NOT_FINITE:
+                raise NotFiniteError
+            mask = result.view(np.bool_)
+        else:
+            if not np.isfinite(result).all():
+                raise NotFiniteError
+            mask = logits_to_mask(result, size, self._card.threshold)
         return Prediction(mask, {"preprocess": preprocess_ms, "inference": inference_ms})
 
     def logits(self, image: Floats) -> Floats:
-        size, result_bytes = self._output_size(LOGITS, image_size(image))
+        key, size = _Input(blocking=True), image_size(image)
         with self._driver.current():
-            runner = self._runner(_EngineKey(None, LOGITS), image_size(image))
-            runner.executor.set_sizes(image_size(image), size, runner.ring.work_stream)
-            runner.ring.submit(image, result_bytes)
-            return runner.ring.collect()[0].view(np.float32).reshape(size.height, size.width)
+            self._enqueue(self._runner(key, size), key, [image], size)
+            return self._read(key, size)[0]
 
     def gpu_memory_mb(self) -> float:
         """How far the GPU's free memory fell while engines were loaded and warmed up.
@@ -132,24 +153,40 @@ class TensorRtEngine:
         """
         return self._memory_bytes / 1e6
 
-    def _output_size(self, output: str, input_size: Size) -> tuple[Size, int]:
-        """The output's size in pixels, and in bytes."""
-        if output == OUTPUT:
-            return input_size, input_size.width * input_size.height
-        size = Size(*(side // self._card.preprocessing.output_stride for side in input_size))
-        return size, size.width * size.height * np.float32().nbytes
+    def _raw_input(self, frame_size: Size, yuv: bool) -> _Input:
+        return _Input(frame_size, yuv and self._card.preprocessing.resizes_planes(frame_size))
 
-    def _runner(self, key: _EngineKey, frame_size: Size) -> _Runner:
+    def _tensors(self, key: _Input, size: Size) -> tuple[_Tensor, _Tensor]:
+        """An engine's input and output. Here and below, `size` is that of the network's input."""
+        if key.raw_size:
+            frame = _Tensor(input_shape(key.raw_size, yuv=key.yuv), np.uint8)
+            return frame, _Tensor((1, 1, size.height, size.width), np.uint8)
+        stride = self._card.preprocessing.output_stride
+        logits = _Tensor((1, 1, size.height // stride, size.width // stride), np.float32)
+        return _Tensor(input_shape(size), np.float32), logits
+
+    def _enqueue(
+        self, runner: _Runner, key: _Input, arrays: Sequence[NDArray[Any]], size: Size
+    ) -> None:
+        source, result = self._tensors(key, size)
+        runner.executor.set_shapes(source.shape, result.shape, runner.ring.work_stream)
+        runner.ring.submit(arrays, result.nbytes)
+
+    def _read(self, key: _Input, size: Size) -> tuple[NDArray[Any], float]:
+        """The oldest output of an engine, and its milliseconds on the GPU."""
+        content, work_ms = self._runners[key].ring.collect()
+        result = self._tensors(key, size)[1]
+        return content.view(result.dtype).reshape(result.shape[2:]), work_ms
+
+    def _runner(self, key: _Input, size: Size) -> _Runner:
         if key not in self._runners:
             with ExitStack() as stack:
-                self._runners[key] = self._open_runner(stack, key, frame_size)
+                self._runners[key] = self._open_runner(stack, key, size)
                 self._resources.push(stack.pop_all())
         return self._runners[key]
 
-    def _open_runner(self, stack: ExitStack, key: _EngineKey, frame_size: Size) -> _Runner:
-        driver, preprocessing = self._driver, self._card.preprocessing
-        built_for, output = key
-        raw = built_for is not None
+    def _open_runner(self, stack: ExitStack, key: _Input, size: Size) -> _Runner:
+        driver, output = self._driver, OUTPUT if key.raw_size else LOGITS
         # Unwound in NVIDIA's order: wait, graphs, execution context, engine, buffers, streams.
         buffers = stack.enter_context(ExitStack())
         executor = stack.enter_context(closing(Executor(self._trt, driver, output)))
@@ -162,39 +199,30 @@ class TensorRtEngine:
             self._trt,
             self._onnx,
             self._card,
-            frame_size=built_for,
+            frame_size=key.raw_size,
+            yuv=key.yuv,
             options=self._options,
             gpu=str(driver.gpu),
             load=load,
-            output=output,
         )
 
-        input_size = preprocessing.input_size(frame_size)
-        result_size, result_bytes = self._output_size(output, input_size)
-        size = frame_size if raw else input_size
-        blank = np.zeros((size.height, size.width, 3), np.uint8 if raw else np.float32)
-        if raw:
-            ring = Ring(driver, executor.enqueue, blank.nbytes, result_bytes, self.slots)
-        else:
-            side = preprocessing.size
-            most_bytes = (
-                side**2 * blank[0, 0].nbytes,
-                self._output_size(output, Size(side, side))[1],
-            )
-            ring = Ring(driver, executor.enqueue, *most_bytes, self.slots)
+        side = self._card.preprocessing.size
+        source, result = self._tensors(key, size if key.raw_size else Size(side, side))
+        slots = 1 if key.blocking else self.slots
+        ring = Ring(driver, executor.enqueue, source.nbytes, result.nbytes, slots)
         buffers.callback(ring.close)
         stack.callback(ring.stop)
 
-        executor.set_sizes(size, result_size, ring.work_stream)
-        ring.submit(blank, result_bytes)
+        runner = _Runner(executor, ring)
+        self._enqueue(runner, key, [np.zeros(*self._tensors(key, size)[0])], size)
         ring.collect()
-        if raw and executor.can_be_captured(ring.work_stream):
+        if key.raw_size and executor.can_be_captured(ring.work_stream):
             ring.capture()
         self._memory_bytes += max(0, free_before - driver.free_bytes())
-        return _Runner(executor, ring)
+        return runner
 
 
-def _shut_down(driver: Driver, runners: dict[_EngineKey, _Runner], resources: ExitStack) -> None:
+def _shut_down(driver: Driver, runners: dict[_Input, _Runner], resources: ExitStack) -> None:
     if runners:
         with driver.current(), resources:
             runners.clear()
@@ -214,7 +242,7 @@ class Executor:
         self._engine: Any = None
         self._context: Any = None
         self._addresses: dict[str, Address] = {}
-        self._sizes: tuple[Size, Size] | None = None
+        self._shapes: tuple[tuple[int, ...], ...] = ()
 
     def load(self, plan: bytes) -> bool:
         """False if TensorRT refuses the plan, in which case a new build may work."""
@@ -230,24 +258,23 @@ class Executor:
             raise tensorrt_error(self._trt, "cannot set up its engine")
         return True
 
-    def set_sizes(self, frame: Size, result: Size, stream: Stream) -> None:
-        """Sets the tensors' sizes for the work that is enqueued from now on."""
-        if (frame, result) == self._sizes:
+    def set_shapes(self, source: tuple[int, ...], result: tuple[int, ...], stream: Stream) -> None:
+        """Sets the tensors' shapes for the work that is enqueued from now on."""
+        if (source, result) == self._shapes:
             return
         # NVIDIA does not promise that work in flight survives a change of shape.
         self._driver.synchronize_stream(stream)
-        self._sizes = None
+        self._shapes = ()
         self._logger.clear()
-        if not self._context.set_input_shape(INPUT, (1, frame.height, frame.width, 3)):
-            raise tensorrt_error(self._trt, f"cannot take {frame.width}×{frame.height} pixels")
+        if not self._context.set_input_shape(INPUT, source):
+            raise tensorrt_error(self._trt, f"cannot take an input of the shape {source}")
         # TensorRT never learns how large a buffer is, and would write past its end.
-        shape = tuple(self._context.get_tensor_shape(self._output))
-        if shape != (1, 1, result.height, result.width):
+        if (shape := tuple(self._context.get_tensor_shape(self._output))) != result:
             raise EdgecrackError(
-                f"The model's output has the shape {shape}, not {result.width}×{result.height}, "
-                "so its card does not describe it. Export it again."
+                f"The model's output has the shape {shape}, not {result}, so its card does not "
+                "describe it. Export it again."
             )
-        self._sizes = frame, result
+        self._shapes = source, result
 
     def enqueue(self, source: Address, target: Address, stream: Stream) -> None:
         self._logger.clear()

@@ -1,5 +1,6 @@
 """Wraps a network in its preprocessing and its threshold, so that all three run on the GPU."""
 
+from itertools import accumulate, pairwise, product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import NOT_FINITE
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.preprocess import BOX_BILINEAR, box_factor, to_logit
+from edgecrack_runtime.yuv import BT601, BT709, BT2020, Plane, YuvImage, rgb_from_yuv
 
 if TYPE_CHECKING:
     import onnx
@@ -20,16 +22,18 @@ LOGITS = "logits"
 PREFIX = "wrapper/"
 """Starts the name of every added node and constant, by which the builder keeps them in FP32."""
 
-_FLOAT, _UINT8 = 1, 2  # As in onnx.TensorProto.
+_FLOAT, _UINT8, _INT32 = 1, 2, 6  # As in onnx.TensorProto.
 _BILINEAR = {"mode": "linear", "coordinate_transformation_mode": "half_pixel"}
+_COLOUR_SPACES = list(product((BT601, BT709, BT2020), (False, True)))
+"""Each is a matrix, and whether the range is full."""
 
 
-def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = OUTPUT) -> bytes:
-    """A graph from `frame`, 1×H×W×3, to `mask`, uint8 1×1×h×w at the network's input size.
+def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, *, yuv: bool = False) -> bytes:
+    """A graph from a raw uint8 `frame` to `mask`, uint8 1×1×h×w at the network's input size.
 
-    With a size, `frame` is the raw uint8 frame. Without one it is float32, of any size that the
-    network takes, and has been through `Preprocessing.apply`. With LOGITS as the `output`, the
-    graph ends where the network does.
+    `frame` is 1×H×W×3 RGB, or with `yuv` the bytes of `pack_yuv`. Without a size it is float32, of
+    any size that the network takes, and has been through `Preprocessing.apply`. The graph then
+    ends with the network's `logits`.
     """
     require_extra("export", "Building a TensorRT engine")
     from onnx import helper
@@ -42,27 +46,48 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, output: str = O
     for field in ("node", "input", "output", "value_info"):
         graph.ClearField(field)
     builder = _GraphBuilder(graph)
-    sides: list[int | str]
     if frame_size is None:
-        sides = ["height", "width"]
-        graph.input.append(helper.make_tensor_value_info(INPUT, _FLOAT, [1, *sides, 3]))
+        graph.input.append(helper.make_tensor_value_info(INPUT, _FLOAT, [1, "height", "width", 3]))
         builder.add("Transpose", INPUT, output="image", perm=[0, 3, 1, 2])
+        graph.node.extend(network)
+        graph.output.append(helper.make_tensor_value_info(LOGITS, _FLOAT, [1, 1, "y", "x"]))
     else:
         if card.preprocessing.resize != BOX_BILINEAR:
             raise ValueError(f"The {card.preprocessing.resize} resize runs on the CPU only.")
         target = card.preprocessing.input_size(frame_size)
-        sides = [target.height, target.width]
-        shape = [1, frame_size.height, frame_size.width, 3]
+        shape = input_shape(frame_size, yuv=yuv)
         graph.input.append(helper.make_tensor_value_info(INPUT, _UINT8, shape))
-        _resize_box_bilinear(builder, frame_size, target)
-    graph.node.extend(network)
-    if output == LOGITS:
-        graph.output.append(helper.make_tensor_value_info(LOGITS, _FLOAT, [1, 1, "y", "x"]))
-    else:
+        frame = builder.add("Cast", INPUT, to=_FLOAT)
+        (_resize_planes if yuv else _resize_rgb)(builder, frame, frame_size, target)
+        graph.node.extend(network)
         _threshold(builder, card)
-        graph.output.append(helper.make_tensor_value_info(OUTPUT, _UINT8, [1, 1, *sides]))
+        graph.output.append(helper.make_tensor_value_info(OUTPUT, _UINT8, [1, 1, *target[::-1]]))
     content: bytes = model.SerializeToString()
     return content
+
+
+def input_shape(size: Size, *, yuv: bool = False) -> tuple[int, ...]:
+    return (1, 1, 1, sum(_packed_lengths(size))) if yuv else (1, size.height, size.width, 3)
+
+
+def pack_yuv(frame: YuvImage) -> tuple[Plane, ...]:
+    """The arrays whose bytes, one after another, are the input of a graph for YUV.
+
+    The layout and the colour space follow the planes as two bytes. They are not part of the graph,
+    because another decoder or another camera would then cost a build of minutes.
+    """
+    colour_space = _COLOUR_SPACES.index((frame.matrix, frame.full_range))
+    return *frame.planes, np.array([frame.format.interleaved, colour_space], np.uint8)
+
+
+def _packed_lengths(size: Size) -> tuple[int, ...]:
+    """Of the luma, the chroma, the layout and the colour space."""
+    chroma = _chroma_size(size)
+    return size.width * size.height, 2 * chroma.width * chroma.height, 1, 1
+
+
+def _chroma_size(size: Size) -> Size:
+    return Size((size.width + 1) // 2, (size.height + 1) // 2)
 
 
 def _parse(onnx_bytes: bytes) -> "onnx.ModelProto":
@@ -103,17 +128,64 @@ class _GraphBuilder:
         # Of full rank, or the parser would broadcast it in a layer that lacks the prefix.
         return self.constant(np.full((1, 1, 1, 1), value, np.float32))
 
+    def integers(self, *values: int) -> str:
+        return self.constant(np.array(values, np.int64))
 
-def _resize_box_bilinear(builder: _GraphBuilder, frame_size: Size, target: Size) -> None:
+    def reshape(self, tensor: str, *shape: int) -> str:
+        return self.add("Reshape", tensor, self.integers(*shape))
+
+    def split(self, tensor: str, lengths: tuple[int, ...], axis: int) -> list[str]:
+        # Not a Split, whose layers the parser does not all give the node's name.
+        return [
+            self.add("Slice", tensor, *map(self.integers, (start, end, axis)))
+            for start, end in pairwise(accumulate(lengths, initial=0))
+        ]
+
+
+def _resize_rgb(builder: _GraphBuilder, frame: str, size: Size, target: Size) -> None:
     """Computes what `preprocess.resize_box_bilinear` computes on the CPU."""
-    image = builder.add("Transpose", builder.add("Cast", INPUT, to=_FLOAT), perm=[0, 3, 1, 2])
-    factor = box_factor(frame_size, target)
+    image = builder.add("Transpose", frame, perm=[0, 3, 1, 2])
+    _resize_box_bilinear(builder, image, 3, size, target, output="image")
+
+
+def _resize_planes(builder: _GraphBuilder, frame: str, size: Size, target: Size) -> None:
+    """Computes what `preprocess.resize_planes` computes on the CPU."""
+    luma, chroma, layout, colour_space = builder.split(frame, _packed_lengths(size), axis=3)
+    luma = builder.reshape(luma, 1, 1, size.height, size.width)
+    half = _chroma_size(size)
+    pairs = builder.reshape(chroma, 1, half.height, half.width, 2)
+    chroma = builder.add(
+        "Where",
+        builder.add("Greater", layout, builder.number(0)),
+        builder.add("Transpose", pairs, perm=[0, 3, 1, 2]),
+        builder.reshape(chroma, 1, 2, half.height, half.width),
+    )
+    y = _resize_box_bilinear(builder, luma, 1, size, target)
+    u, v = builder.split(_resize_box_bilinear(builder, chroma, 2, half, target), (1, 1), axis=1)
+
+    index = builder.add("Cast", builder.reshape(colour_space, 1), to=_INT32)
+    matrices = np.stack([rgb_from_yuv(*each) for each in _COLOUR_SPACES])[..., None, None]
+    *weights, rgb = (
+        builder.add("Gather", builder.constant(matrices[:, :, column]), index)
+        for column in range(4)
+    )
+    # Not a convolution or a matrix product, which TensorRT may compute in TF32.
+    for plane, weight in zip((y, u, v), weights, strict=True):
+        rgb = builder.add("Add", builder.add("Mul", plane, weight), rgb)
+    rgb = builder.add("Max", rgb, builder.number(0))
+    builder.add("Min", rgb, builder.number(255), output="image")
+
+
+def _resize_box_bilinear(
+    builder: _GraphBuilder, image: str, channels: int, size: Size, target: Size, output: str = ""
+) -> str:
+    factor = box_factor(size, target)
     if factor > 1:
         # Pooling leaves out the partial boxes at the right and the bottom by itself.
         mean = builder.add("AveragePool", image, kernel_shape=[factor] * 2, strides=[factor] * 2)
         image = _round_as_opencv(builder, mean, factor)
-    sizes = builder.constant(np.array([1, 3, target.height, target.width], np.int64))
-    builder.add("Resize", image, "", "", sizes, output="image", **_BILINEAR)
+    sizes = builder.integers(1, channels, target.height, target.width)
+    return builder.add("Resize", image, "", "", sizes, output=output, **_BILINEAR)
 
 
 def _round_as_opencv(builder: _GraphBuilder, mean: str, factor: int) -> str:

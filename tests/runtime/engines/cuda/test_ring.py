@@ -28,7 +28,7 @@ def copying_ring(driver):
 def test_frames_overlap(gpu, driver):
     with copying_ring(driver) as ring:
         for level in range(STREAMING_SLOTS):
-            ring.submit(np.full(SIZE, level, np.uint8), SIZE)
+            ring.submit([np.full(SIZE, level, np.uint8)], SIZE)
         up, compute, down = gpu.live("stream")
         # Nothing orders an upload after any computing, nor computing after any download.
         assert not up.clock[compute] and not up.clock[down] and not compute.clock[down]
@@ -42,7 +42,7 @@ def test_the_caller_keeps_its_array_and_owns_the_result(driver):
         array, results = np.empty(SIZE, np.uint8), []
         for level in range(2 * STREAMING_SLOTS):
             array[:] = level
-            ring.submit(array, SIZE)
+            ring.submit([array], SIZE)
             array[:] = 255
             results.append(ring.collect()[0])
     assert [set(result) for result in results] == [{level} for level in range(2 * STREAMING_SLOTS)]
@@ -52,11 +52,11 @@ def test_what_does_not_fit_is_refused(driver):
     with copying_ring(driver) as ring:
         for size, result_size in ((SIZE + 1, SIZE), (SIZE, SIZE + 1)):
             with pytest.raises(ValueError, match="do not fit"):
-                ring.submit(np.zeros(size, np.uint8), result_size)
+                ring.submit([np.zeros(size, np.uint8)], result_size)
         for _ in range(STREAMING_SLOTS):
-            ring.submit(np.zeros(SIZE, np.uint8), SIZE)
+            ring.submit([np.zeros(SIZE, np.uint8)], SIZE)
         with pytest.raises(RuntimeError, match="Every slot"):
-            ring.submit(np.zeros(SIZE, np.uint8), SIZE)
+            ring.submit([np.zeros(SIZE, np.uint8)], SIZE)
 
 
 @pytest.fixture

@@ -14,8 +14,10 @@ from edgecrack_runtime.engines.onnxruntime import open_session
 from edgecrack_runtime.engines.tensorrt.engine import TensorRtEngine, describe_gpu
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, logits_to_mask
+from edgecrack_runtime.yuv import BT709, BT2020, YuvFormat
 from tests.doubles.install import fake_gpu
 from tests.doubles.network import CARD, dark_boxes
+from tests.doubles.pictures import I420, noise_in_yuv
 from tests.doubles.tensorrt_api import ACTIVATION_BYTES
 
 NETWORK = dark_boxes()
@@ -47,10 +49,10 @@ def open_engine(network=NETWORK, card=CARD, streaming=True):
     return TensorRtEngine(network, card, "fp32", streaming)
 
 
-def run(frames, prepare=USUAL, **settings):
+def run(frames, prepare=USUAL, yuv=None, **settings):
     with open_engine(**settings) as engine:
         if prepare:
-            engine.prepare(prepare)
+            engine.prepare(prepare, yuv)
         return list(predict_masks(engine, frames))
 
 
@@ -80,6 +82,40 @@ def test_the_bundled_model_gives_the_cpus_masks(precision):
     session = open_session(onnx, 1)
     for mask, frame in zip(masks, frames, strict=True):
         assert (mask == on_the_cpu(frame, card, session)).mean() > 0.995
+
+
+@pytest.mark.parametrize("size", [USUAL, Size(201, 131)], ids=str)
+def test_planes_go_up_raw_and_one_engine_follows_their_format(gpu, size):
+    formats = I420, YuvFormat(BT709, True, True), YuvFormat(BT2020), YuvFormat(interleaved=True)
+    frames = [noise_in_yuv(size, yuv, seed) for seed, yuv in enumerate(formats)]
+    card = replace(CARD, preprocessing=CARD.preprocessing.with_size(64))
+    assert_right(run(frames, size, I420, card=card), frames, card)
+    assert built(gpu) == [(1, 1, 1, 2 + sum(plane.size for plane in frames[0].planes))]
+
+
+def test_planes_that_are_hardly_shrunk_go_up_as_rgb(gpu):
+    size = Size(121, 70)
+    frames = [noise_in_yuv(size), *frames_of(size)]
+    assert_right(run(frames, size, I420), frames)
+    assert built(gpu) == [(1, size.height, size.width, 3)]
+
+
+@pytest.mark.parametrize("prepared_for", [I420, None])
+def test_a_stream_may_change_between_rgb_and_yuv(gpu, prepared_for):
+    size = Size(200, 130)
+    frames = [noise_in_yuv(size), *frames_of(size), noise_in_yuv(Size(300, 200))] * 2
+    assert_right(run(frames, size, prepared_for), frames)
+    assert built(gpu)[1:] == [DYNAMIC]
+
+
+def test_logits_overtake_the_frames_in_flight_and_share_their_build(gpu):
+    frames = frames_of(*OTHERS[:2])
+    with open_engine() as engine:
+        engine.submit(frames[0])
+        image = CARD.preprocessing.apply(frames[1])
+        overtaking = logits_to_mask(engine.logits(image), image_size(image), CARD.threshold)
+        assert_right([engine.collect().mask, overtaking], frames)
+    assert built(gpu) == [DYNAMIC]
 
 
 def test_mixed_sizes_share_one_engine(gpu):

@@ -1,20 +1,23 @@
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper
+from onnx import TensorProto, helper, numpy_helper
 
 from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.engines import NOT_FINITE
 from edgecrack_runtime.engines.onnxruntime import open_session
-from edgecrack_runtime.engines.tensorrt.wrapper import wrap
+from edgecrack_runtime.engines.tensorrt.wrapper import pack_yuv, wrap
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import BUDGETS, ReferenceMasks
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, logits_to_mask
+from edgecrack_runtime.yuv import BT601, BT709, BT2020, YuvFormat, YuvImage
+from tests.doubles.pictures import as_planar, noise_in_yuv
 
 SIZES = [Size(1280, 720), Size(1920, 1080), Size(3840, 2160), Size(1531, 2047)]
 
@@ -76,9 +79,37 @@ def test_one_dynamic_graph_serves_frames_of_any_size(model, roads, resize):
     card = replace(model.card, preprocessing=replace(model.card.preprocessing, resize=resize))
     frames = [roads[0], roads[1][:333, :250], roads[2].transpose(1, 0, 2).copy()]
     session = open_session(wrap(model.read_onnx("fp32"), card, None))
-    masks = [session.run(None, {"frame": card.preprocessing.apply(f)[None]})[0] for f in frames]
-    parity = parity_with_the_cpu(model, card, frames, masks)
+    bare = open_session(model.read_onnx("fp32"))
+    for frame in frames:
+        (found,) = session.run(["logits"], {"frame": card.preprocessing.apply(frame)[None]})
+        (expected,) = bare.run(None, {"image": card.preprocessing.to_batch(frame)})
+        np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def packed(frame):
+    return np.concatenate(pack_yuv(frame), axis=None)[None, None, None]
+
+
+def test_a_yuv_frame_gives_the_mask_of_the_cpu_path(model, roads):
+    frames = [YuvImage.from_rgb(with_grain(road, SIZES[1]), BT709) for road in roads]
+    session = open_session(wrap(model.read_onnx("fp32"), model.card, SIZES[1], yuv=True))
+    masks = [session.run(["mask"], {"frame": packed(frame)})[0] for frame in frames]
+    parity = parity_with_the_cpu(model, model.card, frames, masks)
     assert parity.passed, parity
+
+
+@pytest.mark.parametrize("factor", [2, 3, 4, 5, 6, 9])
+@pytest.mark.parametrize("spare", [(0, 0), (37, 23), (1, 2)], ids=str)
+def test_one_graph_gives_the_cpus_pixels_for_every_layout_matrix_and_range(model, factor, spare):
+    card = replace(model.card, preprocessing=Preprocessing(64))
+    size = Size(64 * factor + spare[0], 64 * factor + spare[1])
+    graph = onnx.load_from_string(wrap(red_as_logits(), card, size, yuv=True))
+    graph.graph.output.append(helper.make_tensor_value_info("image", TensorProto.FLOAT, None))
+    session = open_session(graph.SerializeToString(), 1)
+    for yuv in product((BT601, BT709, BT2020), (False, True), (False, True)):
+        frame = noise_in_yuv(size, YuvFormat(*yuv))
+        (image,) = session.run(["image"], {"frame": packed(frame)})
+        assert np.abs(image - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01
 
 
 @pytest.mark.parametrize("factor", [1, 2, 3, 4, 5, 6, 10, 15, 22])
@@ -94,29 +125,39 @@ def test_the_network_sees_the_pixels_that_opencv_gives(model, factor, spare):
     assert np.abs(image - card.preprocessing.to_batch(frame)).max() < 0.01
 
 
+def mask_of(logits, card):
+    """Through a network that gives these 8×16 logits whatever the image."""
+    network = onnx.load_from_string(red_as_logits())
+    network.graph.node[0].output[0] = "red"
+    network.graph.node.append(helper.make_node("Add", ["red", "given"], ["logits"]))
+    network.graph.initializer.append(numpy_helper.from_array(logits, "given"))
+    graph = wrap(network.SerializeToString(), card, Size(64, 32))
+    return open_session(graph).run(None, {"frame": np.zeros((1, 32, 64, 3), np.uint8)})[0]
+
+
 @pytest.mark.parametrize("threshold", [0.1, 0.5, 0.9])
 def test_logits_are_enlarged_and_then_cut_at_the_threshold_of_the_card(model, threshold):
-    frame = np.random.default_rng(0).normal(0, 3, (1, 32, 64, 3)).astype(np.float32)
-    graph = wrap(red_as_logits(), replace(model.card, threshold=threshold), None)
-    (mask,) = open_session(graph).run(None, {"frame": frame})
-    assert (mask[0, 0] == logits_to_mask(frame[0, ::4, ::4, 0], Size(64, 32), threshold)).all()
+    logits = np.random.default_rng(0).normal(0, 3, (8, 16)).astype(np.float32)
+    mask = mask_of(logits, replace(model.card, threshold=threshold))
+    assert (mask[0, 0] == logits_to_mask(logits, Size(64, 32), threshold)).all()
 
 
 @pytest.mark.parametrize("logit", [np.nan, np.inf, -np.inf])
 def test_a_logit_that_is_not_finite_is_neither_road_nor_crack(model, logit):
-    frame = np.full((1, 32, 64, 3), -1e30, np.float32)
-    frame[0, 16:] = 1e30
-    frame[0, 8, 8] = logit
-    (mask,) = open_session(wrap(red_as_logits(), model.card, None)).run(None, {"frame": frame})
+    logits = np.full((8, 16), -1e30, np.float32)
+    logits[4:], logits[2, 2] = 1e30, logit
+    mask = mask_of(logits, model.card)
     assert (mask[0, 0, 8:12, 8:12] == NOT_FINITE).all()
     assert (mask[0, 0, :12, 20:] == 0).all()
     assert (mask[0, 0, 20:] == 1).all()
 
 
-@pytest.mark.parametrize("size", [None, Size(1920, 1080)], ids=str)
+@pytest.mark.parametrize(
+    ("size", "yuv"), [(None, False), (SIZES[1], False), (SIZES[1], True)], ids=str
+)
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
-def test_all_that_is_added_to_a_file_is_valid_and_none_of_it_is_fp16(model, precision, size):
-    graph = onnx.load_from_string(wrap(model.read_onnx(precision), model.card, size))
+def test_all_that_is_added_to_a_file_is_valid_and_none_of_it_is_fp16(model, precision, size, yuv):
+    graph = onnx.load_from_string(wrap(model.read_onnx(precision), model.card, size, yuv=yuv))
     onnx.checker.check_model(graph, full_check=True)
     own = {
         o for n in onnx.load_from_string(model.read_onnx(precision)).graph.node for o in n.output
