@@ -11,7 +11,7 @@ def doctor_command(as_json: bool) -> None:
     """List the engines that work on this computer, with their speed and parity."""
     result = doctor()
     (print_json if as_json else _print_doctor)(result)
-    if not result.passed:
+    if result.passed is False:
         raise click.exceptions.Exit(PARITY_MISSED)
 
 
@@ -28,23 +28,21 @@ def _print_doctor(result: DoctorResult) -> None:
     rows = [["Engine", "Precision", "FPS", "GPU MB", "IoU", "clDice", "Length", "Parity"]]
     references = set()
     for each in result.measurements:
+        agreement = ["-", "-", "-", "not measured"]
         if parity := each.parity:
             references.add(str(parity.reference))
-            rows.append(
-                [
-                    each.engine,
-                    each.precision,
-                    figure(each.fps, ".1f"),
-                    figure(each.gpu_memory_mb, ".0f"),
-                    *(figure(value, ".4f") for value in (parity.iou, parity.cldice)),
-                    figure(parity.length_ratio),
-                    VERDICTS[parity.passed],
-                ]
-            )
+            agreement = [
+                *(figure(value, ".4f") for value in (parity.iou, parity.cldice)),
+                figure(parity.length_ratio),
+                VERDICTS[parity.passed],
+            ]
+        if not each.problem:
+            speed = figure(each.fps, ".1f"), figure(each.gpu_memory_mb, ".0f")
+            rows.append([each.engine, each.precision, *speed, *agreement])
     frame, size = ("×".join(map(str, each)) for each in (result.frame_size, result.input_size))
     click.echo(
         f"\nThe bundled model on rendered roads of {frame}, shrunk to {size}, against "
-        f"{', '.join(references)}:\n"
+        f"{', '.join(references) or 'no reference'}:\n"
     )
     print_table(rows, text_columns=2)
     for each in result.measurements:

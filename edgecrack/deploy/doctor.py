@@ -5,8 +5,17 @@ import platform
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
+import numpy as np
+
 from edgecrack.engines import BACKENDS, EngineConfig, available_configs
-from edgecrack.engines.benchmark import FULL_HD, Workload, benchmark_config, benchmark_frames
+from edgecrack.engines.benchmark import (
+    FULL_HD,
+    BenchmarkResult,
+    Workload,
+    benchmark_config,
+    benchmark_frames,
+)
+from edgecrack.engines.isolated import IsolatedOnnxRuntime, ReferenceFailedError
 from edgecrack.engines.reference import open_reference, predict_reference
 from edgecrack.engines.selection import announce
 from edgecrack.io.folders import find_model
@@ -14,6 +23,7 @@ from edgecrack_runtime import jetson
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
+from edgecrack_runtime.store import StoredModel
 
 PACKAGE_PREFIXES = ("edgecrack", "numpy", "av", "opencv", "onnx")
 """The packages to list, besides those that the backends name."""
@@ -47,8 +57,8 @@ class DoctorResult:
     frame_size: list[int]
     input_size: list[int]
     measurements: list[Measurement]
-    passed: bool
-    """Nothing that ran missed its parity budget."""
+    passed: bool | None
+    """Nothing that ran missed its parity budget. None if the reference failed."""
 
 
 def doctor() -> DoctorResult:
@@ -57,12 +67,20 @@ def doctor() -> DoctorResult:
     announce("Checking", model, "in every engine and precision")
     if warning := jetson.offline_cores_warning():
         log.warning(warning)
-    workload = Workload(frame_size=FULL_HD)
-    frames = benchmark_frames(model, workload)
-    reference = predict_reference(frames, open_reference(model))
+    # As video comes, so that a run finds the TensorRT engines that are built here.
+    workload = Workload(frame_size=FULL_HD, yuv=True)
+    frames, reference = benchmark_frames(model, workload), None
+    crash = _onnxruntime_crash(model)
+    try:
+        reference = predict_reference(frames, open_reference(model))
+    except ReferenceFailedError as error:
+        log.warning(f"Parity was not measured. {error}")
 
     def measure(config: EngineConfig) -> Measurement:
-        result = benchmark_config(model, config, workload, frames=frames, reference=reference)
+        if crash and config.engine == "onnxruntime":
+            result = BenchmarkResult(None, passed=None, problem=crash)
+        else:
+            result = benchmark_config(model, config, workload, frames=frames, reference=reference)
         return Measurement(
             *config,
             fps=result.fps,
@@ -75,6 +93,7 @@ def doctor() -> DoctorResult:
     measurements = [
         measure(config) for name in BACKENDS for config in available_configs(model, name)
     ]
+    missed = any(each.passed is False for each in measurements)
     return DoctorResult(
         system=_system(),
         packages=_packages(),
@@ -82,8 +101,19 @@ def doctor() -> DoctorResult:
         frame_size=list(FULL_HD),
         input_size=list(model.card.preprocessing.input_size(FULL_HD)),
         measurements=measurements,
-        passed=all(each.passed is not False for each in measurements),
+        passed=not missed if reference or missed else None,
     )
+
+
+def _onnxruntime_crash(model: StoredModel) -> str | None:
+    """Tries it in another process first, because an abort in this one would end the report."""
+    side = model.card.preprocessing.stride
+    try:
+        with IsolatedOnnxRuntime(model.read_onnx("fp32"), model.card) as engine:
+            engine.logits(np.zeros((side, side, 3), np.float32))
+    except ReferenceFailedError as error:
+        return str(error)
+    return None
 
 
 def _status(engine: str, measurements: list[Measurement]) -> EngineStatus:

@@ -2,7 +2,8 @@
 
 `backends` says what each engine runs and how it is opened. `benchmark` times them, `selection`
 picks one for `auto`, and `deployment` runs it on the user's frames while it checks parity against
-a `reference`. The PyTorch engines are in `pytorch`, the others in `edgecrack_runtime.engines`.
+a `reference`, which `isolated` keeps from ending the run. The PyTorch engines are in `pytorch`, the
+others in `edgecrack_runtime.engines`.
 
 To add an engine, write it in `edgecrack_runtime/engines/`, give it a `Backend` in `backends.py`,
 and add a line to `BACKENDS` below.

@@ -7,6 +7,7 @@ share the timing loop, the result type and the subprocess below.
 
 import json
 import logging
+import os
 import platform
 import statistics
 import subprocess
@@ -24,6 +25,7 @@ import psutil
 
 from edgecrack.engines import BACKENDS, EngineConfig, card_at_size, model_file, open_engine
 from edgecrack.engines.backends import WEIGHTS
+from edgecrack.engines.isolated import ReferenceFailedError
 from edgecrack.engines.reference import open_benchmark_reference, predict_reference
 from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import RgbImage, Size, image_size
@@ -35,6 +37,7 @@ from edgecrack_runtime.jetson import offline_cores_warning
 from edgecrack_runtime.parity import BUDGETS, Parity, ReferenceMasks
 from edgecrack_runtime.progress import track
 from edgecrack_runtime.store import StoredModel, open_model
+from edgecrack_runtime.yuv import Picture, YuvImage, yuv_format
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +45,8 @@ FULL_HD = Size(1920, 1080)
 BENCHMARK_FRAMES = 8
 PROFILE_FRAMES = 4
 PROFILE_ROUND_S = 0.5
+RETIME_AFTER_S = (3600, 86_400, 7 * 86_400)
+"""A cached time is taken again after each of these waits, in case the computer was busy."""
 _FRAMES_FILE = "frames.npy"
 _WARNINGS_FILE = "warnings.txt"
 
@@ -52,9 +57,11 @@ class Workload:
     """`--size`. The fastest engine at one size can be half as fast as the best at another."""
     frame_size: Size | None = None
     """None where frames may come in any size."""
+    yuv: bool = False
+    """The frames come as YUV. One engine takes every layout, matrix and range."""
 
     def for_engine(self, engine: str) -> "Workload":
-        """Drops the frame size if the engine ignores it, so that all videos share one result."""
+        """Drops what the engine ignores, so that all videos share one result."""
         return self if BACKENDS[engine].builds_for_frame_size else Workload(self.size)
 
 
@@ -67,23 +74,29 @@ class BenchmarkResult:
     problem: str | None = None
     """Why the engine could not run."""
     transient: bool = False
-    """The problem may be gone at the next start, as when a GPU was out of memory."""
+    """The next start may do better, as when a GPU was out of memory or the reference failed."""
     parity: Parity | None = None
     gpu_memory_mb: float | None = None
     peak_rss_mb: float | None = None
     """Only a profile measures this and the latency."""
     latency_ms: float | None = None
+    timings: int = 1
+    """`ms_per_frame` is the best of this many benchmarks."""
 
     @property
     def fps(self) -> float | None:
         return 1000 / self.ms_per_frame if self.ms_per_frame else None
 
 
-def benchmark_frames(model: StoredModel, workload: Workload) -> list[RgbImage]:
+def benchmark_frames(model: StoredModel, workload: Workload) -> list[Picture]:
     """Rendered roads of the workload's frame size, or of the network's input for a 16:9 camera."""
     preprocessing = model.card.preprocessing.with_size(workload.size)
     size = workload.frame_size or preprocessing.input_size(FULL_HD)
-    return [render_road(seed, size)[0] for seed in range(BENCHMARK_FRAMES)]
+    seeds = range(BENCHMARK_FRAMES)
+    if not workload.yuv:
+        return [render_road(seed, size)[0] for seed in seeds]
+    even, box = Size(*(side + side % 2 for side in size)), np.s_[: size.height, : size.width]
+    return [YuvImage.from_rgb(render_road(seed, even)[0])[box] for seed in seeds]
 
 
 def benchmark_config(
@@ -91,14 +104,14 @@ def benchmark_config(
     config: EngineConfig,
     workload: Workload,
     *,
-    frames: Sequence[RgbImage],
+    frames: Sequence[Picture],
     reference: ReferenceMasks | None = None,
 ) -> BenchmarkResult:
     """Benchmarks in this process, without the cache. A failure is returned, not raised."""
     try:
         with open_engine(model, config, size=workload.size) as engine:
             if workload.frame_size or not _builds(config):
-                engine.prepare(image_size(frames[0]))
+                engine.prepare(image_size(frames[0]), yuv_format(frames[0]))
             masks = list(predict_masks(engine, frames))
             parity = reference.compare(masks, BUDGETS[config.precision]) if reference else None
             return BenchmarkResult(
@@ -115,18 +128,33 @@ def benchmark_configs(
     model: StoredModel, configs: Sequence[EngineConfig], workload: Workload
 ) -> dict[EngineConfig, BenchmarkResult]:
     """Takes results from the cache, and measures the rest in one subprocess for each engine."""
-    cached = {config: _read_result(_cache_file(model, config, workload)) for config in configs}
-    results = {config: result for config, result in cached.items() if result}
-    missing = [config for config in configs if config not in results]
+    files = {config: _cache_file(model, config, workload) for config in configs}
+    results = {config: result for config in configs if (result := _read_result(files[config]))}
+    missing = [c for c in configs if c not in results or _is_due_again(results[c], files[c])]
     engines = sorted({config.engine for config in missing})
     # A build draws a progress bar of its own.
     for engine in engines if any(map(_builds, missing)) else track(engines, "Timing the engines"):
         own = [config for config in missing if config.engine == engine]
-        results |= measure_in_subprocess(model, own, workload.for_engine(engine))
-        for config in own:
+        for config, new in measure_in_subprocess(model, own, workload.for_engine(engine)).items():
+            results[config] = _keep_best(results[config], new) if config in results else new
             if not results[config].transient:
                 cache_result(model, config, workload, results[config])
     return results
+
+
+def _is_due_again(cached: BenchmarkResult, file: Path) -> bool:
+    with suppress(OSError):
+        if cached.ms_per_frame and 0 < cached.timings <= len(RETIME_AFTER_S):
+            waited_s = time.time() - file.stat().st_mtime
+            # In a cache that cannot be written, it would be due at every start.
+            return waited_s > RETIME_AFTER_S[cached.timings - 1] and os.access(file.parent, os.W_OK)
+    return False
+
+
+def _keep_best(cached: BenchmarkResult, new: BenchmarkResult) -> BenchmarkResult:
+    """Other programs only ever add time. The verdict on parity stays: it may be `export`'s."""
+    best_ms = min(filter(None, (cached.ms_per_frame, new.ms_per_frame)))
+    return replace(cached, ms_per_frame=best_ms, timings=cached.timings + 1)
 
 
 def profile_configs(
@@ -173,7 +201,7 @@ def _profile_config(
 
 def _time_ms(
     engine: Engine,
-    frames: Sequence[RgbImage],
+    frames: Sequence[Picture],
     *,
     rounds: int,
     frames_per_slot: int = 1,
@@ -186,7 +214,7 @@ def _time_ms(
     because warming up and other programs only ever add time.
     """
 
-    def feed(end_s: float) -> Iterator[RgbImage]:
+    def feed(end_s: float) -> Iterator[Picture]:
         for count, frame in enumerate(cycle(frames), start=1):
             yield frame
             # Every slot gets the same number of frames, so that none is idle at the end.
@@ -278,7 +306,8 @@ def _subprocess_main() -> None:
     logging.getLogger("edgecrack_runtime").setLevel(request["log_level"])
 
     configs = [EngineConfig(*each) for each in request["configs"]]
-    workload = Workload(request["size"], request["frame_size"] and Size(*request["frame_size"]))
+    frame_size = request["frame_size"] and Size(*request["frame_size"])
+    workload = Workload(request["size"], frame_size, request["yuv"])
     with suppress(KeyboardInterrupt):
         model = open_model(Path(request["model"]))
         if (round_s := request["profile_round_s"]) is None:
@@ -295,11 +324,17 @@ def _benchmark_each(
 ) -> Iterator[BenchmarkResult]:
     frames = benchmark_frames(model, workload)
     reference = None
-    with suppress(EdgecrackError):  # The run itself reports a damaged reference.
+    try:
         opened = open_benchmark_reference(model, configs[0].precision, workload.size)
         reference = predict_reference(frames, opened)
+    except ReferenceFailedError as error:
+        log.warning(f"The engine {configs[0].engine} was timed without a parity check. {error}")
+    except EdgecrackError as error:  # The run itself reports a damaged reference.
+        log.debug(error)
     for config in configs:
-        yield benchmark_config(model, config, workload, frames=frames, reference=reference)
+        result = benchmark_config(model, config, workload, frames=frames, reference=reference)
+        # A result without parity is not cached, so that a later start measures it.
+        yield result if reference or result.problem else replace(result, transient=True)
 
 
 def cache_result(
@@ -317,19 +352,19 @@ def _read_result(file: Path) -> BenchmarkResult | None:
         fields = json.loads(file.read_bytes())
         parity = fields["parity"] and Parity(**fields["parity"])
         match result := BenchmarkResult(**{**fields, "parity": parity}):
-            case BenchmarkResult(int() | float() as ms, bool() | None, None) if 0 < ms < 1e9:
-                return result
+            case BenchmarkResult(int() | float() as ms, bool() | None, None, timings=int()):
+                return result if 0 < ms < 1e9 else None
             case BenchmarkResult(None, False | None, str()):
                 return result
     return None
 
 
 def _cache_file(model: StoredModel, config: EngineConfig, workload: Workload) -> Path:
-    file = model_file(config)
+    file, built_for = model_file(config), workload.for_engine(config.engine)
     key = (
         sha256(model.read_weights() if file == WEIGHTS else model.read_onnx(file)),
         card_at_size(model, workload.size).preprocessing.size,
-        workload.for_engine(config.engine).frame_size,
+        (built_for.frame_size, built_for.yuv),
         config,
         BACKENDS[config.engine].describe(),
         (platform.node(), platform.machine(), cores()),

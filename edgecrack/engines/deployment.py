@@ -2,13 +2,13 @@
 
 `auto` selects on rendered roads, but INT8 can pass there and miss its parity budget on other
 footage. So a few frames also go through FP32, most of them early on. If the budget is missed, a
-higher precision takes over.
+higher precision takes over. So it does from INT8 that cannot be checked, as the reference failed.
 """
 
 import logging
 from collections import deque
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ import numpy as np
 
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
 from edgecrack.engines.benchmark import Workload
+from edgecrack.engines.isolated import ReferenceFailedError
 from edgecrack.engines.reference import open_monitor_reference
 from edgecrack.engines.selection import more_precise_configs, select_engine
 from edgecrack_runtime.arrays import Mask, Size
@@ -52,8 +53,9 @@ _BLOCK_CENTRELINE_PX = 4 * EARLY_CENTRELINE_PX
 class ParityMissedError(EdgecrackError):
     """The results so far must be discarded. `Deployment.repeat_until_parity` starts again."""
 
-    def __init__(self, config: EngineConfig) -> None:
-        super().__init__(f"{config} misses its parity budget on this footage.")
+    def __init__(self, config: EngineConfig, *, unchecked: bool = False) -> None:
+        fault = "cannot be checked for parity" if unchecked else "misses its parity budget"
+        super().__init__(f"{config} {fault} on this footage.")
 
 
 def describe_miss(config: EngineConfig) -> str:
@@ -97,12 +99,13 @@ class Deployment:
         self._engine_name, self._auto = engine, precision == "auto"
         self._workload = Workload(size)
         if (frame_size := footage.frame_size) and not view.multiscale_for(frame_size):
-            self._workload = Workload(size, view.submitted_size(frame_size))
+            self._workload = Workload(size, view.submitted_size(frame_size), bool(footage.yuv))
         self.selection = select_engine(model, *(start_with or (engine, precision)), self._workload)
         self._resources = ExitStack()
         self._waiting: deque[Picture] = deque()
         self._recomputed: deque[Prediction] = deque()
         self._collected = 0
+        self._reference_failed = False
         self.frames_before = 0
         """For footage that cannot be read again: how many frames came before the last fallback."""
 
@@ -140,7 +143,7 @@ class Deployment:
     def collect(self) -> Prediction:
         while (prediction := self._checked_prediction()) is None:
             if self._footage.repeatable:
-                raise ParityMissedError(self.config)
+                raise ParityMissedError(self.config, unchecked=self._needs_failed_reference)
             self._resources.close()
             self.fall_back(f"after {self._collected} frames" if self._collected else "")
             self.frames_before = self._collected
@@ -153,7 +156,8 @@ class Deployment:
     def check_last_frame(self) -> None:
         """Otherwise a short video that starts well would be judged on its first frame alone."""
         if self._monitor:
-            self._monitor.check_last_frame()
+            with self._surviving_the_reference():
+                self._monitor.check_last_frame()
 
     def missed(self) -> bool:
         """Whether the frames checked so far miss the budget. False if there is no fallback."""
@@ -168,11 +172,27 @@ class Deployment:
 
     def fall_back(self, when: str = "from the start") -> None:
         """Call it outside a `with`. The next one opens the fastest of the higher precisions."""
-        missed = self.config
+        missed, why = self.config, describe_miss(self.config)
+        if self._needs_failed_reference:
+            why = f"{missed} cannot be checked on this footage"
         self.selection = select_engine(
             self._model, self._engine_name, "auto", self._workload, after=missed
         )
-        log.warning(f"{describe_miss(missed)}, so {self.config} takes over {when}".rstrip() + ".")
+        log.warning(f"{why}, so {self.config} takes over {when}".rstrip() + ".")
+
+    @property
+    def _needs_failed_reference(self) -> bool:
+        """Only INT8 is known to pass on rendered roads and miss on others, as it does at night."""
+        return self._reference_failed and self.config.precision == "int8"
+
+    @contextmanager
+    def _surviving_the_reference(self) -> Iterator[None]:
+        try:
+            yield
+        except ReferenceFailedError as error:
+            if not self._reference_failed:
+                log.warning(f"The parity checks during the run have stopped. {error}")
+            self._reference_failed = True
 
     def _open(self) -> None:
         self._recomputed.clear()
@@ -182,16 +202,19 @@ class Deployment:
             self._engine: Engine = opened.enter_context(
                 open_engine(self._model, self.config, size=self._size, streaming=streaming)
             )
-            self._predictor, engines = self._view.wrap(self._engine), [self._engine]
-            if self.can_fall_back and (
+            self._predictor = self._view.wrap(self._engine)
+            if frame_size:
+                self._view.prepare(self._engine, frame_size, self._footage.yuv)
+            checked = self.can_fall_back and not self._reference_failed
+            if checked and (
                 reference := open_monitor_reference(self._model, self.config, self._size)
             ):
-                engines.append(opened.enter_context(reference))
+                opened.enter_context(reference)
                 budget = BUDGETS[self.config.precision]
                 self._monitor = _ParityMonitor(self._view.wrap(reference), budget, self._footage)
-            if frame_size:
-                for engine in engines:
-                    self._view.prepare(engine, frame_size, self._footage.yuv)
+                if frame_size:
+                    with self._surviving_the_reference():
+                        self._view.prepare(reference, frame_size, self._footage.yuv)
             self._resources.push(opened.pop_all())
 
     def _checked_prediction(self) -> Prediction | None:
@@ -204,9 +227,11 @@ class Deployment:
             if self.can_fall_back:
                 return None
             raise
-        if self._monitor and not self._monitor.accepts(self._waiting[0], prediction.mask):
-            return None
-        return prediction
+        if self._monitor and not self._reference_failed:
+            with self._surviving_the_reference():
+                if not self._monitor.accepts(self._waiting[0], prediction.mask):
+                    return None
+        return None if self._needs_failed_reference else prediction
 
 
 class _ParityMonitor:

@@ -1,17 +1,20 @@
 """The reference that parity is measured against: the model in FP32, on the CPU.
 
 PyTorch is the reference proper. The FP32 graph stands in for it where torch is absent or too slow
-to import, because `export` has checked that the two agree.
+to import, because `export` has checked that the two agree. A reference in ONNX Runtime may raise
+`ReferenceFailedError` at any frame.
 """
 
+import sys
 from collections.abc import Sequence
 
 from edgecrack.engines import BACKENDS, EngineConfig, card_at_size, open_engine
-from edgecrack_runtime.arrays import RgbImage
+from edgecrack.engines.isolated import IsolatedOnnxRuntime
 from edgecrack_runtime.engines import Engine, predict_masks
 from edgecrack_runtime.errors import has_extra
 from edgecrack_runtime.parity import ReferenceMasks
 from edgecrack_runtime.store import StoredModel
+from edgecrack_runtime.yuv import Picture
 
 TORCH = "torch fp32"
 ONNX = "onnxruntime fp32"
@@ -36,8 +39,7 @@ def open_benchmark_reference(
         return opened
     if model.weights_file:
         return open_reference(model, size)
-    own_file = EngineConfig("onnxruntime", precision)
-    return str(own_file), open_engine(model, own_file, size=size)
+    return f"onnxruntime {precision}", _open_in_onnxruntime(model.read_onnx(precision), model, size)
 
 
 def open_monitor_reference(
@@ -51,7 +53,7 @@ def open_monitor_reference(
 
 
 def predict_reference(
-    frames: Sequence[RgbImage], opened: tuple[str, Engine] | None
+    frames: Sequence[Picture], opened: tuple[str, Engine] | None
 ) -> ReferenceMasks | None:
     """Runs an opened reference on the frames, and closes it."""
     if opened is None:
@@ -66,18 +68,26 @@ def read_fp32_onnx(model: StoredModel) -> bytes | None:
         if "fp32" in holder.onnx_files:
             return holder.read_onnx("fp32")
     if "int8" in model.onnx_files and has_extra("export"):
-        from edgecrack_calibration.qdq import remove_qdq
-        from edgecrack_export.graphs import parse_onnx
+        import onnx
 
-        int8 = parse_onnx(model.read_onnx("int8"), model.onnx_files["int8"])
+        from edgecrack_calibration.qdq import remove_qdq
+
+        int8 = onnx.load_from_string(model.read_onnx("int8"))
         content: bytes = remove_qdq(int8).SerializeToString()
         return content
     return None
 
 
 def _open_onnx_reference(model: StoredModel, size: int | None) -> tuple[str, Engine] | None:
-    from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
-
     if (onnx := read_fp32_onnx(model)) is None:
         return None
-    return ONNX, OnnxRuntimeEngine(onnx, card_at_size(model, size), streaming=True)
+    return ONNX, _open_in_onnxruntime(onnx, model, size)
+
+
+def _open_in_onnxruntime(onnx: bytes, model: StoredModel, size: int | None) -> Engine:
+    """In this process only if it uses ONNX Runtime anyway."""
+    if "onnxruntime" not in sys.modules:
+        return IsolatedOnnxRuntime(onnx, card_at_size(model, size))
+    from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
+
+    return OnnxRuntimeEngine(onnx, card_at_size(model, size), streaming=True)

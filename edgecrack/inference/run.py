@@ -8,6 +8,7 @@ from pathlib import Path
 
 from edgecrack.engines import EngineConfig
 from edgecrack.engines.deployment import Deployment, Footage, ParityMissedError, describe_miss
+from edgecrack.engines.isolated import ReferenceFailedError
 from edgecrack.engines.reference import open_reference
 from edgecrack.engines.selection import announce_run
 from edgecrack.inference.options import RunOptions, file_sinks, open_source
@@ -42,6 +43,7 @@ from edgecrack_runtime.view import make_view
 
 log = logging.getLogger(__name__)
 
+_UNMEASURED = Parity(None, None, None, None, None, 0, None)
 _MIN_INTERVAL, _MIN_INTERVAL_WITH_MARGIN = 8, 300
 """`Footage`'s intervals between parity checks, in frames of video before `--every` skips any."""
 
@@ -155,7 +157,11 @@ class _Run:
                 raise writer.error
             if isinstance(writer.error, EdgecrackError | None) or self._stopped_as_intended(writer):
                 if not self._must_restart(result):
-                    result = self._compare_with_reference(result, sample)
+                    try:
+                        result = self._compare_with_reference(result, sample)
+                    except ReferenceFailedError as error:
+                        log.warning(f"Parity was not measured. {error}")
+                        result = replace(result, parity=_UNMEASURED)
                 if self._must_restart(result):
                     # Should the next attempt never begin, these must not pass for finished results.
                     writer.error = miss = ParityMissedError(self.deployment.config)
@@ -218,7 +224,7 @@ class _Run:
             return result
         if (opened := open_reference(self._model, self._options.size)) is None:
             log.warning("Parity was not measured: that needs the weights or the FP32 file.")
-            return replace(result, parity=Parity(None, None, None, None, None, 0, None))
+            return replace(result, parity=_UNMEASURED)
         agreement = ParityAccumulator()
         means = {"deployed": TopologyMeans(), "reference": TopologyMeans()}
         with opened[1] as engine:

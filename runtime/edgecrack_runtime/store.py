@@ -4,6 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+
 from edgecrack_runtime.card import MAX_CARD_BYTES, Card, parse_card
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically
@@ -16,6 +20,8 @@ PRECISION_KEY = "edgecrack.precision"
 CHECKSUM_KEY = "edgecrack.sha256"
 BLANK_CHECKSUM = "-" * 64
 """A file holds its own checksum, which is computed with this placeholder in that position."""
+_METADATA_PROPS, _KEY, _VALUE = 14, 1, 2
+"""The numbers of these fields in onnx.proto."""
 _EXTERNAL_DATA = re.compile(rb"location(?<=[\x08\x00]location)")
 """Matches the protobuf key under which a tensor refers to another file, however the key's length
 is padded. The raw bytes are searched, because every engine opens that file while it parses."""
@@ -87,11 +93,8 @@ def _open_folder(folder: Path) -> StoredModel:
 
 
 def _open_file(file: Path) -> StoredModel:
-    # ONNX Runtime is slow to import, and a model folder does not need it.
-    from edgecrack_runtime.engines.onnxruntime import read_metadata
-
     content = _refuse_external_data(file.read_bytes(), file)
-    metadata = read_metadata(content, file)
+    metadata = _read_metadata(content, file)
     if CARD_KEY not in metadata:
         raise EdgecrackError(
             f"{file} carries no edgecrack card, so its preprocessing and threshold are unknown. "
@@ -108,6 +111,24 @@ def _open_file(file: Path) -> StoredModel:
     if precision not in card.exports:
         raise EdgecrackError(f"{file} is damaged: its card does not list the file's precision.")
     return StoredModel(file, card, {precision: file}, None)
+
+
+def _read_metadata(onnx: bytes, file: Path) -> dict[str, str]:
+    """With protobuf alone: the base install lacks onnx, and ONNX Runtime can abort on a Jetson."""
+
+    def field(message: bytes, number: int) -> list[bytes]:
+        fields = UnknownFieldSet(Empty.FromString(message))
+        return [f.data for f in fields if f.field_number == number and isinstance(f.data, bytes)]
+
+    try:
+        return {
+            b"".join(field(entry, _KEY)).decode(): b"".join(field(entry, _VALUE)).decode()
+            for entry in field(onnx, _METADATA_PROPS)
+        }
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise EdgecrackError(
+            f"{file} is damaged, or is not an ONNX file. Copy it or export it again."
+        ) from error
 
 
 def _refuse_external_data(onnx: bytes, file: Path) -> bytes:

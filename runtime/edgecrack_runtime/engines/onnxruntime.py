@@ -1,6 +1,5 @@
 """ONNX Runtime on the CPU: it runs everywhere, and is the reference where torch is absent."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ import onnxruntime
 from edgecrack_runtime.arrays import Floats
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
-from edgecrack_runtime.errors import EdgecrackError
 
 onnxruntime.disable_telemetry_events()
 
@@ -25,15 +23,6 @@ def open_session(onnx: bytes, threads: int = 0, *, optimize: bool = True) -> Any
     return onnxruntime.InferenceSession(
         onnx, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )
-
-
-def read_metadata(content: bytes, file: Path) -> dict[str, str]:
-    try:
-        return dict(open_session(content, 1, optimize=False).get_modelmeta().custom_metadata_map)
-    except Exception as error:  # ONNX Runtime's exceptions share no base class.
-        raise EdgecrackError(
-            f"{file} is damaged, or is not an ONNX file. Copy it or export it again."
-        ) from error
 
 
 class OnnxRuntimeEngine(PooledEngine):

@@ -1,8 +1,10 @@
 """Every engine and precision against PyTorch, and how `auto` selects among them."""
 
 import json
+import os
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -104,6 +106,30 @@ def test_auto_takes_the_fastest_that_is_left_to_it(timed):
 def test_auto_passes_over_an_engine_that_missed_parity_on_this_computer(timed):
     cache(timed, EngineConfig("openvino", "int8"), BenchmarkResult(1, False))
     assert select(timed).config == ("onnxruntime", "int8")
+
+
+def test_a_time_taken_on_a_busy_computer_is_mended_and_the_best_is_kept(
+    timed, tmp_path, monkeypatch
+):
+    def select_after(hours, ms):
+        for file in tmp_path.glob("cache/*/benchmarks/*"):
+            os.utime(file, (time.time() - 3600 * hours,) * 2)
+        results = {EngineConfig("openvino", "int8"): BenchmarkResult(ms, True)}
+        failed = BenchmarkResult(None, None, "It crashed.", transient=True)
+
+        def measure(_, configs, workload):
+            waits.add(hours)
+            return {config: results.get(config, failed) for config in configs}
+
+        monkeypatch.setattr(benchmark, "measure_in_subprocess", measure)
+        return select(timed).config
+
+    waits = set()
+    cache(timed, EngineConfig("openvino", "int8"), BenchmarkResult(50, True))
+    assert select_after(0.5, 10) == ("onnxruntime", "int8")
+    for hours, ms in (2, 10), (3, 50), (25, 50), (200, 50), (9999, 50):
+        assert select_after(hours, ms) == ("openvino", "int8")
+    assert waits == {2, 25, 200}
 
 
 def test_a_file_that_missed_the_gate_runs_only_when_named(timed):

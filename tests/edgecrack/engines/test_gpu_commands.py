@@ -36,13 +36,15 @@ def model(model_copy):
 
 
 def test_run_times_both_engines_once_and_streams_through_one(cli, clip, model, cache):
-    arguments = ("run", "--video", clip, "--model", model.path, "--no-overlay")
+    arguments = ("run", "--video", clip, "--model", model.path, "--no-overlay", "--size", 256)
     with fake_gpu() as gpu:
         summary = cli.json(*arguments)
     assert (summary["engine"], summary["frames"]) == ("tensorrt", 20)
     assert summary["parity"]["passed"] is True and summary["gpu_memory_mb"] > 0
     assert not gpu.builds, "the benchmark's engine was not taken from the cache"
     assert sorted(file.suffixes[0] for file in cache.glob("*/*.engine")) == [".fp16", ".int8"]
+    yuv_bytes = b"[1, 1, 1, %d]" % (640 * 360 * 3 // 2 + 2)
+    assert all(yuv_bytes in file.read_bytes() for file in cache.glob("*/*.engine"))
     cached = [json.loads(file.read_bytes()) for file in cache.glob("benchmarks/*")]
     assert [result["passed"] for result in cached] == [True, True]
 
