@@ -36,7 +36,6 @@ TORCH_MODULES = (
     "edgecrack_export.from_torch",
 )
 TORCH_JOBS = (
-    "Benchmarking",
     "Evaluation",
     "Exporting from weights",
     "Importing a checkpoint",

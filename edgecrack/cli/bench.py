@@ -22,10 +22,12 @@ def bench_command(model: str | None, size: int | None, as_json: bool) -> None:
 
 
 def _print_bench(result: BenchResult) -> None:
+    counts = [f"{result.parameters:,} parameters"] if result.parameters else []
+    if result.multiply_adds:
+        counts.append(f"{result.multiply_adds / 1e9:.3g} G multiply-adds")
     click.echo(
         f"{result.model} ({result.arch}) at {'×'.join(map(str, result.input_size))}, "
-        f"on {result.cores} cores: {result.parameters:,} parameters, "
-        f"{result.multiply_adds / 1e9:.3g} G multiply-adds\n"
+        f"on {result.cores} cores{': ' if counts else ''}{', '.join(counts)}\n"
     )
     rows = [
         [

@@ -1,13 +1,17 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from torch import nn
 from torch.nn import functional
 
+from edgecrack.deploy import counting
 from edgecrack.engines import EngineConfig, benchmark
 from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network, architecture, count_macs, count_parameters
+from edgecrack.models.weights import load_network
 from edgecrack_runtime.preprocess import Preprocessing
 from tests.doubles.install import fake_gpu
 
@@ -45,6 +49,13 @@ def test_rift_is_as_large_as_its_table_3_says_less_its_norms(name, count, giga):
     network = Network(architecture(name), Preprocessing(512))
     assert count_parameters(network) == count
     assert 0.98 * giga < count_macs(network, 512) / 1e9 < giga
+
+
+@pytest.mark.parametrize("folder", [BUNDLED, Path(__file__).parents[2] / "fixtures/format-1/model"])
+def test_the_graph_counts_what_pytorch_counts(folder):
+    network, graph = load_network(find_model(folder)), onnx.load(folder / "model.fp32.onnx")
+    assert counting.count_macs(graph, 96) == count_macs(network, 96)
+    assert counting.count_parameters(graph) == pytest.approx(count_parameters(network), rel=0.02)
 
 
 def test_one_exported_file_is_profiled_in_a_process_of_its_own(cli):
