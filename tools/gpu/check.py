@@ -1,136 +1,121 @@
 """Everything that only a real NVIDIA GPU can show, in one command.
 
-    python -m tools.gpu.check [--model M] > report.json
+    python -m tools.gpu.check [--model M] [--minutes 9] > report.json
 
-It runs the ring buffer on both CUDA libraries, with and without CUDA graphs, then PyTorch on
-CUDA and TensorRT, if present, in each precision: parity against PyTorch on the CPU, and speed and
-memory against eager PyTorch on the same GPU. What cannot run is reported with the reason.
-Exits 1 if there is no GPU, or if something that ran failed.
+It runs the ring buffer on both CUDA libraries, each GPU engine in each precision, and then
+`pytest -m gpu`. A checkout is enough: nothing is installed, and what `tools.gpu.wheels` gathered
+is unpacked into a temporary folder. What cannot run has "passed": null and the reason.
+Exits 1 if something failed or ran out of time, or if nothing could run.
 """
 
+# The standard library only, because the rest may still be in the wheels.
+import argparse
 import json
-import logging
-import statistics
+import os
+import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+import zipfile
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
-import click
-import torch
+ROOT = Path(__file__).resolve().parents[2]
+WHEELS = ROOT / ".wheels"
+DRIVERS = ("cuda-bindings", "pycuda")
+ENGINES = (
+    "torch fp16",
+    "torch fp32",
+    "torch eager",
+    "tensorrt fp16",
+    "tensorrt int8",
+    "tensorrt fp32",
+)
+"""Those that need no build come first."""
+VERDICTS = {True: "passed", False: "FAILED", None: "not run"}
 
-from edgecrack.engines import BACKENDS, EngineConfig, available_configs, open_engine
-from edgecrack.engines.benchmark import FULL_HD, Workload, benchmark_frames
-from edgecrack.engines.reference import open_reference, predict_reference
-from edgecrack.io.folders import find_model
-from edgecrack.models.weights import load_network
-from edgecrack_runtime.arrays import RgbImage, Size
-from edgecrack_runtime.engines import predict_masks
-from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.parity import BUDGETS
-from edgecrack_runtime.store import StoredModel
-from tools.gpu.ring import check_ring
-
-DRIVER_MODULES = {"cuda-bindings": "cuda", "pycuda": "pycuda"}
-SQUARE = Workload(512, Size(512, 512))
-CAMERA = Workload(672, FULL_HD)
-FRAMES = 400
+Result = dict[str, Any]
 
 
-def median_fps(push: Callable[[], object]) -> float:
-    push()
-    rates = []
-    for _ in range(5):
-        started_s = time.perf_counter()
-        push()
-        rates.append(FRAMES / (time.perf_counter() - started_s))
-    return statistics.median(rates)
+def run_module(arguments: Sequence[str], env: Mapping[str, str], seconds: float) -> Result:
+    """The JSON that a module prints. It has a process of its own, so a crash costs one result."""
+    command = [sys.executable, "-m", *arguments]
+    done = subprocess.run(command, env=env, stdout=subprocess.PIPE, timeout=seconds, check=False)
+    try:
+        result: Result = json.loads(done.stdout.splitlines()[-1])
+    except (IndexError, ValueError):
+        return {"passed": False, "problem": f"It crashed ({done.returncode}). See its log."}
+    if done.returncode and result["passed"]:
+        result |= {"passed": False, "problem": f"It crashed at its exit ({done.returncode})."}
+    return result
 
 
-def time_eager(model: StoredModel, frame: RgbImage) -> dict[str, float]:
-    """As papers time it: the network alone, on a tensor that is already on the GPU."""
-    network = load_network(model).cuda()
-    image = torch.from_numpy(frame).cuda().permute(2, 0, 1)[None].float().contiguous()
+def run_tests(files: Sequence[Path], env: Mapping[str, str], seconds: float) -> Result:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "junit.xml")
+        command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", f"--junitxml={report}"]
+        command += [] if find_spec("torch") else ["-p", "tests.without_torch"]
+        done = subprocess.run([*command, *files], env=env, stdout=2, timeout=seconds, check=False)
+        cases = ElementTree.parse(report).findall(".//testcase") if report.exists() else []
+    skipped = {c.get("name"): skip.get("message") for c in cases for skip in c.findall("skipped")}
+    failed = [c.get("name") for c in cases if c.findall("failure") or c.findall("error")]
+    ran = len(cases) - len(skipped)
+    result: Result = {"passed": True, "ran": ran, "failed": failed, "not_run": skipped}
+    if done.returncode:
+        result |= {"passed": False, "problem": f"pytest exits {done.returncode}. See its log."}
+    elif not ran:
+        result |= {"passed": None, "problem": "Every test was skipped."}
+    return result
 
-    def push() -> None:
-        with torch.inference_mode():
-            for _ in range(FRAMES):
-                network(image)
-        torch.cuda.synchronize()
 
-    return {"fps": median_fps(push), "gpu_memory_mb": torch.cuda.max_memory_reserved() / 1e6}
+def gpu_test_files() -> list[Path]:
+    """Collecting the other files would need the libraries of the whole suite."""
+    files = sorted(ROOT.glob("tests/**/test_*.py"))
+    return [file for file in files if b"\n@pytest.mark.gpu" in file.read_bytes()]
 
 
-def measure(
-    model: StoredModel, configs: Sequence[EngineConfig], workload: Workload
-) -> dict[str, Any]:
-    """An engine's time includes the upload, the preprocessing and the mask's download."""
-    frames = benchmark_frames(model, workload)
-    reference = predict_reference(frames, open_reference(model, workload.size))
-    assert reference and workload.frame_size
-    many = [frames[index % len(frames)] for index in range(FRAMES)]
-    report: dict[str, Any] = {}
-    for config in configs:
-        torch.cuda.empty_cache()
+def check(model: str, env: Mapping[str, str], seconds: float) -> Result:
+    end_s, results = time.monotonic() + seconds, {}
+    modules = {f"ring on {name}": ["tools.gpu.ring", name] for name in DRIVERS}
+    modules |= {name: ["tools.gpu.engines", *name.split(), "--model", model] for name in ENGINES}
+    for name in (*modules, "pytest"):
+        started_s = time.monotonic()
         try:
-            with open_engine(model, config, size=workload.size) as engine:
-                unprepared = list(predict_masks(engine, frames))
-                engine.prepare(workload.frame_size)
-                prepared = list(predict_masks(engine, frames))
-                parities = [
-                    reference.compare(masks, BUDGETS[config.precision])
-                    for masks in (prepared, unprepared)
-                ]
-                report[str(config)] = {
-                    "passed": all(parity.passed for parity in parities),
-                    "parity": asdict(parities[0]),
-                    "parity_unprepared": asdict(parities[1]),
-                    "fps": median_fps(lambda: sum(1 for _ in predict_masks(engine, many))),
-                    "gpu_memory_mb": engine.gpu_memory_mb(),
-                }
-        except EdgecrackError as error:
-            report[str(config)] = {"passed": False, "problem": str(error)}
-    return report
+            if name in modules:
+                result = run_module(modules[name], env, end_s - started_s)
+            else:
+                result = run_tests(gpu_test_files(), env, end_s - started_s)
+        except subprocess.TimeoutExpired:
+            result = {"passed": False, "problem": "Out of time. Run it again: builds are cached."}
+        results[name] = result | {"seconds": round(time.monotonic() - started_s, 1)}
+        print(f"{name}: {VERDICTS[result['passed']]}. {result.get('problem', '')}", file=sys.stderr)
+    verdicts = {result["passed"] for result in results.values()}
+    return {**results, "passed": True in verdicts and False not in verdicts}
 
 
-def check_driver(name: str) -> dict[str, Any]:
-    if not find_spec(DRIVER_MODULES[name]):
-        return {"passed": None, "problem": "It is not installed."}
-    try:
-        return check_ring(name)
-    except EdgecrackError as error:
-        return {"passed": False, "problem": str(error)}
-
-
-@click.command(help=__doc__)
-@click.option("--model", "model_name", default="bundled", show_default=True)
-def main(model_name: str) -> None:
-    if not torch.cuda.is_available():
-        raise click.ClickException("PyTorch finds no CUDA device. `edgecrack doctor` says more.")
-    logging.basicConfig(format="%(message)s")
-    for name in ("edgecrack", "edgecrack_runtime"):
-        logging.getLogger(name).setLevel(logging.INFO)
-    model = find_model(model_name)
-    try:
-        tensorrt = BACKENDS["tensorrt"].describe()
-    except EdgecrackError as error:
-        tensorrt = f"Not run. {error}"
-    configs = [*available_configs(model, "torch"), *available_configs(model, "tensorrt")]
-    baseline = time_eager(model, benchmark_frames(model, SQUARE)[0])
-    sections = {
-        "drivers": {name: check_driver(name) for name in DRIVER_MODULES},
-        "512x512": measure(model, configs, SQUARE),
-        "1080p_at_672": measure(model, configs, CAMERA),
-    }
-    for result in sections["512x512"].values():
-        result["times_eager"] = result.get("fps", 0) / baseline["fps"]
-    passed = all(r["passed"] is not False for part in sections.values() for r in part.values())
-    about = {"gpu": torch.cuda.get_device_name(), "torch": torch.__version__, "tensorrt": tensorrt}
-    click.echo(json.dumps({**about, "eager": baseline, **sections, "passed": passed}, indent=2))
-    sys.exit(0 if passed else 1)
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--model", default="bundled")
+    parser.add_argument("--minutes", type=float, default=9, help="The limit for the whole check.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="edgecrack-") as unpacked:
+        for wheel in WHEELS.glob("*.whl"):
+            with zipfile.ZipFile(wheel) as archive:
+                archive.extractall(unpacked)
+        folders = [
+            *(str(ROOT / each) for each in ("", "runtime", "export", "calibration")),
+            unpacked,
+        ]
+        path = os.pathsep.join(filter(None, [*folders, os.environ.get("PYTHONPATH")]))
+        report = check(options.model, {**os.environ, "PYTHONPATH": path}, 60 * options.minutes)
+    print(json.dumps(report, indent=2))
+    return 0 if report["passed"] else 1
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
