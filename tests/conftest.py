@@ -1,5 +1,5 @@
 import csv
-import importlib
+import importlib.util
 import json
 import os
 import shutil
@@ -20,6 +20,7 @@ from edgecrack.cli import main
 from edgecrack.io.folders import BUNDLED
 from edgecrack.synthetic import render_drive, render_road
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.gstreamer import GStreamerError, libraries
 from edgecrack_runtime.sinks.video import VideoWriter
 
 
@@ -180,3 +181,23 @@ def long_clip(tmp_path_factory):
         for index in range(1500):
             writer.write(images[index // 10 % 3], Fraction(index, 30))
     return path
+
+
+@pytest.fixture(scope="session")
+def gstreamer(own_cache, tmp_path_factory):
+    """Call it with the elements that a test needs. It borrows Debian's PyGObject if that fits."""
+    if not importlib.util.find_spec("gi"):
+        tag = f"{sys.version_info.major}{sys.version_info.minor}"
+        for library in Path("/usr/lib/python3/dist-packages").glob(f"gi/_gi.cpython-{tag}-*.so"):
+            (folder := tmp_path_factory.mktemp("gi")).joinpath("gi").symlink_to(library.parent)
+            sys.path.append(str(folder))
+    try:
+        factory = libraries().Gst.ElementFactory
+    except GStreamerError as error:
+        pytest.skip(str(error))
+
+    def need(*elements):
+        if missing := [name for name in elements if not factory.find(name)]:
+            pytest.skip(f"GStreamer lacks {', '.join(missing)}")
+
+    return need

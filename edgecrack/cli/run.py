@@ -12,6 +12,8 @@ from edgecrack.inference.results import RunResult
 from edgecrack.inference.run import run
 from edgecrack.io.folders import default_model_for_footage
 from edgecrack_runtime.parity import BUDGETS
+from edgecrack_runtime.sources import CPU
+from edgecrack_runtime.sources.decoders import DECODERS
 
 MEASURES = {
     "crack_fraction": ("Crack area", ".2%"),
@@ -40,6 +42,18 @@ def _fractions(context: click.Context, option: click.Parameter, text: str | None
 )
 @click.option("--images", type=PATH, metavar="DIR|FILE", help="A folder of images, or one image.")
 @click.option("--camera", metavar="INDEX|URL", help="A camera or stream. Ctrl-C ends the run.")
+@click.option(
+    "--camera-size", metavar="WxH", help="A USB camera's frame size.  [default: up to 1920x1080]"
+)
+@click.option("--camera-fps", type=POSITIVE, metavar="N", help="Its frame rate.  [default: 30]")
+@click.option(
+    "--decoder",
+    default="auto",
+    show_default=True,
+    metavar="auto|cpu|NAME",
+    help="What decodes video. With cpu, the CPU encodes the overlay too. "
+    f"NAME is one of {', '.join(DECODERS[2:])}.",
+)
 @options.model
 @options.engine
 @options.precision
@@ -81,12 +95,15 @@ def run_command(
     **arguments: Any,
 ) -> None:
     """Find the cracks in videos, in images or from a camera."""
+    mode = {name: arguments.pop(name) for name in ("camera_size", "camera_fps")}
     single = {name: arguments.pop(name) for name in ("images", "camera", "preview")}
     many = {name: arguments.pop(name) for name in ("jobs", "scheduler", "resume")}
     if (video or None, single["images"], single["camera"]).count(None) != 2:
         raise click.UsageError("Give one of --video, --images and --camera.")
     if not video and (many["jobs"] > 1 or many["scheduler"] or many["resume"]):
         raise click.UsageError("--jobs, --scheduler and --resume go with --video.")
+    if single["camera"] is None and any(each is not None for each in mode.values()):
+        raise click.UsageError("--camera-size and --camera-fps go with --camera.")
     arguments.update(
         model=model or default_model_for_footage(),
         overlay=not no_overlay,
@@ -100,7 +117,7 @@ def run_command(
         if not archive.complete:
             raise click.ClickException(f"Not every video is done. See {archive.out}/index.csv.")
     else:
-        result = run(video[0] if video else None, **single, **arguments)
+        result = run(video[0] if video else None, **single, **mode, **arguments)
         (print_json if as_json else print_run)(result)
 
 
@@ -134,6 +151,9 @@ def print_run(result: RunResult) -> None:
     click.echo(f"Latency  {latency}")
     click.echo(f"Stages   {stages} (ms a frame, overlapping)")
     click.echo(f"Memory   peak {result.peak_rss_mb:.0f} MB{gpu}")
+    if {result.decoder, result.encoder} - {CPU, None}:
+        encoded = f", and the overlay encoded by {result.encoder}" if result.encoder else ""
+        click.echo(f"Video    decoded by {result.decoder}{encoded}")
     if result.gaps:
         spans = [f"{gap.start_s:.1f}–{gap.end_s:.1f} s" for gap in result.gaps[:MOST_LISTED]]
         more = ", …" if len(result.gaps) > MOST_LISTED else ""

@@ -49,6 +49,7 @@ def run_archive(
     model: str | Path = "bundled",
     engine: str = "auto",
     precision: str = "auto",
+    decoder: str = "auto",
     size: int | None = None,
     roi: Roi | None = None,
     tile: bool = False,
@@ -78,6 +79,7 @@ def run_archive(
         masks=masks,
         overlay=overlay,
         reference=reference,
+        decoder=decoder,
     ).checked()
     if whole_number("--jobs", jobs) > 1 and scheduler:
         raise EdgecrackError("Give --jobs or --scheduler: a cluster has its own number of workers.")
@@ -199,7 +201,7 @@ def _check_folder(
     changes = [
         f"{key} was {earlier.settings.get(key)} and is {value}"
         for key, value in settings.items()
-        if earlier.settings.get(key, value) != value and key != "reference"
+        if earlier.settings.get(key, value) != value and key not in ("reference", "decoder")
     ]
     if resume and changes:
         raise EdgecrackError(

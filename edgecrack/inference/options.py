@@ -1,17 +1,22 @@
 """A run's options, and the source and the sinks that they call for."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from edgecrack.inference.results import TABLE_FILE, Roi
 from edgecrack.io.arguments import optional_seconds, whole_number
+from edgecrack_runtime.arrays import Size, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.images import MaskSink, OverlayImageSink
 from edgecrack_runtime.sinks.table import Locator, TableSink
-from edgecrack_runtime.sources import Source
+from edgecrack_runtime.sinks.video import OverlayVideoSink
+from edgecrack_runtime.sources import AUTO, CPU, Source
 from edgecrack_runtime.sources.addresses import is_url
 from edgecrack_runtime.sources.camera import CameraSource
+from edgecrack_runtime.sources.decoders import DECODERS
 from edgecrack_runtime.sources.images import ImageSource
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.view.region import WHOLE_FRAME, Region
@@ -32,6 +37,7 @@ class RunOptions:
     masks: bool
     overlay: bool
     reference: bool
+    decoder: str
 
     @property
     def region(self) -> Region:
@@ -43,6 +49,10 @@ class RunOptions:
             raise EdgecrackError(
                 f"tile is True or False, not {self.tile!r}. size sets a tile's side."
             )
+        if self.decoder not in DECODERS:
+            raise EdgecrackError(
+                f"--decoder must be one of {', '.join(DECODERS)}, not {self.decoder!r}."
+            )
         return RunOptions(
             size=None if self.size is None else whole_number("--size", self.size),
             roi=None if self.roi is None else list(map(list, self.region.corners)),
@@ -53,6 +63,7 @@ class RunOptions:
             masks=bool(self.masks),
             overlay=bool(self.overlay),
             reference=bool(self.reference),
+            decoder=self.decoder,
         )
 
 
@@ -68,18 +79,41 @@ def open_source(
     images: str | Path | None,
     camera: int | str | None,
     options: RunOptions,
+    camera_size: str | Sequence[int] | None,
+    camera_fps: int | None,
 ) -> Source:
     if (video, images, camera).count(None) != 2:
         raise EdgecrackError("Name one source: a video, images or a camera.")
+    if camera is not None:
+        size = None if camera_size is None else _frame_size(camera_size)
+        fps = None if camera_fps is None else whole_number("--camera-fps", camera_fps)
+        return CameraSource(
+            str(camera), options.every, options.duration, options.decoder, size, fps
+        )
+    if camera_size is not None or camera_fps is not None:
+        raise EdgecrackError("--camera-size and --camera-fps go with --camera.")
     if images is not None:
+        if options.decoder not in (AUTO, CPU):
+            raise EdgecrackError("The CPU decodes images, so --decoder does not apply.")
         if options.duration or options.segment:
             raise EdgecrackError("Images have no times, so --duration and --segment do not apply.")
         return ImageSource(file_path(images), options.every)
-    if video is None:
-        return CameraSource(str(camera), options.every, options.duration)
     if not isinstance(video, str | Path) or Path(video).is_dir():
         raise EdgecrackError("`run` takes one video. For several, or a folder, use `run_archive`.")
-    return VideoSource(file_path(video), options.every, options.duration)
+    return VideoSource(file_path(video), options.every, options.duration, options.decoder)
+
+
+def _frame_size(given: str | Sequence[int]) -> Size:
+    sides = given
+    if isinstance(given, str) and (found := re.fullmatch(r"(\d{1,9})[xX×](\d{1,9})", given)):
+        sides = int(found[1]), int(found[2])
+    if isinstance(sides, str) or not isinstance(sides, Sequence) or len(sides) != 2:
+        raise EdgecrackError(
+            f"--camera-size must be a width and a height, such as 1280x720, not {given!r}."
+        )
+    size = Size(*(whole_number("Each side of --camera-size", side) for side in sides))
+    check_pixels(size, "A frame of --camera-size")
+    return size
 
 
 def file_sinks(
@@ -88,11 +122,10 @@ def file_sinks(
     """The table comes last, so that a frame with a row has all its other results."""
     sinks: list[Sink] = [MaskSink(folder / "masks")] if options.masks else []
     if options.overlay and source.rate:
-        from edgecrack_runtime.sinks.video import OverlayVideoSink
-
         default_s = CAMERA_SEGMENT_S if isinstance(source, CameraSource) else None
         segment_s = options.segment or default_s
-        sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s))
+        hardware = options.decoder != CPU
+        sinks.append(OverlayVideoSink(folder / "overlay.mp4", source.rate, segment_s, hardware))
     elif options.overlay:
         sinks.append(OverlayImageSink(folder / "overlays"))
     return [*sinks, TableSink(folder / TABLE_FILE, locate)]

@@ -20,7 +20,7 @@ from edgecrack.io.results import (
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import Parity
 from edgecrack_runtime.sinks.table import csv_bytes
-from edgecrack_runtime.sources import Gap
+from edgecrack_runtime.sources import CPU, Gap
 
 FORMAT_VERSION = 1
 Roi = Sequence[float] | Sequence[Sequence[float]]
@@ -63,6 +63,8 @@ class RunResult:
     gaps: list[Gap] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    decoder: str = CPU
+    encoder: str | None = None
 
 
 def result_names(folder: Path | None) -> list[str]:

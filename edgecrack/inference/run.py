@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,6 +38,7 @@ from edgecrack_runtime.parity import (
 from edgecrack_runtime.pipeline import stream
 from edgecrack_runtime.sinks import Sink
 from edgecrack_runtime.sinks.sample import SampleSink
+from edgecrack_runtime.sinks.video import OverlayVideoSink
 from edgecrack_runtime.sources.images import ImageSource
 from edgecrack_runtime.statistics import Statistics, TopologyMeans
 from edgecrack_runtime.view import make_view
@@ -53,6 +55,8 @@ class RunRequest:
     video: str | Path | None = None
     images: str | Path | None = None
     camera: int | str | None = None
+    camera_size: str | Sequence[int] | None = None
+    camera_fps: int | None = None
     model: str | Path
     engine: str
     precision: str
@@ -67,6 +71,9 @@ def run(
     *,
     images: str | Path | None = None,
     camera: int | str | None = None,
+    camera_size: str | Sequence[int] | None = None,
+    camera_fps: int | None = None,
+    decoder: str = "auto",
     model: str | Path = "bundled",
     engine: str = "auto",
     precision: str = "auto",
@@ -98,11 +105,14 @@ def run(
         masks=masks,
         overlay=overlay,
         reference=reference,
+        decoder=decoder,
     ).checked()
     request = RunRequest(
         video=video,
         images=images,
         camera=camera,
+        camera_size=camera_size,
+        camera_fps=camera_fps,
         model=model,
         engine=engine,
         precision=precision,
@@ -126,7 +136,14 @@ class _Run:
         self._preview, self._warnings = request.preview, warnings
         self._out, self._overwrite, self._announced = out, overwrite, False
         self._live = request.camera is not None
-        self._source = source = open_source(request.video, request.images, request.camera, options)
+        self._source = source = open_source(
+            request.video,
+            request.images,
+            request.camera,
+            options,
+            request.camera_size,
+            request.camera_fps,
+        )
         images = source.paths if isinstance(source, ImageSource) else ()
         check_results_folder(out, None if self._live else Path(source.label), overwrite, images)
         self._model = folders.find_model(request.model)
@@ -196,6 +213,7 @@ class _Run:
             self._out, self._overwrite, self._announced = folder, True, True  # For another attempt.
             writer = ResultWriter(folder, self._warnings)
             streaming.enter_context(writer.files)  # For SystemExit, or a second Ctrl-C.
+            sinks: list[Sink] = []
             with writer.recording_errors():
                 sinks = file_sinks(folder, source, self._options, self._locate)
                 sinks = [writer.files.enter_context(sink) for sink in sinks]
@@ -205,7 +223,7 @@ class _Run:
                     self.deployment.check_last_frame()
             with writer.finishing():
                 # Written now as well, so that nothing in the comparison can lose the run's figures.
-                return writer.write_summary(self._summary(folder, statistics)), writer
+                return writer.write_summary(self._summary(folder, statistics, sinks)), writer
 
     def _stopped_as_intended(self, writer: ResultWriter) -> bool:
         """Ctrl-C is how a camera's run without a duration ends."""
@@ -237,7 +255,7 @@ class _Run:
         sample_topology = {name: mean.per_frame() for name, mean in means.items()}
         return replace(result, parity=parity, sample_topology=sample_topology)
 
-    def _summary(self, folder: Path, statistics: Statistics) -> RunResult:
+    def _summary(self, folder: Path, statistics: Statistics, sinks: list[Sink]) -> RunResult:
         source, options, first = self._source, self._options, statistics.first_frame_size
         present = [n for n in result_names(folder) if n == SUMMARY_FILE or (folder / n).exists()]
         written = {"masks": options.masks, "overlays": options.overlay and not source.rate}
@@ -266,6 +284,8 @@ class _Run:
             every=options.every,
             duration_s=options.duration,
             gaps=list(source.gaps),
+            decoder=source.decoder,
+            encoder=next((s.encoder for s in sinks if isinstance(s, OverlayVideoSink)), None),
         )
 
     def _input_size(self, frame: Size) -> Size:

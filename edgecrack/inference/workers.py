@@ -6,6 +6,7 @@ its parent is dead, and that another worker may already have the video.
 """
 
 import _thread
+import io
 import json
 import logging
 import os
@@ -152,12 +153,14 @@ def run_in_subprocess(archive_run: str, arguments: dict[str, Any]) -> VideoOutco
             _inputs[archive_run].discard(held)
             os.close(held)
         os.close(watched)
-    warnings = tuple(done.stderr.decode(errors="replace").splitlines())
     if done.returncode:
+        printed = tuple(done.stderr.decode(errors="replace").splitlines())
         return VideoOutcome(
-            f"The run on {arguments['video']} crashed ({done.returncode}).", warnings
+            f"The run on {arguments['video']} crashed ({done.returncode}).", printed
         )
-    return VideoOutcome(json.loads(done.stdout.splitlines()[-1]), warnings)
+    # Standard error would not do for the warnings: a Jetson's decoder chatters there.
+    problem, warnings = json.loads(done.stdout.splitlines()[-1])
+    return VideoOutcome(problem, tuple(warnings))
 
 
 def stop_subprocesses(archive_run: str) -> None:
@@ -185,7 +188,9 @@ def main() -> None:
             _thread.interrupt_main()
         os._exit(1)
 
-    logging.basicConfig(format="%(message)s")
+    logged = io.StringIO()
+    handlers = logging.StreamHandler(), logging.StreamHandler(logged)
+    logging.basicConfig(format="%(message)s", handlers=handlers)
     problem, interrupted = None, threading.Event()
     with suppress(KeyboardInterrupt):
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -198,4 +203,4 @@ def main() -> None:
         except OSError as error:
             problem = f"{error.filename}: {error.strerror}."
         interrupted.set()
-    print(json.dumps(problem))
+    print(json.dumps([problem, logged.getvalue().splitlines()]))

@@ -3,7 +3,7 @@
 - `table` writes `frames.csv`.
 - `drawing` draws the overlay for the next three.
 - `images` writes `masks/` and `overlays/`.
-- `video` writes `overlay.mp4`.
+- `video` writes `overlay.mp4`, with one of the `encoders`.
 - `preview` serves the latest overlay to a browser.
 - `sample` keeps some frames for the parity check.
 """

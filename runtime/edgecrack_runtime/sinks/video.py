@@ -17,31 +17,33 @@ from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.files import synced_to_disk
 from edgecrack_runtime.sinks import FrameResult
 from edgecrack_runtime.sinks.drawing import draw_into_planes
+from edgecrack_runtime.sinks.encoders import TICKS_PER_S, Encoder, EncoderSettings
+from edgecrack_runtime.sources import CPU
 from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, planes_of, to_rgb, yuv_format
 
-TICKS_PER_S = 90_000
 _MAX_FRAME_DURATION_S = 3600
 """A longer pause starts a new segment, because MP4 cannot store a frame of over 6.6 hours."""
 MAX_BIT_RATE = 4_400_000
 """The overlay's, up to 1080p: 2 GB an hour. For larger frames it grows with their area."""
 _FULL_HD_PIXELS = 1920 * 1080
-_X264_OPTIONS = {
-    # The next preset takes 50% longer, for a file that is 20% smaller.
-    "preset": "ultrafast",
-    # With no look-ahead, the encoder holds one frame in memory instead of dozens.
-    "tune": "zerolatency",
-}
 
 
 class OverlayVideoSink:
     """Each segment after the first is named after its first frame, and its times start at 0."""
 
-    def __init__(self, path: Path, rate: Fraction, segment_s: float | None = None) -> None:
-        self._path, self._segment_s = path, segment_s
+    def __init__(
+        self, path: Path, rate: Fraction, segment_s: float | None = None, hardware: bool = False
+    ) -> None:
+        self._path, self._segment_s, self._hardware = path, segment_s, hardware
         self._rate = max(rate, Fraction(1, _MAX_FRAME_DURATION_S))
         self._opened = ExitStack()
         self._writer: VideoWriter | None = None
         self._start_s, self._last_s, self._size = Fraction(0), Fraction(0), Size(0, 0)
+
+    @property
+    def encoder(self) -> str | None:
+        """What encoded the latest frame."""
+        return self._writer.encoder.name if self._writer else None
 
     def __enter__(self) -> "OverlayVideoSink":
         return self
@@ -64,6 +66,7 @@ class OverlayVideoSink:
                 self._rate,
                 yuv=yuv_format(frame.picture),
                 max_bit_rate=MAX_BIT_RATE * max(1, size.width * size.height / _FULL_HD_PIXELS),
+                hardware=self._hardware and self.encoder != CPU,
             )
             self._writer = self._opened.enter_context(closing(writer))
             self._start_s, self._size = frame.time_s, size
@@ -91,37 +94,38 @@ class VideoWriter:
         *,
         yuv: YuvFormat | None = None,
         max_bit_rate: float | None = None,
+        hardware: bool = False,
     ) -> None:
-        """The video gets the matrix and the range of `yuv`, so such frames need no conversion."""
+        """The video gets the matrix and the range of `yuv`, so such frames need no conversion.
+
+        With `hardware`, which needs a `max_bit_rate`, a hardware encoder is used if one works.
+        """
         self._colours = (yuv or YuvFormat())[:2]
-        quality = {"qp": "23"}
-        if max_bit_rate:
-            bits = str(round(max_bit_rate))
-            quality = {"crf": "23", "maxrate": bits, "bufsize": bits}
         self._size = Size(size.width + size.width % 2, size.height + size.height % 2)
         self._ticks_per_frame = max(1, round(TICKS_PER_S / rate))
         self._last_ticks = -1
+        rate = rate.limit_denominator(1001)
+        self.encoder = Encoder(
+            EncoderSettings(self._size, rate, *self._colours, max_bit_rate), hardware
+        )
         self._container = av.open(
             str(path.absolute()),
             "w",
             format="mp4",
             options={
-                "movflags": "frag_keyframe+empty_moov+default_base_moof",
+                # The header waits for the first fragment, which has the parameter sets.
+                "movflags": "frag_keyframe+delay_moov+default_base_moof",
+                "use_editlist": "0",
                 "frag_duration": "1000000",
                 "flush_packets": "1",
             },
         )
         if recorded_at:
             self._container.metadata["creation_time"] = recorded_at.isoformat()
-        self._stream = self._container.add_stream(
-            "libx264", rate.limit_denominator(1001), _X264_OPTIONS | quality
+        self._stream = self._container.add_mux_stream(
+            "h264", rate, width=self._size.width, height=self._size.height
         )
-        encoder = self._stream.codec_context
-        encoder.width, encoder.height = self._size
-        encoder.pix_fmt = "yuv420p"
-        # Without these tags, players show all HD video as BT.709 of limited range.
-        encoder.colorspace, encoder.color_range = self._colours[0], 1 + self._colours[1]
-        self._stream.time_base = encoder.time_base = Fraction(1, TICKS_PER_S)
+        self._stream.time_base = Fraction(1, TICKS_PER_S)
 
     def write(
         self, picture: Picture, time_s: Fraction, draw: Callable[[YuvImage], None] | None = None
@@ -142,12 +146,13 @@ class VideoWriter:
         self._encode(frame)
 
     def close(self) -> None:
-        with self._container:
+        with self._container, closing(self.encoder):
             self._encode(None)
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
-        for packet in self._stream.encode(frame):
-            packet.duration = self._ticks_per_frame
+        for packet in self.encoder.encode(frame):
+            packet.stream, packet.time_base = self._stream, Fraction(1, TICKS_PER_S)
+            packet.dts, packet.duration = packet.pts, self._ticks_per_frame
             self._container.mux(packet)
 
     def _fit(self, image: RgbImage) -> "cv2.typing.MatLike":

@@ -2,8 +2,9 @@
 
 - `video` reads a video file, and `truncation` checks whether it was cut off.
 - `images` reads image files. `listing` finds them in a folder, and `bit_depth` converts 16 bits.
-- `camera` reads a live camera through `connections` (OpenCV) or `network` (PyAV), and
-  `addresses` hides the passwords in its address.
+- `camera` reads a live camera through one of the `connections`: `usb` (OpenCV), `network` (PyAV)
+  or `appsink` (GStreamer). `addresses` hides the passwords in its address.
+- `decoders` decodes packets on the CPU, or with the decoders in `hardware`.
 - `decoding` makes upright pictures of what PyAV decodes, and `hdr` tone-maps it.
 """
 
@@ -17,6 +18,9 @@ import cv2
 
 from edgecrack_runtime.arrays import RgbImage, Size, image_size
 from edgecrack_runtime.yuv import Picture, YuvFormat, to_rgb
+
+AUTO, CPU = "auto", "cpu"
+"""The two choices of decoder that name no hardware."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class Source(Protocol):
     rate: Fraction | None = None
     """The nominal frames per second. Still images have none."""
     dropped_frames: int = 0
+    decoder: str = CPU
+    """What decoded the latest frame."""
 
     @property
     def gaps(self) -> Sequence[Gap]:

@@ -9,17 +9,21 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
-from edgecrack_runtime.arrays import image_size
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame, Gap, Source, connections
+from edgecrack_runtime.sources import AUTO, CPU, Frame, Gap, Source, connections
 from edgecrack_runtime.sources.addresses import redact
-from edgecrack_runtime.sources.connections import Connection, ConnectionLostError, OpenCVConnection
+from edgecrack_runtime.sources.appsink import AppsinkConnection
+from edgecrack_runtime.sources.connections import Connection, ConnectionLostError
+from edgecrack_runtime.sources.network import NetworkConnection
+from edgecrack_runtime.sources.usb import CameraMode, UsbConnection
 from edgecrack_runtime.yuv import Picture, yuv_format
 
 log = logging.getLogger(__name__)
@@ -44,23 +48,34 @@ class _Packet:
 
 
 class CameraSource(Source):
-    def __init__(self, address: str, every: int = 1, duration_s: float | None = None) -> None:
+    def __init__(
+        self,
+        address: str,
+        every: int = 1,
+        duration_s: float | None = None,
+        decoder: str = CPU,
+        size: Size | None = None,
+        fps: int | None = None,
+    ) -> None:
         self.label, self._every, self._duration_s = redact(address), every, duration_s
         self._gaps: list[Gap] = []
         self._first: _Packet | None = None
         self._last: _Packet | None = None
         self._waiting_since_s: float | None = None
         self._ended_s: float | None = None
-        self._receiver = _Receiver(address, self.label)
+        connect = _connector(address, self.label, decoder, CameraMode(size, fps))
+        self._receiver = _Receiver(connect, self.label)
         try:
-            with closing(_connect(address, self.label)) as connection:
+            with closing(connect()) as connection:
                 first = _read_first_frame(connection)
         except ConnectionLostError as error:
             raise EdgecrackError(f"The camera {self.label} cannot be opened: {error}.") from None
         self.frame_size, self.yuv = image_size(first), yuv_format(first)
+        if isinstance(connection, UsbConnection):
+            connection.announce_mode(self.frame_size)
         # Some streams report their 90 kHz clock as the rate. Each frame has its own time anyway.
-        fps = connection.nominal_fps
-        self.rate = Fraction(round(fps) if 1 <= fps <= 240 else 30, every)
+        nominal_fps = connection.nominal_fps
+        self.rate = Fraction(round(nominal_fps) if 1 <= nominal_fps <= 240 else 30, every)
 
     def __enter__(self) -> "CameraSource":
         self._receiver.thread.start()
@@ -97,7 +112,7 @@ class CameraSource(Source):
                 self.dropped_frames, taken = index // self._every - taken, taken + 1
                 name, time_s = f"{index:06}", Fraction(self._stream_time_s(packet.arrived_s))
                 image = packet.connection.to_picture(picture)
-                self._waiting_since_s = None
+                self._waiting_since_s, self.decoder = None, packet.connection.decoder
                 yield Frame(index, name, name, time_s, image, packet.arrived_s)
                 self._waiting_since_s = time.perf_counter()
         self.stop()
@@ -164,8 +179,8 @@ class CameraSource(Source):
 class _Receiver:
     """A thread that keeps a camera connected and drained, so that no buffer holds stale frames."""
 
-    def __init__(self, address: str, label: str) -> None:
-        self._address, self._label = address, label
+    def __init__(self, connect: Callable[[], Connection], label: str) -> None:
+        self._connect, self._label = connect, label
         self.stalls: deque[tuple[float, float]] = deque()
         """The start and end of each wait over `GAP_S` in a connection. The consumer pops them."""
         self.disconnect_cause: str | None = None
@@ -197,7 +212,7 @@ class _Receiver:
             while not self.stopped.is_set():
                 before = self._received
                 try:
-                    with closing(_connect(self._address, self._label)) as connection:
+                    with closing(self._connect()) as connection:
                         self._drain(connection)
                 except (ConnectionLostError, EdgecrackError) as error:
                     if self.disconnect_cause is None and not self.stopped.is_set():
@@ -229,15 +244,35 @@ class _Receiver:
             self._received += 1
 
 
-def _connect(address: str, label: str) -> Connection:
-    """Raises ConnectionLostError if another attempt may succeed, and else EdgecrackError."""
+def _connector(
+    address: str, label: str, decoder: str, mode: CameraMode
+) -> Callable[[], Connection]:
+    """What it returns raises ConnectionLostError if another attempt may succeed."""
     if re.search("[\0\ud800-\udfff]", address):  # The encoding error would quote the address.
         raise EdgecrackError("The camera's address is not valid text. Write other bytes as %XX.")
-    if re.match(r"(rtsps?|https?)://", address):
-        from edgecrack_runtime.sources.network import NetworkConnection  # Loads PyAV.
-
-        return NetworkConnection(address, label)
-    return OpenCVConnection(address, label)
+    is_local = (address.isdecimal() and len(address) < 5) or address.startswith("/dev/")
+    is_network = re.match(r"(rtsps?|https?)://", address)
+    if not (is_local or is_network or "appsink" in address):
+        raise EdgecrackError(
+            f"{label} is not a camera. Give an index, a path in /dev, an RTSP or HTTP address, or "
+            "a GStreamer pipeline that ends in appsink. For a file, use --video."
+        )
+    if not is_local and mode != CameraMode():
+        place = "the camera's own settings" if is_network else "the pipeline's caps"
+        raise EdgecrackError(
+            f"--camera-size and --camera-fps are for USB cameras. For {label}, choose the mode in "
+            f"{place}."
+        )
+    if is_network:
+        return partial(NetworkConnection, address, label, decoder)
+    if decoder not in (AUTO, CPU):
+        raise EdgecrackError(
+            f"--decoder {decoder} is for video files and network cameras. For {label}, leave it "
+            "out: a GStreamer pipeline can name a decoder of its own."
+        )
+    if is_local:
+        return partial(UsbConnection, address, mode)
+    return partial(AppsinkConnection, address, label)
 
 
 def _read_first_frame(connection: Connection) -> Picture:

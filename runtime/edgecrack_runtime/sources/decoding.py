@@ -87,13 +87,15 @@ class PictureConverter:
         self._reformatter = VideoReformatter()
         self._orientations: dict[int, _Orientation] = {}
 
-    def __call__(self, frame: av.VideoFrame) -> Picture:
+    def __call__(self, frame: av.VideoFrame, oriented_like: av.VideoFrame | None = None) -> Picture:
+        """A frame from a hardware decoder has no display matrix, so it borrows another's."""
         width = max(1, round(frame.width * self._pixel_aspect))
         check_pixels((width, frame.height), f"A frame of {self._label}")
         # Cached, because a frame whose side data was read is freed only by the garbage collector.
-        if frame.rotation not in self._orientations:
-            self._orientations[frame.rotation] = _read_orientation(frame)
-        upright = self._orientations[frame.rotation].apply
+        tagged = oriented_like or frame
+        if tagged.rotation not in self._orientations:
+            self._orientations[tagged.rotation] = _read_orientation(tagged)
+        upright = self._orientations[tagged.rotation].apply
         if (
             frame.format.name not in _TO_8_BITS
             or frame.colorspace not in _MATRICES

@@ -5,6 +5,8 @@ FFmpeg's errors and log messages quote the address with its password, so both ar
 
 import time
 from collections.abc import Callable, Iterator
+from fractions import Fraction
+from itertools import count
 from typing import Any, TypeVar
 
 import av
@@ -13,7 +15,9 @@ import av.logging
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import connections
 from edgecrack_runtime.sources.connections import ConnectionLostError
+from edgecrack_runtime.sources.decoders import Decoded, Decoder
 from edgecrack_runtime.sources.decoding import PictureConverter, open_container, select_stream
+from edgecrack_runtime.yuv import Picture
 
 T = TypeVar("T")
 
@@ -23,7 +27,7 @@ _RTSP_OPTIONS = _OPTIONS | {"rtsp_flags": "prefer_tcp"}
 
 
 class NetworkConnection:
-    def __init__(self, address: str, label: str) -> None:
+    def __init__(self, address: str, label: str, decoder: str) -> None:
         timeouts = connections.OPEN_TIMEOUT_S, connections.READ_TIMEOUT_S
         options = _RTSP_OPTIONS if address.startswith("rtsp") else _OPTIONS
         # If the program has sent FFmpeg's log to stderr, this routes it through Python again.
@@ -37,14 +41,17 @@ class NetworkConnection:
                     f"{label} is a file, not a live stream. Download it, and use --video."
                 )
             self._stream = select_stream(self._container, label)
+            self._decoder = Decoder(self._stream, decoder, label, live=True)
         except EdgecrackError:
             self.close()
             raise
         self.nominal_fps = float(self._stream.average_rate or self._stream.guessed_rate or 0)
-        self.to_picture = PictureConverter(self._stream, label)
-        # The stream's own decoder is closed with the connection, while another thread may use it.
-        self._decoder = av.CodecContext.create(self._stream.codec_context.codec)
-        self._decoder.extradata = self._stream.codec_context.extradata
+        self._converter = PictureConverter(self._stream, label)
+        self._numbers = None if self._stream.codec_context.has_b_frames else count()
+
+    @property
+    def decoder(self) -> str:
+        return self._decoder.name
 
     def receive(self) -> Iterator[tuple[Any, bool]]:
         last_s, packets = time.monotonic(), self._container.demux()
@@ -57,12 +64,17 @@ class NetworkConnection:
         raise ConnectionLostError("the stream ended")
 
     def decode(self, packet: Any) -> Any:
-        assert isinstance(self._decoder, av.VideoCodecContext)
+        if self._numbers:
+            # Hardware needs timestamps, and a camera's may be missing. They only give the order.
+            packet.time_base, packet.pts, packet.dts = Fraction(1, 30), next(self._numbers), None
         try:
-            pictures = self._decoder.decode(packet)
+            pictures = [each for each in self._decoder.decode(packet) if each]
         except av.FFmpegError:
             return None
-        return pictures[-1] if pictures and not pictures[-1].is_corrupt else None
+        return pictures[-1] if pictures and not pictures[-1].frame.is_corrupt else None
+
+    def to_picture(self, picture: Decoded) -> Picture:
+        return self._converter(*picture)
 
     def close(self) -> None:
         _call_redacted(self._container.close)

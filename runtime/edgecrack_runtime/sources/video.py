@@ -1,10 +1,13 @@
 """A video file as a source, decoded with PyAV."""
 
 import logging
+import math
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import cv2
@@ -12,8 +15,9 @@ from av.format import Flags
 
 from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import Frame, Source
+from edgecrack_runtime.sources import AUTO, CPU, Frame, Source
 from edgecrack_runtime.sources.addresses import redact_path
+from edgecrack_runtime.sources.decoders import Decoded, Decoder
 from edgecrack_runtime.sources.decoding import (
     PictureConverter,
     as_fraction,
@@ -41,9 +45,11 @@ class VideoSource(Source):
     frame_size: Size
     rate: Fraction
 
-    def __init__(self, path: Path, every: int = 1, duration_s: float | None = None) -> None:
+    def __init__(
+        self, path: Path, every: int = 1, duration_s: float | None = None, decoder: str = CPU
+    ) -> None:
         self.path, self.label, self._every = path, str(path), every
-        self._duration_s = duration_s
+        self._duration_s, self._choice = duration_s, decoder
         if not path.is_file():
             problem = "is a folder, not a video" if path.is_dir() else "does not exist"
             raise EdgecrackError(f"{redact_path(path)} {problem}.")
@@ -71,6 +77,11 @@ class VideoSource(Source):
             except (av.FFmpegError, StopIteration) as error:
                 raise EdgecrackError(f"{path} holds no frame that can be decoded.") from error
             self.frame_size, self.yuv = image_size(first), yuv_format(first)
+        if decoder not in (AUTO, CPU):
+            # If it cannot work, that must show before earlier results are replaced.
+            with self._open(**self._options) as container:
+                stream = select_stream(container, self.label)
+                next(self._decode(stream, _Packets(path, stream)), None)
 
     def __enter__(self) -> "VideoSource":
         self._container = self._open(**self._options)
@@ -82,54 +93,53 @@ class VideoSource(Source):
     def __iter__(self) -> Iterator[Frame]:
         stream = select_stream(self._container, self.label)
         stream.codec_context.thread_type = "AUTO"
-        # Each thread holds frames in memory, and four decode faster than any network runs.
-        stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs())
+        stream.codec_context.thread_count = self._thread_count()
         time_base = Fraction(0) if self._is_raw else as_fraction(stream.time_base)
         clock = _Clock(self.path, time_base, self._declared_rate)
-        index, time_s = 0, Fraction(0)
-        packets, end_ticks, ends_damaged, first_damage_s = 0, 0, False, None
-        length = self.path.stat().st_size
-        truncation = TruncationCheck(self.path, self._container.format.name, stream)
+        index, time_s, first_damage_s = 0, Fraction(0), None
+        packets = _Packets(self.path, stream)
         try:
-            for packet in self._container.demux(stream):
-                if packet.size:
-                    packets += 1
-                    ticks = max(packet.pts or 0, packet.dts or 0)
-                    end_ticks = max(end_ticks, ticks + (packet.duration or 0))
-                    ends_damaged = packet.is_corrupt
-                    truncation.add(packet)
-                    if ends_damaged and length - (packet.pos or 0) <= packet.size + _HEADER_BYTES:
-                        # Decoding it would fail, and lose the intact frames inside the decoder.
-                        continue
-                try:
-                    pictures = packet.decode()
-                except av.InvalidDataError:
+            for decoded in self._decode(stream, packets):
+                if decoded is None:
                     # The frames after a damaged stretch are usually intact, so reading continues.
                     first_damage_s = time_s if first_damage_s is None else first_damage_s
                     continue
-                for picture in pictures:
-                    assert isinstance(picture, av.VideoFrame)
-                    time_s = clock.advance(index, picture.pts)
-                    if picture.is_corrupt and first_damage_s is None:
-                        first_damage_s = time_s
-                    if self._duration_s and float(time_s) >= self._duration_s:
-                        self._check_damage(first_damage_s)
-                        return
-                    if index % self._every == 0:
-                        name = f"{index:06}"
-                        yield Frame(index, name, name, time_s, self._to_picture(picture))
-                    index += 1
+                time_s = clock.advance(index, decoded.frame.pts)
+                if decoded.frame.is_corrupt and first_damage_s is None:
+                    first_damage_s = time_s
+                if self._duration_s and float(time_s) >= self._duration_s:
+                    self._check_damage(first_damage_s)
+                    return
+                if index % self._every == 0:
+                    name = f"{index:06}"
+                    yield Frame(index, name, name, time_s, self._to_picture(*decoded))
+                index += 1
         except av.FFmpegError:
-            ends_damaged = True
+            packets.ends_damaged = True
         if (
-            ends_damaged
-            or self._ends_early(stream, packets, end_ticks)
-            or truncation.is_truncated()
+            packets.ends_damaged
+            or self._ends_early(stream, packets.count, packets.end_ticks)
+            or packets.truncation.is_truncated()
         ):
             raise EdgecrackError(
                 f"{self.path} is cut off: it breaks at {float(time_s):.2f} s, after {index} frames."
             )
         self._check_damage(first_damage_s)
+
+    def _decode(self, stream: av.VideoStream, packets: "_Packets") -> Iterator[Decoded | None]:
+        with closing(Decoder(stream, self._choice, self.label)) as decoder:
+            for packet in packets:
+                for decoded in decoder.decode(packet):
+                    self.decoder = decoder.name
+                    yield decoded
+
+    def _thread_count(self) -> int:
+        cores = cv2.getNumberOfCPUs()
+        # Threads cost CPU time, which on two cores the network needs, unless decoding is the most.
+        if cores <= 2 and math.prod(self.frame_size) * self._every <= 1920 * 1088:
+            return 1
+        # Each thread holds frames in memory, and four decode faster than any network runs.
+        return min(4, cores)
 
     def _check_damage(self, first_damage_s: Fraction | None) -> None:
         if first_damage_s is not None:
@@ -162,6 +172,35 @@ class VideoSource(Source):
                 f"{self.path} cannot be read as a video ({error.strerror}). It is another kind "
                 "of file, or a recording that was never finished."
             ) from error
+
+
+class _Packets:
+    """A stream's packets and then None. Afterwards it knows how the file ended."""
+
+    def __init__(self, path: Path, stream: av.VideoStream) -> None:
+        self._stream, self._length = stream, path.stat().st_size
+        self.count, self.end_ticks, self.ends_damaged = 0, 0, False
+        self.truncation = TruncationCheck(path, stream.container.format.name, stream)
+
+    def __iter__(self) -> "Iterator[av.Packet[Any] | None]":
+        container = self._stream.container
+        assert isinstance(container, av.container.InputContainer)
+        try:
+            for packet in container.demux(self._stream):
+                if not packet.size:
+                    continue
+                self.count += 1
+                ticks = max(packet.pts or 0, packet.dts or 0)
+                self.end_ticks = max(self.end_ticks, ticks + (packet.duration or 0))
+                self.ends_damaged = packet.is_corrupt
+                self.truncation.add(packet)
+                is_last = self._length - (packet.pos or 0) <= packet.size + _HEADER_BYTES
+                # Decoding it would fail, and lose the intact frames inside the decoder.
+                if not (packet.is_corrupt and is_last):
+                    yield packet
+        except av.FFmpegError:
+            self.ends_damaged = True
+        yield None
 
 
 class _Clock:

@@ -110,7 +110,7 @@ def test_a_slow_reader_gets_the_newest_frame_and_the_rest_are_counted(webcam):
     assert frames[0].image[4, 4].tolist() == pytest.approx([255, 0, 0], abs=8)
 
 
-@pytest.mark.parametrize("address", ["0", "/dev/video7", "videotestsrc ! appsink"])
+@pytest.mark.parametrize("address", ["0", "/dev/video7"])
 def test_an_unplugged_device_is_opened_again_with_growing_pauses(monkeypatch, address):
     opened_s = []
 
@@ -133,11 +133,13 @@ def test_an_unplugged_device_is_opened_again_with_growing_pauses(monkeypatch, ad
         def get(self, key):
             return 30
 
+        def set(self, key, value):
+            return False
+
         def release(self):
             pass
 
     monkeypatch.setattr(cv2, "VideoCapture", Capture)
-    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: True)
     monkeypatch.setattr(camera_module, "MIN_BACKOFF_S", 0.02)
     with CameraSource(address) as camera:
         back = next(frame for frame in camera if len(frame.image) == 16)
@@ -170,3 +172,8 @@ def test_a_frame_that_arrives_after_the_duration_is_left_out(webcam, monkeypatch
     monkeypatch.setattr(camera_module._Receiver, "take", late)
     with CameraSource(webcam.address, duration_s=0.3) as source:
         assert max(frame.time_s for frame in source) < 0.3
+
+
+def test_a_network_camera_has_no_mode_to_choose(cli, webcam):
+    message = cli.error("run", "--camera", webcam.address, "--camera-size", "1280x720")
+    assert "the camera's own settings" in message and webcam.password not in message

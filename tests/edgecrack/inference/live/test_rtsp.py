@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import edgecrack
+from edgecrack_runtime.sources import hardware
 from edgecrack_runtime.sources.camera import CameraSource
 
 QUICK = ["--engine", "onnxruntime", "--precision", "fp32"]
@@ -26,6 +27,18 @@ def test_frames_keep_the_cameras_own_count(rtsp):
     with CameraSource(rtsp.address) as camera:
         offsets = {rtsp.number_in(frame.image) - frame.index for frame in islice(camera, 40)}
     assert len(offsets) == 1
+
+
+@pytest.mark.slow
+def test_frames_keep_that_count_through_a_gstreamer_decoder(rtsp, gstreamer, monkeypatch):
+    gstreamer("h264parse", "avdec_h264")
+    monkeypatch.setattr(hardware, "_JETSON_ELEMENTS", "avdec_h264 ! videoconvert")
+    offsets = set()
+    with CameraSource(rtsp.address, decoder=hardware.JETSON) as camera:
+        for frame in islice(camera, 30):
+            offsets.add(rtsp.number_in(frame.image) - frame.index)
+            time.sleep(0.7 * (frame.index == 0))  # The packets before a key frame are dropped.
+    assert len(offsets) == 1 and camera.decoder == hardware.JETSON and camera.dropped_frames
 
 
 @pytest.mark.slow

@@ -1,8 +1,6 @@
 """No secret of a camera's address is printed or stored."""
 
 import base64
-import logging
-import os
 import re
 import signal
 from itertools import islice
@@ -10,7 +8,6 @@ from pathlib import Path
 from urllib.request import urlopen
 
 import av
-import cv2
 import numpy as np
 import pytest
 
@@ -135,24 +132,6 @@ def test_no_error_in_the_chain_holds_a_secret(webcam, ending):
     while error:
         assert not re.search("sesame|hunter2", f"{error} {error!r}")
         error = error.__cause__ or error.__context__
-
-
-def test_gstreamer_keeps_no_log_of_a_pipeline_with_a_secret(monkeypatch, caplog):
-    class Capture:
-        def __init__(self, pipeline, *arguments):
-            if "GST_DEBUG" in os.environ:
-                logging.warning(pipeline)
-
-        def isOpened(self):
-            return False
-
-    monkeypatch.setenv("GST_DEBUG", "4")
-    monkeypatch.setattr(cv2, "VideoCapture", Capture)
-    monkeypatch.setattr(cv2.videoio_registry, "hasBackend", lambda backend: True)
-    for pipeline in (JETSON, "srtsrc passphrase=sesame ! appsink"):
-        with pytest.raises(EdgecrackError) as raised:
-            CameraSource(pipeline)
-    assert JETSON in caplog.text and "sesame" not in caplog.text + str(raised.value)
 
 
 @pytest.mark.parametrize("source", ["video", "images"])
