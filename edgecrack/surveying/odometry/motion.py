@@ -1,13 +1,11 @@
 """The camera's motion between two frames, also in traffic.
 
-A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane counts
-only if it fits the speed so far. Otherwise the ground on either side is asked, and then the
-markings.
+A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane is enough
+only if it is brisk and fits the speed so far. Otherwise it is weighed against the ground on either
+side, and then against the markings.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeGuard
 
 import cv2
 import numpy as np
@@ -56,6 +54,53 @@ class MatchedFrame:
         return self._edges[matcher]
 
 
+@dataclass(frozen=True)
+class _FramePair:
+    """Two frames, and what is expected of the shift between them."""
+
+    before: MatchedFrame
+    after: MatchedFrame
+    seconds: float
+    expected_m: float | None
+    slack_m: float
+    may_be_still: bool
+
+    @property
+    def least_m(self) -> float:
+        return (self.expected_m or 0) - self.slack_m
+
+    @property
+    def is_slow(self) -> bool:
+        return abs(self.expected_m or 0) <= _QUEUE_M_PER_S * self.seconds
+
+    def fits(self, shift_m: complex) -> bool:
+        """Any shift fits while the speed is not known."""
+        return abs(shift_m.imag - (self.expected_m or 0)) <= self.slack_m
+
+    def confirms(self, shift_m: complex) -> bool:
+        return self.slack_m < np.inf and self.fits(shift_m)
+
+    def match(self, matcher: FrameMatcher, within_m: float | None = None) -> complex | None:
+        first, second = self.before.spectra(matcher), self.after.spectra(matcher)
+        if not first or not second:
+            return None
+        expected_m, may_be_still = self.expected_m, self.may_be_still
+        return matcher.shift_m(
+            first, second, expected_m=expected_m, may_be_still=may_be_still, within_m=within_m
+        )
+
+    def credible(self, shift_m: complex | None) -> complex | None:
+        """Compression and reflections also hold the road still while the scenery passes."""
+        is_held = shift_m is not None and abs(shift_m) < _MIN_M_PER_S * self.seconds
+        return None if is_held and self.after.is_streaming else shift_m
+
+    def looks_unchanged(self) -> bool:
+        step = max(1, len(self.before.image) // 90)
+        first, second = (each.image[::step, ::step, 1].copy() for each in (self.before, self.after))
+        noise = min(_NOISE, float(first.std()) / 2)  # In a dim picture, all changes are small.
+        return bool(np.mean(cv2.absdiff(first, second) > max(4, noise)) < _MAX_CHANGED_SHARE)
+
+
 class MotionEstimator:
     def __init__(self, camera: Camera, window: RoadWindow, *, is_sparse: bool = False) -> None:
         """Frames that may be metres apart are matched in the lane alone: the rest would alias."""
@@ -89,93 +134,89 @@ class MotionEstimator:
 
         `slack_m` is how wrong `expected_m` can be.
         """
-
-        def match(matcher: FrameMatcher, within_m: float | None = None) -> complex | None:
-            first, second = before.spectra(matcher), after.spectra(matcher)
-            if not first or not second:
-                return None
-            return matcher.shift_m(
-                first, second, expected_m=expected_m, may_be_still=may_be_still, within_m=within_m
-            )
-
-        def fits(shift_m: complex) -> bool:
-            return abs(shift_m.imag - (expected_m or 0)) <= slack_m
-
-        def is_credible(shift_m: complex | None) -> TypeGuard[complex]:
-            """Compression and reflections also hold the road still while the scenery passes."""
-            return shift_m is not None and not (
-                after.is_streaming and abs(shift_m) < _MIN_M_PER_S * seconds
-            )
-
+        pair = _FramePair(before, after, seconds, expected_m, slack_m, may_be_still)
         was_hidden, self._is_lane_hidden = self._is_lane_hidden, False
-        lane_m = match(self._lane)
-        is_still = lane_m is not None and abs(lane_m) <= self._lane.still_m
-        if not self._sides or (is_still and _are_alike(before, after)):
+        lane_m = pair.match(self._lane)
+        if not self._sides or (self._is_still(lane_m) and pair.looks_unchanged()):
             return lane_m
-        lane_m = lane_m if is_credible(lane_m) else None
+        is_still, lane_m = self._is_still(lane_m), pair.credible(lane_m)
         is_brisk = lane_m and not is_still and lane_m.imag > _QUEUE_M_PER_S * seconds
-        if lane_m and is_brisk and fits(lane_m) and not was_hidden:
+        if lane_m and is_brisk and pair.fits(lane_m) and not was_hidden:
             return lane_m
 
-        sides_m = list(filter(is_credible, map(match, self._sides)))
-        # What stands above the road seems to pass faster, so the slower side comes first.
-        moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
-        is_unanimous = lane_m and sum(_agree(lane_m, m) for m in moving_m) == len(self._sides)
-        if before.camera is not after.camera or not is_unanimous:
-            slowest_m = (expected_m or 0) - slack_m
-            moving_m = [m for m in moving_m if abs(m.imag) > _JOLT_M or m.imag > slowest_m]
+        sides_m = [m for each in self._sides if (m := pair.credible(pair.match(each))) is not None]
+        moving_m = self._moving_sides_m(pair, lane_m, sides_m)
         is_all_still = is_still and not moving_m and len(sides_m) == len(self._sides)
-        was_slow = abs(expected_m or 0) <= _QUEUE_M_PER_S * seconds
-        if is_all_still and was_slow and after.is_streaming is False:
+        is_stop = is_all_still and pair.is_slow and after.is_streaming is False
+        if is_stop or (lane_m and any(_agree(lane_m, each) for each in moving_m)):
             return lane_m
-        if lane_m and any(_agree(lane_m, each) for each in moving_m):
-            return lane_m
-        # One side alone may show a passing vehicle, so it must fit the speed so far.
-        if (len(moving_m) < 2 or not _agree(*moving_m)) and (lane_m or np.isfinite(slack_m)):
-            moving_m = [each for each in moving_m if np.isfinite(slack_m) and fits(each)]
-        if moving_m and not (lane_m and fits(lane_m) and lane_m.imag > moving_m[0].imag):
+        moving_m = _without_traffic(pair, lane_m, moving_m)
+        if moving_m and not (lane_m and pair.fits(lane_m) and lane_m.imag > moving_m[0].imag):
             self._is_lane_hidden = True
             return 1j * moving_m[0].imag
+        return self._last_resort_m(pair, lane_m, sides_m, moving_m)
 
-        # No vehicle makes the road seem faster, but a dropped frame does.
-        least_m = max(self._lane.still_m, (expected_m or 0) - slack_m)
-        if lane_m and lane_m.imag > least_m:
+    def _is_still(self, shift_m: complex | None) -> bool:
+        return shift_m is not None and abs(shift_m) <= self._lane.still_m
+
+    def _moving_sides_m(
+        self, pair: _FramePair, lane_m: complex | None, sides_m: list[complex]
+    ) -> list[complex]:
+        """The slower comes first, since what stands above the road seems to pass faster."""
+        moving_m = sorted((m for m in sides_m if abs(m.imag) > 2 * self._lane.still_m), key=abs)
+        is_unanimous = lane_m and sum(_agree(lane_m, m) for m in moving_m) == len(self._sides)
+        if is_unanimous and pair.before.camera is pair.after.camera:
+            return moving_m
+        return [m for m in moving_m if abs(m.imag) > _JOLT_M or m.imag > pair.least_m]
+
+    def _last_resort_m(
+        self,
+        pair: _FramePair,
+        lane_m: complex | None,
+        sides_m: list[complex],
+        moving_m: list[complex],
+    ) -> complex | None:
+        """For frames whose sides neither confirm the lane nor overrule it."""
+        # A dropped frame makes the shift larger than expected.
+        if lane_m and lane_m.imag > max(self._lane.still_m, pair.least_m):
             return lane_m
-        if markings_m := self._match_markings(before, after, fits):
+        if markings_m := self._match_markings(pair):
             return markings_m
-        if lane_m is not None and fits(lane_m):
+        if lane_m is not None and pair.fits(lane_m):
             return lane_m if sides_m else None
         # A picture that stands has faint peaks everywhere, so none of them means anything.
-        is_standing = is_still and lane_m is not None and len(sides_m) > len(moving_m)
-        if not is_standing and abs(expected_m or 0) > slack_m + self._lane.still_m:
-            faint_m = (match(each, slack_m) for each in (self._lane, *self._sides))
-            return next(filter(None, faint_m), None)
-        return None
+        is_standing = self._is_still(lane_m) and len(sides_m) > len(moving_m)
+        if is_standing or abs(pair.expected_m or 0) <= pair.slack_m + self._lane.still_m:
+            return None
+        faint_m = (pair.match(each, pair.slack_m) for each in (self._lane, *self._sides))
+        return next(filter(None, faint_m), None)
 
-    def _match_markings(
-        self, before: MatchedFrame, after: MatchedFrame, fits: Callable[[complex], bool]
-    ) -> complex | None:
+    def _match_markings(self, pair: _FramePair) -> complex | None:
         """A wiper has edges too. So a jump in speed must repeat, and the scenery must pass."""
+        before, after = pair.before, pair.after
         if after.is_streaming is False:
             return None
         shift_m = self._markings.shift_m(before.edges(self._markings), after.edges(self._markings))
         last_m, self._last_markings_m = self._last_markings_m, shift_m
         repeats = shift_m and last_m and after.is_streaming and abs(shift_m / last_m - 1) < 0.1
-        if not shift_m or not (fits(shift_m) or repeats):
+        if not shift_m or not (pair.fits(shift_m) or repeats):
             return None
         self.marking_matches += 1
         return shift_m
 
 
+def _without_traffic(
+    pair: _FramePair, lane_m: complex | None, moving_m: list[complex]
+) -> list[complex]:
+    """One side alone may show a passing vehicle, so it must fit the speed so far."""
+    is_only_evidence = not lane_m and pair.slack_m == np.inf
+    if is_only_evidence or (len(moving_m) == 2 and _agree(*moving_m)):
+        return moving_m
+    return list(filter(pair.confirms, moving_m))
+
+
 def _agree(first: complex, second: complex) -> bool:
     return _AGREEMENT < first.imag / second.imag < 1 / _AGREEMENT
-
-
-def _are_alike(before: MatchedFrame, after: MatchedFrame) -> bool:
-    step = max(1, len(before.image) // 90)
-    first, second = (each.image[::step, ::step, 1].copy() for each in (before, after))
-    noise = min(_NOISE, float(first.std()) / 2)  # In a dim picture, all changes are small.
-    return bool(np.mean(cv2.absdiff(first, second) > max(4, noise)) < _MAX_CHANGED_SHARE)
 
 
 def _lane_grid(camera: Camera, whole: Grid) -> Grid:

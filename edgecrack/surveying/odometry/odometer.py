@@ -72,8 +72,8 @@ class VisualOdometer:
         """The videos that do not continue the one before, at a distance that nothing gives."""
         self.lost_s = 0.0
         """For how long the scenery streamed past, while nothing gave even a speed to go on with."""
-        self._streaming = [0, 0]
-        """How many frames with streaming scenery were not matched, and how many were."""
+        self._streaming_frames = self._matched_streaming_frames = 0
+        """How many frames showed the scenery streaming past, and how many of those were matched."""
         self._intervals_s = deque[float](maxlen=9)
         self.chainage = Chainage(track)
         self.frames = self.blank_frames = self.matched_frames = 0
@@ -107,7 +107,9 @@ class VisualOdometer:
             self.frames, self.time_s = self.frames + 1, frame.time_s
             if view:
                 matched = self.matched_frames > matched_before
-                self._streaming[matched] += bool(is_streaming)
+                if is_streaming:
+                    self._streaming_frames += 1
+                    self._matched_streaming_frames += matched
                 yield LocatedFrame(frame, camera, self._visual_m, self.distance_m, matched)
             else:
                 self.blank_frames += 1
@@ -125,8 +127,8 @@ class VisualOdometer:
                 "blurred, or the frames too far apart. Pass --gps, or --frame-spacing-m for a "
                 "camera that is triggered by distance."
             )
-        unmatched, matched = self._streaming
-        is_guesswork = unmatched > matched + 10 and not self.track and not self.spacing_m
+        is_mostly_unmatched = self._streaming_frames > 2 * self._matched_streaming_frames + 10
+        is_guesswork = is_mostly_unmatched and not self.track and not self.spacing_m
         if is_guesswork or self.lost_s > max(1, _MAX_LOST_SHARE * self.time_s):
             return (
                 "For much of the drive the scenery passes, but the road shows no motion, so the "
