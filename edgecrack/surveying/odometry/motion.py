@@ -1,8 +1,8 @@
 """The camera's motion between two frames, also in traffic.
 
-A vehicle ahead that keeps pace looks like road that stands still. So a match in the lane is enough
-only if it is brisk and fits the speed so far. Otherwise it is weighed against the ground on either
-side, and then against the markings.
+A vehicle ahead that keeps pace looks like road that stands still, and one that comes closer looks
+like road that rushes by. So a match in the lane is enough only if it is brisk and fits the speed so
+far. Otherwise it is weighed against the ground on either side, and then against the markings.
 """
 
 from dataclasses import dataclass, field, replace
@@ -144,7 +144,11 @@ class MotionEstimator:
         if lane_m and is_brisk and pair.fits(lane_m) and not was_hidden:
             return lane_m
 
-        sides_m = [m for each in self._sides if (m := pair.credible(pair.match(each))) is not None]
+        sides_m = [m for m in map(pair.match, self._sides) if m is not None]
+        if lane_m and (beside_m := self._beside_looming_vehicle_m(pair, lane_m, sides_m)):
+            self._is_lane_hidden = True
+            return 1j * beside_m
+        sides_m = [m for m in sides_m if pair.credible(m) is not None]
         moving_m = self._moving_sides_m(pair, lane_m, sides_m)
         is_all_still = is_still and not moving_m and len(sides_m) == len(self._sides)
         is_stop = is_all_still and pair.is_slow and after.is_streaming is False
@@ -158,6 +162,21 @@ class MotionEstimator:
 
     def _is_still(self, shift_m: complex | None) -> bool:
         return shift_m is not None and abs(shift_m) <= self._lane.still_m
+
+    def _beside_looming_vehicle_m(
+        self, pair: _FramePair, lane_m: complex, sides_m: list[complex]
+    ) -> float | None:
+        """A side's shift, if it keeps to the speed so far while the lane alone runs ahead of it.
+
+        A side that stands still does not count, since it may show the camera's own vehicle.
+        """
+        least_m = min(_MIN_M_PER_S * pair.seconds, 2 * self._lane.still_m)
+        rolling_m = [m for m in sides_m if m.imag > least_m]
+        if not pair.is_slow or any(_agree(lane_m, each) for each in rolling_m):
+            return None
+        halfway_m = (lane_m.imag + (pair.expected_m or 0)) / 2
+        slower_m = (m.imag for m in rolling_m if pair.confirms(m) and m.imag < lane_m.imag)
+        return min((m for m in slower_m if m < halfway_m), default=None)
 
     def _moving_sides_m(
         self, pair: _FramePair, lane_m: complex | None, sides_m: list[complex]

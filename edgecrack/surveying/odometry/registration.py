@@ -70,7 +70,7 @@ class FrameMatcher:
         # Clipping makes the aggregate outweigh the edge of a shadow that moves with the vehicle.
         typical = max(float(np.median(np.abs(detail[::3, ::3][self._usable[::3, ::3]]))), 0.1)
         detail = detail.clip(-2 * typical, 2 * typical)
-        # But for taking off the columns' means, lane markings would match at any shift.
+        # Each column's mean is taken off, or lane markings would match at any shift.
         if (weights := self._weights) is None:
             detail -= detail.mean(axis=0)
         else:

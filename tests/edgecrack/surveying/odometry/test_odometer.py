@@ -1,8 +1,14 @@
 import numpy as np
 import pytest
 
+from edgecrack.surveying.footage.drive import DriveFrame
+from edgecrack.surveying.geometry.birds_eye import find_road_window
+from edgecrack.surveying.geometry.camera import Camera, Rig
 from edgecrack.surveying.gps.track import Track
-from edgecrack.surveying.odometry.odometer import Chainage
+from edgecrack.surveying.odometry.motion import MotionEstimator
+from edgecrack.surveying.odometry.odometer import Chainage, VisualOdometer
+from edgecrack_runtime.arrays import Size
+from tools.survey.scenarios import RenderedDrive, Scenario
 
 
 def driven_m(seed, picture_scale=1.0, radius_m=1e6, clock_s=0, noise=3, stray_m=0):
@@ -43,3 +49,14 @@ def test_the_track_corrects_a_rig_whose_height_is_wrong(picture_scale):
 @pytest.mark.parametrize("fault", [{"clock_s": 5}, {"clock_s": -5}, {"stray_m": 40}])
 def test_a_wrong_clock_or_multipath_stretches_nothing(fault):
     assert driven_m(0, noise=0, **fault)[0].distance_m == pytest.approx(2000, abs=8)
+
+
+@pytest.mark.slow
+def test_closing_in_on_the_vehicle_ahead_adds_no_distance():
+    queue = {"speeds_m_s": ((0, 3), (1.5, 0)), "gaps_m": ((0, 4), (1.5, 2.5)), "duration_s": 2}
+    drive = RenderedDrive(Scenario(size=(960, 540), hfov_deg=80, bonnet=0.1, **queue))
+    camera = Camera(Rig(**drive.rig), Size(960, 540))
+    motion = MotionEstimator(camera, find_road_window(camera))
+    odometer = VisualOdometer(motion, lambda _: (camera, None), None, None)
+    *_, last = odometer.locate(DriveFrame(drive.frame(s), s, "a.mp4", s) for s in drive.times_s)
+    assert last.distance_m == pytest.approx(drive.distance_m, abs=0.3)
