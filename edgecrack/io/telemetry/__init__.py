@@ -24,6 +24,7 @@ __all__ = [
     "Geotag",
     "Telemetry",
     "find_sidecars",
+    "has_gps_records",
     "read_geotag",
     "read_subtitles",
     "read_telemetry",
@@ -42,12 +43,9 @@ def read_telemetry(video: Path, warn: Callable[[str], object] = log.warning) -> 
 
     If there is some that cannot be read, `warn` is told why.
     """
-    problem = None
-    with suppress(OSError):
-        status = video.stat()
-        telemetry, problem = read_embedded(video.absolute(), status.st_size, status.st_mtime_ns)
-        if telemetry:
-            return telemetry
+    telemetry, problem, _ = read_embedded(video)
+    if telemetry:
+        return telemetry
     for subtitles in find_sidecars(video, [".srt"]):
         try:
             if telemetry := read_subtitles(subtitles):
@@ -57,6 +55,14 @@ def read_telemetry(video: Path, warn: Callable[[str], object] = log.warning) -> 
     if problem:
         warn(problem)
     return None
+
+
+def has_gps_records(video: Path) -> bool:
+    """Whether the camera logs GPS in the video or in its subtitles, with or without a fix."""
+    with suppress(EdgecrackError):
+        subtitles = find_sidecars(video, [".srt"])
+        return read_embedded(video).has_records or any(map(_subtitle_samples, subtitles))
+    return False
 
 
 def find_sidecars(video: Path, suffixes: Sequence[str]) -> list[Path]:
@@ -71,6 +77,10 @@ def find_sidecars(video: Path, suffixes: Sequence[str]) -> list[Path]:
 
 def read_subtitles(file: Path) -> Telemetry | None:
     """The positions in a DJI drone's SRT file. Its dates are local time, so they are not used."""
+    return assemble(_subtitle_samples(file))
+
+
+def _subtitle_samples(file: Path) -> list[Sample]:
     samples = []
     try:
         check_size(file, _SUBTITLE_LIMIT)
@@ -80,7 +90,7 @@ def read_subtitles(file: Path) -> Telemetry | None:
                     samples.append(Sample(*found, cue.pts / 1000, None))
     except (OSError, av.FFmpegError) as error:
         raise EdgecrackError(f"{file} cannot be read as subtitles: {error.strerror}.") from error
-    return assemble(samples)
+    return samples
 
 
 def _dji_position(text: str) -> tuple[float, float] | None:

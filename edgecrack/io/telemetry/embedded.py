@@ -10,7 +10,7 @@ import subprocess
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 
@@ -37,9 +37,24 @@ _PHONE_HANDLERS = ("Core Media", "MetaHandle", "MetadHandle")
 """Phones add streams of metadata that hold no positions."""
 
 
+class Embedded(NamedTuple):
+    telemetry: Telemetry | None = None
+    problem: str | None = None
+    """What kept it from being read."""
+    has_records: bool = False
+    """Whether the file has a place for GPS, even if that holds no fix."""
+
+
+def read_embedded(video: Path) -> Embedded:
+    with suppress(OSError):
+        status = video.stat()
+        return _read_version(video.absolute(), status.st_size, status.st_mtime_ns)
+    return Embedded()
+
+
 @lru_cache(maxsize=256)
-def read_embedded(video: Path, *version: int) -> tuple[Telemetry | None, str | None]:
-    """The telemetry, or what kept it from being read. A survey asks several times for each clip."""
+def _read_version(video: Path, *version: int) -> Embedded:
+    """Cached, since a survey asks several times for each clip."""
     try:
         with open_container(str(video)) as container:
             duration_s = (container.duration or 0) / av.time_base
@@ -51,10 +66,10 @@ def read_embedded(video: Path, *version: int) -> tuple[Telemetry | None, str | N
                 if stream.type not in ("video", "audio") and "timecode" not in stream.metadata
             ]
     except av.FFmpegError:
-        return None, None
+        return Embedded()
     marked = any("GoPro MET" in handler for handler in handlers) or _has_gps_marks(video)
     if not marked and all(any(p in handler for p in _PHONE_HANDLERS) for handler in handlers):
-        return None, None
+        return Embedded()
     samples, problem = None, None
     if marked:
         try:
@@ -71,7 +86,7 @@ def read_embedded(video: Path, *version: int) -> tuple[Telemetry | None, str | N
             f"{video} seems to hold GPS of a kind that only ExifTool reads. Install it from "
             "exiftool.org, or with: sudo apt install libimage-exiftool-perl"
         )
-    return assemble(samples or [], duration_s, stamp_s), problem
+    return Embedded(assemble(samples or [], duration_s, stamp_s), problem, marked or bool(samples))
 
 
 def _has_gps_marks(video: Path) -> bool:

@@ -104,7 +104,9 @@ def read_clip(path: Path, name: Path, time_lapse: float | None) -> Clip:
     time_lapse = time_lapse or _stated_time_lapse(tags, float(source.rate))
     # Reading the GPS is slow, so it is asked only what is open. A time-lapse has no sound.
     is_dated = named_at_s or real_time(tags.get("creation_time"))
-    telemetry = None if is_dated and (time_lapse or has_sound) else read_telemetry(path)
+    is_settled = is_dated and (time_lapse or has_sound)
+    # What keeps the GPS from being read is told once for each drive, by `find_log`.
+    telemetry = None if is_settled else read_telemetry(path, warn=lambda _: None)
     time_lapse = time_lapse or (telemetry.speed_up if telemetry else 1.0)
     started_at_s, is_utc = _stated_start(tags, named_at_s, length_s * time_lapse)
     if started_at_s is None and telemetry and telemetry.started_at_s:

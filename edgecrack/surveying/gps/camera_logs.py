@@ -6,7 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.io.telemetry import Telemetry, find_sidecars, read_geotag, read_telemetry
+from edgecrack.io.telemetry import (
+    Telemetry,
+    find_sidecars,
+    has_gps_records,
+    read_geotag,
+    read_telemetry,
+)
 from edgecrack.surveying.gps.cleaning import usable_fixes
 from edgecrack.surveying.gps.fixes import Fixes, TimeBase, unwrap_midnight
 from edgecrack.surveying.gps.logs import GpsLog, choose_times, read_fixes, undo_rollover
@@ -19,6 +25,10 @@ log = logging.getLogger(__name__)
 _SIDECAR_SUFFIXES = (".gpx", ".nmea", ".nma")
 _UNKNOWN_PAUSE_S = 3600
 _USUAL_SPEED_M_PER_S = 30
+_NO_FIX = (
+    "The camera's GPS was off or had no signal, so the survey has no map. If a phone or a logger "
+    "recorded the drive, pass its track as --gps."
+)
 
 
 def find_log(clips: Sequence[tuple[Path, float]], near_s: float | None) -> GpsLog | None:
@@ -45,6 +55,8 @@ def find_log(clips: Sequence[tuple[Path, float]], near_s: float | None) -> GpsLo
     if problems:
         others = f" The GPS of {len(problems) - 1} more files was not used either."
         log.warning(problems[0] + (others if problems[1:] else ""))
+    elif not gps_log and (without_fix := [path for path, _ in clips if has_gps_records(path)]):
+        log.warning(f"There is no GPS fix in {_describe(without_fix)}. {_NO_FIX}")
     return gps_log
 
 
@@ -52,6 +64,7 @@ def log_from_photos(photos: Sequence[tuple[Path, float]]) -> GpsLog | None:
     """The geotags of a drive's photographs, each given with its time on the drive's clock."""
     tagged = [(time_s, tag) for path, time_s in photos if (tag := read_geotag(path))]
     if len(tagged) < 2:
+        log.warning(f"Fewer than two photographs in {photos[0][0].parent} have a geotag. {_NO_FIX}")
         return None
     name = f"the geotags in {photos[0][0].parent}"
     rows = np.array([(time_s, tag.latitude_deg, tag.longitude_deg) for time_s, tag in tagged])

@@ -89,7 +89,7 @@ def test_a_time_lapse_runs_on_real_time(camera, captured, given, time_lapse):
 
 def test_embedded_gps_gives_the_time_and_the_speed_that_no_tag_gives(camera, monkeypatch):
     telemetry = Telemetry(*np.ones((3, 1)), started_at_s=camera.noon_s + 9, speed_up=10)
-    monkeypatch.setattr(clips, "read_telemetry", lambda video: replace(telemetry))
+    monkeypatch.setattr(clips, "read_telemetry", lambda video, warn: replace(telemetry))
     (undated,) = find_drives([camera.film("a.mp4", stamp_s=None)])
     assert (undated.recorded_at_s, undated.clock_is_utc) == (camera.noon_s + 9, True)
     (dated,) = find_drives([camera.film("b.mp4")])

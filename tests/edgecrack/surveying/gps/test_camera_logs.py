@@ -89,6 +89,25 @@ def test_a_card_that_needs_exiftool_gets_one_warning(monkeypatch, caplog):
     assert len(caplog.records) == 1 and "ExifTool" in caplog.text and "2 more" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "camera", ["gopro", "drone", pytest.param("novatek", marks=needs_exiftool), "video"]
+)
+def test_a_camera_that_never_had_a_fix_is_told_from_one_without_gps(camera, caplog):
+    if camera in ("gopro", "novatek"):
+        video = getattr(cameras, camera)("a.mp4", 3, no_fix=range(3))
+    else:
+        video = cameras.video("a.mp4", 3)
+    if camera == "drone":
+        Path("a.SRT").write_text(cameras.srt(3, "[latitude: 0.000000] [longitude: 0.000000]"))
+    assert find_log([(video, 0)], None) is None
+    assert ("no GPS fix in a.mp4" in caplog.text) == (camera != "video") == bool(caplog.records)
+
+
+def test_photographs_without_a_fix_are_told(caplog):
+    assert not log_from_photos([(cameras.photo(f"{s}.jpg", s, GPSStatus="V"), s) for s in range(3)])
+    assert "has no map" in caplog.text
+
+
 def test_another_cameras_video_is_a_log_in_utc():
     log = read_log(cameras.gopro("other.lrv.mp4").rename("other.lrv"), LOCAL_S)
     assert_is_the_drive(log, START_S, 0, 9.8)
