@@ -53,6 +53,10 @@ class Track:
         sides_s = times_s - _MAX_EXTRAPOLATION_S, times_s, times_s + _MAX_EXTRAPOLATION_S
         return np.asarray(np.any([self._step_s(each) <= MAX_OUTAGE_S for each in sides_s], axis=0))
 
+    def is_outage(self, time_s: float) -> bool:
+        """Whether that time lies in a long gap between two fixes, or outside the track."""
+        return bool(self._step_s(np.array(time_s)) > self._gap_s)
+
     def speeds_at(self, times_s: Doubles) -> Doubles:
         """The mean over a second, in m/s. NaN during an outage and outside the track."""
         around_s = np.clip([times_s - 0.5, times_s + 0.5], *self._times_s[[0, -1]])

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -14,6 +15,7 @@ from edgecrack_runtime.arrays import Doubles, Polyline
 _KNOT_M, _HEADING_M = 4, 10
 _MAX_EXTRAPOLATION_M = 40
 """The camera sees road beyond the vehicle's first and last positions."""
+_GAP_STEP_S, _MAX_GAP_STEPS = 0.5, 10_000
 _MAX_JUMP_M = 30
 """If the track moves this much further than the chainage explains, a new leg begins."""
 
@@ -29,23 +31,22 @@ class Route:
         self._captures: list[Capture] = []
         self._legs: list[list[_Knot]] = []
         """No line is drawn from one leg to the next, since no road was filmed between them."""
+        self._bridged_m: list[float] = []
+        """The chainages of the knots that lie in an outage of the track."""
 
     def add(self, capture: Capture) -> None:
-        last = self._captures[-1] if self._captures else capture
-        steps = int((capture.chainage_m - last.chainage_m) / _KNOT_M)
-        # Where frames are missing, the track still has the road's bends.
-        for share in np.linspace(0, 1, max(1, steps) + 1)[1:]:
-            chainage_m = last.chainage_m + share * (capture.chainage_m - last.chainage_m)
-            time_s = last.time_s + share * (capture.time_s - last.time_s)
-            position = self._track.position_at(time_s) if self._track else None
-            if position is not None:
-                self._add_knot(chainage_m, position)
+        if track := self._track:
+            last = self._captures[-1] if self._captures else capture
+            for chainage_m, time_s in _steps_between(last, capture, track):
+                if (position := track.position_at(time_s)) is not None:
+                    self._add_knot(chainage_m, position, is_bridged=track.is_outage(time_s))
         self._captures.append(capture)
 
     def forget_before(self, chainage_m: float) -> None:
         chainage_m -= _MAX_EXTRAPOLATION_M
         captures_before = bisect_left(self._captures, chainage_m, key=lambda each: each.chainage_m)
         del self._captures[: max(0, captures_before - 1)]
+        del self._bridged_m[: bisect_left(self._bridged_m, chainage_m)]
         del self._legs[: bisect_right(self._bounds_m(), chainage_m) - 1]
         for leg in self._legs[:1]:
             del leg[: max(0, bisect_left(leg, chainage_m, key=lambda knot: knot[0]) - 10)]
@@ -58,6 +59,10 @@ class Route:
         """When that chainage was at the start of the window, on the drive's clock."""
         shown_m = np.maximum.accumulate([c.chainage_m + self._lead_m for c in self._captures])
         return float(np.interp(chainage_m, shown_m, [c.time_s for c in self._captures]))
+
+    def is_bridged(self, start_m: float, end_m: float) -> bool:
+        """Whether any of that road is only a straight line across an outage of the track."""
+        return any(start_m - _KNOT_M <= each <= end_m + _KNOT_M for each in self._bridged_m)
 
     def georeference(self, line: Polyline) -> Doubles | None:
         """Longitude and latitude (N×2) of a polyline. None where the track does not reach."""
@@ -95,15 +100,15 @@ class Route:
         chainages_m = np.linspace(start_m, end_m, steps + 1)
         return self.georeference(np.asarray(1j * chainages_m, np.complex128))
 
-    def _add_knot(self, chainage_m: float, position: Doubles) -> None:
-        if self._legs:
-            last_m, last = self._legs[-1][-1]
-            if chainage_m < last_m + _KNOT_M / 2:
-                return
-            if np.linalg.norm(position - last) < 2 * (chainage_m - last_m) + _MAX_JUMP_M:
-                self._legs[-1].append((chainage_m, position))
-                return
-        self._legs.append([(chainage_m, position)])
+    def _add_knot(self, chainage_m: float, position: Doubles, *, is_bridged: bool) -> None:
+        last_m, last = self._legs[-1][-1] if self._legs else (-math.inf, position)
+        if chainage_m < last_m + _KNOT_M / 2:
+            return
+        if not self._legs or _is_jump(float(np.linalg.norm(position - last)), chainage_m - last_m):
+            self._legs.append([])
+        self._legs[-1].append((chainage_m, position))
+        if is_bridged:
+            self._bridged_m.append(chainage_m)
 
     def _bounds_m(self) -> list[float]:
         """The chainages of road at which one leg gives way to the next."""
@@ -111,6 +116,28 @@ class Route:
 
     def _leg_at(self, chainage_m: float) -> list[_Knot]:
         return self._legs[bisect_right(self._bounds_m(), chainage_m) - 1] if self._legs else []
+
+
+def _is_jump(by_track_m: float, by_chainage_m: float) -> bool:
+    return by_track_m >= 2 * by_chainage_m + _MAX_JUMP_M
+
+
+def _steps_between(last: Capture, capture: Capture, track: Track) -> Iterator[tuple[float, float]]:
+    """Chainages and times up to a capture. Where frames are missing, the track has the bends.
+
+    It also has the pace, since the vehicle may have stood for a part of that time.
+    """
+    length_m, seconds = capture.chainage_m - last.chainage_m, capture.time_s - last.time_s
+    if length_m >= 2 * _KNOT_M:
+        steps, whole_m = int(length_m / _KNOT_M), track.driven_m(last.time_s, capture.time_s)
+        if whole_m and not _is_jump(whole_m, length_m):
+            steps = max(steps, min(int(seconds / _GAP_STEP_S), _MAX_GAP_STEPS))
+        for step in range(1, steps):
+            time_s = last.time_s + seconds * step / steps
+            driven_m = track.driven_m(last.time_s, time_s)
+            share = driven_m / whole_m if whole_m and driven_m is not None else step / steps
+            yield last.chainage_m + share * length_m, time_s
+    yield capture.chainage_m, capture.time_s
 
 
 def heading_deg(degrees: Doubles) -> float | None:

@@ -87,7 +87,9 @@ class SectionWriter:
         while len(self.sections) < stretch.section:
             self._write_section(self._start_m + self._section_m)
         self._totals.add(stretch)
-        self._picture = self._picture or SectionPicture(self._grid, self._start_m, self._section_m)
+        if not self._picture:
+            self._picture = SectionPicture(self._grid, self._start_m, self._section_m)
+            self._filmed_from_m = stretch.start_m
         self._picture.add(stretch)
         if self._geojson_writers:
             self._features += self._crack_features(stretch)
@@ -106,31 +108,37 @@ class SectionWriter:
     def _begin_section(self) -> None:
         self._start_m = len(self.sections) * self._section_m
         self._totals = SectionTotals(self._grid.width_m, self._thresholds, self._resolves_width)
-        self._picture = None
+        self._picture, self._filmed_from_m = None, self._start_m
         self._features: list[str] = []
 
     def _write_section(self, end_m: float) -> None:
-        self._totals.add_gaps(end_m - self._start_m, self._blank_m.pop(len(self.sections), {}))
+        start_m, route = self._start_m, self._route
+        blank_m = self._blank_m.pop(len(self.sections), {})
+        self._totals.add_gaps(end_m - start_m, blank_m)
         for cause, length_m in self._totals.unseen_m.items():
             self._unseen_m[cause] += length_m
-        row = self._totals.row(len(self.sections) + 1, self._start_m, end_m)
-        if self._started_at_s is not None:
-            time = _EPOCH + timedelta(
-                seconds=self._started_at_s + self._route.time_at(self._start_m)
-            )
-            row = replace(row, recorded_at=f"{time:%Y-%m-%dT%H:%M:%SZ}")
-        if (start := self._route.georeference(np.array([1j * self._start_m]))) is not None:
-            longitude, latitude = start[0].round(7).tolist()
-            row = replace(row, latitude=latitude, longitude=longitude)
+        row = self._totals.row(len(self.sections) + 1, start_m, end_m)
+        time_s = None
         if self._picture:
-            name, capture = picture_name(row.section), self._route.capture_at(self._start_m)
+            name, capture = picture_name(row.section), route.capture_at(self._filmed_from_m)
             drawn, plain = self._picture.encode(end_m)
             write_atomically(self._folder / name, drawn)
             write_atomically(self._folder / plain_name(name), plain)
-            time_s = round(capture.video_time_s, 2)
-            row = replace(row, video=capture.video, video_time_s=time_s, picture=name)
-        centreline = self._route.centreline(self._start_m, end_m)
-        row = replace(row, heading_deg=None if centreline is None else heading_deg(centreline))
+            time_s, video_time_s = capture.time_s, round(capture.video_time_s, 2)
+            row = replace(row, video=capture.video, video_time_s=video_time_s, picture=name)
+        elif any(blank_m.values()):
+            time_s = route.time_at(start_m)
+        if self._started_at_s is not None and time_s is not None:
+            time = _EPOCH + timedelta(seconds=self._started_at_s + time_s)
+            row = replace(row, recorded_at=f"{time:%Y-%m-%dT%H:%M:%SZ}")
+        centreline = None
+        # Nothing says which way the vehicle took while it had neither frames nor fixes.
+        if time_s is not None or not route.is_bridged(start_m, end_m):
+            centreline = route.centreline(start_m, end_m)
+            row = replace(row, heading_deg=None if centreline is None else heading_deg(centreline))
+            if (start := route.georeference(np.array([1j * start_m]))) is not None:
+                longitude, latitude = start[0].round(7).tolist()
+                row = replace(row, latitude=latitude, longitude=longitude)
         if self._geojson_writers:
             sections_file, cracks_file = self._geojson_writers
             cracks_file.add(self._features)
@@ -138,7 +146,7 @@ class SectionWriter:
         self._table.add(astuple(row))
         self.sections.append(row)
         self.centrelines.append(centreline)
-        self._route.forget_before(end_m)
+        route.forget_before(end_m)
         self._begin_section()
 
     def _crack_features(self, stretch: Stretch) -> Iterator[str]:

@@ -1,7 +1,9 @@
 """Whole surveys, with an engine that predicts the ground truth."""
 
+import json
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,7 +33,8 @@ def gpx(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("step_m", "stop_s"), [pytest.param(0.2, 0, marks=pytest.mark.slow), (1.7, 0), (0.8, 8)]
+    ("step_m", "stop_s"),
+    [(1.7, 1), *(pytest.param(*each, marks=pytest.mark.slow) for each in ((0.2, 0), (0.8, 8)))],
 )
 def test_the_road_is_counted_once_at_any_speed(drive, survey, step_m, stop_s):
     result = survey(drive(19, step_m, stop_s=stop_s)[0])
@@ -49,7 +52,7 @@ def test_road_that_is_backed_over_is_counted_once(drives, lane, survey, tmp_path
     assert_sections(survey(video), [WHOLE] * 2)
 
 
-@pytest.mark.parametrize("facing", ["forward", "rear"])
+@pytest.mark.parametrize("facing", ["forward", pytest.param("rear", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("step_m", [pytest.param(0.6, marks=pytest.mark.slow), 1.9])
 def test_a_camera_that_looks_along_the_road_finds_each_crack_in_its_place(
     drives, lane, tmp_path, facing, step_m
@@ -69,6 +72,7 @@ def test_a_camera_that_looks_along_the_road_finds_each_crack_in_its_place(
     assert first.line.imag.min() + start_m + found.lead_m == pytest.approx(2, abs=0.1)
 
 
+@pytest.mark.slow
 def test_a_camera_that_faces_the_other_way_than_its_rig_says_is_corrected(
     drives, lane, survey, tmp_path
 ):
@@ -94,7 +98,7 @@ def test_a_shadow_and_dirt_that_travel_with_the_camera_do_not_hold_it_still(driv
     assert survey(drive(19, 0.5, change=soiled)[0]).distance_m == pytest.approx(16.6, abs=0.1)
 
 
-@pytest.mark.parametrize("with_gps", [True, False])
+@pytest.mark.parametrize("with_gps", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_missing_frames_leave_road_not_surveyed_and_the_rest_in_place(
     drive, drives, gpx, survey, with_gps
 ):
@@ -107,6 +111,21 @@ def test_missing_frames_leave_road_not_surveyed_and_the_rest_in_place(
         "surveyed",
     ]
     assert ("may be misplaced" in "".join(result.warnings)) != with_gps
+    _, gap, resumed, _ = result.sections
+    assert gap.recorded_at is None and (gap.latitude is not None) == with_gps
+    assert (resumed.recorded_at, resumed.video_time_s) == ("2026-03-04T10:00:03Z", 3.1)
+
+
+@pytest.mark.slow
+def test_road_with_neither_frames_nor_fixes_is_not_drawn(drive, drives, gpx, survey):
+    video, poses = drive(135, 1.5, keep=lambda pose: not 2 < pose.time_s < 7.95)
+    fixes = drives.fixes(poses)
+    result = survey(video, gps=gpx(fixes[:3] + fixes[8:]))
+    features = json.loads(Path(result.out, "sections.geojson").read_bytes())["features"]
+    is_filmed = [True] * 4 + [False] * 8 + [True] * 2
+    assert [bool(each["geometry"]) for each in features] == is_filmed
+    for column in "latitude", "heading_deg", "recorded_at":
+        assert [getattr(each, column) is not None for each in result.sections] == is_filmed
 
 
 @pytest.mark.slow
@@ -227,6 +246,7 @@ def test_a_clock_that_is_off_at_a_stop_costs_no_road(drive, drives, gpx, survey)
     assert_sections(result, [WHOLE] * 8)
 
 
+@pytest.mark.slow
 def test_what_could_not_be_seen_or_does_not_add_up_is_said(drive, drives, gpx, survey):
     video, poses = drive(25, 1)
     with pytest.raises(EdgecrackError, match=r"about 1 m apart, not 2\. Correct --frame-spacing-m"):

@@ -38,20 +38,16 @@ def surveyed(drive, drives):
     return drives.survey(Path(video.name), True, section_m=10, gps=track).result
 
 
-def test_the_table_leaves_unseen_road_empty_and_names_as_text(surveyed):
+def test_the_table_leaves_unseen_road_empty_and_gdal_finds_each_crack_in_place(surveyed, drives):
     seen, unseen, *_ = read_rows(surveyed.out)
     assert seen["video"] == f"'{HOSTILE}.mp4" and seen["mean_width_mm"] == seen["low_m"] == ""
     assert (unseen["status"], float(unseen["coverage"])) == ("not surveyed", 0)
     assert unseen["longitudinal_m"] == unseen["transverse_m"] == unseen["pattern_m2"] == ""
     assert (seen["not_surveyed_because"], unseen["not_surveyed_because"]) == ("", "no frames")
-    assert (seen["recorded_at"], unseen["recorded_at"]) == (
-        "2026-03-04T10:00:00Z",
-        "2026-03-04T10:00:01Z",
-    )
+    assert (seen["recorded_at"], unseen["recorded_at"]) == ("2026-03-04T10:00:00Z", "")
+    assert "<img src=x" not in Path(surveyed.out, "report.html").read_text(encoding="utf-8")
     assert float(seen["heading_deg"]) == float(unseen["heading_deg"]) == 0
 
-
-def test_gdal_reads_the_sections_and_the_cracks_where_they_are(surveyed, drives):
     meta, _, _, columns = pyogrio.raw.read(Path(surveyed.out, "sections.geojson").absolute())
     assert meta["crs"] == "EPSG:4326" and meta["geometry_type"] == "LineString"
     assert list(columns[list(meta["fields"]).index("start_m")]) == [0, 10, 20, 30]
@@ -67,6 +63,7 @@ def test_gdal_reads_the_sections_and_the_cracks_where_they_are(surveyed, drives)
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
+@pytest.mark.slow
 def test_the_report_opens_offline_without_errors(surveyed):
     from playwright.sync_api import sync_playwright
 
@@ -93,7 +90,7 @@ def test_the_report_opens_offline_without_errors(surveyed):
         "height_m = 2.0",
         "bundled",
         "not surveyed: no frames",
-        "2026-03-04 10:00:01",
+        "2026-03-04 10:00:03",
         "of the road was surveyed",
         "severity are not given",
         "measured on the ground",
@@ -191,6 +188,7 @@ def test_a_video_that_is_cut_off_keeps_its_sections_and_says_so(cli, drive):
     assert "not complete" in Path("results/001/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_even_a_bug_leaves_the_summary_and_the_report(drive, drives, monkeypatch):
     video, _ = drive(30)
     add = drives.SectionWriter.add
@@ -222,6 +220,7 @@ def test_a_disk_that_has_no_room_for_the_report_is_told(cli, drive, monkeypatch)
     assert not summary["complete"] and "report.html" not in summary["files"]
 
 
+@pytest.mark.slow
 def test_no_report_calls_a_survey_complete_whose_summary_failed(cli, drive, monkeypatch):
     def full_once(*arguments):
         monkeypatch.setattr(results, "write_json", write_json)

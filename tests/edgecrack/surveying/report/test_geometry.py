@@ -74,6 +74,16 @@ def test_no_line_joins_two_clips_of_different_roads():
     assert np.array([before, after]) * M_PER_DEGREE == pytest.approx([102, 7162], rel=0.005)
 
 
+def test_a_stop_while_the_camera_was_off_moves_no_road():
+    times_s = np.arange(60.0)
+    north_m = np.interp(times_s, (0, 5, 45, 59), (0, 50, 50, 190))
+    route = Route(Track(times_s, to_ecef(48 + north_m / M_PER_DEGREE, np.full(60, 11.0))), 0)
+    for second in 0, 1, 58, 59:
+        route.add(Capture(north_m[second], second, "a.mp4", second))
+    placed_m = (route.georeference(1j * np.arange(0, 190, 10.0))[:, 1] - 48) * M_PER_DEGREE
+    assert placed_m == pytest.approx(np.arange(0, 190, 10), abs=1)
+
+
 def test_a_track_that_stands_still_gives_neither_a_line_nor_a_heading():
     line = route_along(np.zeros(10), np.arange(10.0)).centreline(0, 50)
     assert geometry(line) is None and heading_deg(line) is None
