@@ -71,7 +71,7 @@ class VideoDrive(Drive):
             try:
                 with placed.clip.source as source:
                     for frame in source:
-                        if image_size(frame.image) != self.frame_size:
+                        if frame.size != self.frame_size:
                             raise EdgecrackError(
                                 f"{source.path} changes its size at frame {frame.index}."
                             )

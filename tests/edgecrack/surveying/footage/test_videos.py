@@ -3,6 +3,8 @@ import pytest
 
 from edgecrack.surveying.footage import seeking
 from edgecrack.surveying.footage.card import find_drives
+from edgecrack_runtime import sources
+from edgecrack_runtime.yuv import to_rgb
 
 
 def times_and_pauses(videos, **options):
@@ -20,6 +22,14 @@ def test_every_frame_comes_once_however_much_the_clips_repeat(camera, repeat_s, 
     times_s, pauses_s = times_and_pauses(videos)
     assert times_s == [n / 5 for n in range(round(5 * (18 + repeat_s)))]
     assert pauses_s == ([] if stamped or repeat_s else [6, 12])
+
+
+def test_only_the_frames_that_are_used_become_rgb_and_only_once(camera, monkeypatch):
+    videos = [camera.film(f"{n}.mp4", 2 * n, 3) for n in range(2)]
+    converted = []
+    monkeypatch.setattr(sources, "to_rgb", lambda each: converted.append(1) or to_rgb(each))
+    frames = list(find_drives(videos)[0].frames())
+    assert len(converted) == len(frames) == 25 and frames[0].image.shape[2] == 3
 
 
 def test_a_repeat_is_found_where_compression_changes_more_than_a_step_does(camera):
