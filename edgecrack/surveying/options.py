@@ -11,7 +11,7 @@ from edgecrack.surveying.cracks.classification import Thresholds, read_threshold
 from edgecrack.surveying.footage.card import find_drives
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.footage.photographs import photo_drives
-from edgecrack.surveying.geometry.camera import read_rig
+from edgecrack.surveying.geometry.camera import HEIGHT_M, HFOV_DEG, read_rig
 from edgecrack.surveying.gps.fixes import parse_iso_time
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 
@@ -91,8 +91,8 @@ def _given_rig(
     if facing not in (None, "forward", "rear"):
         raise EdgecrackError(f"--facing takes forward or rear, not {facing!r}.")
     flags = {
-        "height_m": _number("--height-m", height_m, 0.1, 50),
-        "hfov_deg": _number("--hfov-deg", hfov_deg, 5, 170),
+        "height_m": _number("--height-m", height_m, HEIGHT_M.lowest, HEIGHT_M.highest),
+        "hfov_deg": _number("--hfov-deg", hfov_deg, HFOV_DEG.lowest, HFOV_DEG.highest),
         "facing": facing,
     }
     given = (read_rig(file) if file else {}) | {k: v for k, v in flags.items() if v is not None}

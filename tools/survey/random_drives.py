@@ -168,10 +168,8 @@ def compare(drive: RenderedDrive, result: Any) -> Outcome:
         found_m / surveyed_m - 1 if surveyed_m else math.inf,
         1 - covered_m / result.sections[-1].end_m if result.sections else 1,
     )
-    named, wrong_facing = (
-        dict(zip(ERRORS, errors, strict=True)),
-        result.rig["facing"] != rig["facing"],
-    )
+    named = dict(zip(ERRORS, errors, strict=True))
+    wrong_facing = result.rig["facing"] != rig["facing"]
     return Outcome(drive.scenario.seed, named, result.warnings, wrong_facing=wrong_facing)
 
 

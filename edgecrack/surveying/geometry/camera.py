@@ -19,6 +19,7 @@ from edgecrack.io.settings_files import Range, read_settings
 from edgecrack_runtime.arrays import Doubles, Size
 from edgecrack_runtime.errors import EdgecrackError
 
+HEIGHT_M, HFOV_DEG = Range(0.1, 50, example=1.3), Range(5, 170, example=90)
 _PIXELS = Range(-100_000, 100_000, [[300, 1000], [1620, 1000], [1250, 700], [670, 700]], [(4, 2)])
 _METRES = Range(-100, 100, [[-1, 2], [1, 2], [1, 4], [-1, 4]], shapes=[(4, 2)])
 _COEFFICIENTS = Range(-10, 10, [-0.2, 0.05, 0, 0, 0], shapes=[(1,), (2,), (4,), (5,)])
@@ -36,9 +37,9 @@ class Rig:
     picture's right side.
     """
 
-    height_m: Annotated[float | None, Range(0.1, 50, example=1.3)] = None
+    height_m: Annotated[float | None, HEIGHT_M] = None
     pitch_deg: Annotated[float | None, Range(-30, 120, example=15)] = None
-    hfov_deg: Annotated[float | None, Range(5, 170, example=90)] = None
+    hfov_deg: Annotated[float | None, HFOV_DEG] = None
     image_points: Annotated[list[list[float]] | None, _PIXELS] = None
     ground_points_m: Annotated[list[list[float]] | None, _METRES] = None
     facing: Literal["forward", "rear"] = "forward"

@@ -17,7 +17,7 @@ from edgecrack.surveying.gps.cleaning import extent_m
 from edgecrack.surveying.gps.fixes import TimeBase, format_time
 from edgecrack.surveying.gps.logs import GpsLog
 from edgecrack.surveying.gps.track import MAX_OUTAGE_S, Track
-from edgecrack_runtime.arrays import Doubles
+from edgecrack_runtime.arrays import Doubles, Indices
 from edgecrack_runtime.errors import EdgecrackError
 
 log = logging.getLogger(__name__)
@@ -82,23 +82,23 @@ class Alignment:
     offset_s: float | None
     is_confirmed: bool = False
     """Whether the speeds settled it, or the fixes are tied to frames. No time-lapse is hidden."""
-    scale_doubt: float = 0
+    scale_error: float = 0
     """By what share the track's distance differs among the starts that are possible."""
 
 
 def align(gps: GpsLog, clock: Clock, speeds: Callable[[], Speeds]) -> Alignment:
     whole, is_elapsed = Track(gps.times_s, gps.ecef_m), gps.time_base is TimeBase.ELAPSED
     stamp_s = 0.0 if is_elapsed else clock.stamp_s
-    is_confirmed, scale_doubt = False, 0.0
+    is_confirmed, scale_error = False, 0.0
     if gps.first_frame_s is not None:
         start_s, is_confirmed = gps.first_frame_s, True
     elif clock.offset_s is not None:
-        start_s = (_longest_trip_s(gps) if stamp_s is None else stamp_s) + clock.offset_s
+        start_s = (_longest_trip_start_s(gps) if stamp_s is None else stamp_s) + clock.offset_s
     else:
         match = _SpeedMatch(whole, speeds(), _overlapping_starts_s(gps, clock), clock.duration_s)
         start_s, is_confirmed = _choose_start_s(gps, clock, match)
         if not is_confirmed and not (clock.is_utc and start_s == stamp_s):
-            scale_doubt = match.scale_doubt()
+            scale_error = match.scale_error()
     track = whole.since(start_s)
     _check_coverage(gps, clock, track, start_s)
     if gps.first_frame_s is not None and clock.offset_s is not None and clock.stamp_s is not None:
@@ -106,7 +106,7 @@ def align(gps: GpsLog, clock: Clock, speeds: Callable[[], Speeds]) -> Alignment:
     offset_s = clock.offset_s if stamp_s is None else round(start_s - stamp_s, 2)
     is_dated = gps.time_base is TimeBase.DATED or (not is_elapsed and stamp_s is not None)
     started_at_s = start_s if is_dated else clock.stamp_s
-    return Alignment(track, started_at_s, offset_s, is_confirmed, scale_doubt)
+    return Alignment(track, started_at_s, offset_s, is_confirmed, scale_error)
 
 
 class _SpeedMatch:
@@ -119,8 +119,7 @@ class _SpeedMatch:
         # A sample that the track does not cover costs as much as if the speed never changed.
         steady = np.median(seen) if len(seen) else 0
         self._unexplained = np.clip((seen - steady) ** 2, self._close / 4, self._outlier)
-        batches = np.split(starts_s, range(_BATCH, len(starts_s), _BATCH))
-        costs, self._scales, _ = np.concatenate([self._compare(each) for each in batches], axis=1)
+        costs, self._scales, _ = self._compare(starts_s)
         best = int(costs.argmin())
         near_s = starts_s[best] + np.linspace(-_STEP_S, _STEP_S, 11)
         near_costs, _, misfits = self._compare(near_s)
@@ -139,9 +138,11 @@ class _SpeedMatch:
         if not self.is_telling:
             covered = self.coverage(starts_s)
             self._fitting = self.fits(starts_s) & (covered >= covered.max() - 0.03)
-        self.doubt_s = float(np.ptp(starts_s[self._fitting])) if self._fitting.any() else np.inf
+        self.uncertainty_s = (
+            float(np.ptp(starts_s[self._fitting])) if self._fitting.any() else np.inf
+        )
         self.is_settled = (
-            self.is_telling and independent >= _MIN_INDEPENDENT and self.doubt_s <= _SETTLED_S
+            self.is_telling and independent >= _MIN_INDEPENDENT and self.uncertainty_s <= _SETTLED_S
         )
 
     def chi2(self, starts_s: Doubles) -> Doubles:
@@ -149,15 +150,14 @@ class _SpeedMatch:
 
     def fits(self, starts_s: Doubles) -> NDArray[np.bool_]:
         """Whether the track overlaps the drive, and the speeds there do not contradict it."""
-        batches = np.split(starts_s, range(_BATCH, len(starts_s), _BATCH))
-        misfits = np.concatenate([self._compare(each)[2] for each in batches])
+        misfits = self._compare(starts_s)[2]
         return ~(misfits > max(self._close, 2 * self._variance)) & (self.coverage(starts_s) > 0)
 
     def coverage(self, starts_s: Doubles) -> Doubles:
         times_s = np.linspace(0, self._duration_s, 40)
         return np.asarray(np.mean([self._track.covers(starts_s + t) for t in times_s], axis=0))
 
-    def scale_doubt(self) -> float:
+    def scale_error(self) -> float:
         if not self._fitting.any():
             return 1
         low, high = np.quantile(self._scales[self._fitting], (0.1, 0.9))
@@ -168,6 +168,10 @@ class _SpeedMatch:
 
         They may also stand still because the video froze, or because a lorry fills them.
         """
+        batches = np.split(starts_s, range(_BATCH, len(starts_s), _BATCH))
+        return np.concatenate([self._compare_batch(each) for each in batches], axis=1)
+
+    def _compare_batch(self, starts_s: Doubles) -> Doubles:
         times_s, seen, _ = self._speeds
         logged = self._track.speeds_at(starts_s[:, None] + times_s)
         known, logged = np.isfinite(logged), np.nan_to_num(logged)
@@ -184,7 +188,7 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
     """Also returns whether the speeds settled it. Warns or refuses where they did not."""
     is_elapsed = gps.time_base is TimeBase.ELAPSED
     has_stamp = clock.stamp_s is not None and not is_elapsed
-    guess_s = 0 if is_elapsed else clock.stamp_s if has_stamp else _longest_trip_s(gps)
+    guess_s = 0 if is_elapsed else clock.stamp_s if has_stamp else _longest_trip_start_s(gps)
     guesses_s = (guess_s or 0) + (_ZONES_S if has_stamp else np.zeros(1))
     chi2, apart_s = match.chi2(guesses_s), np.abs(guesses_s - match.best_s)
     # A lookalike counts only if a camera's clock is as likely to be off by that much.
@@ -208,7 +212,7 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
     fits[0] |= overlaps and chi2[0] < _DECISIVE_CHI2
     if fits[0] or fits.sum() == 1:
         start_s = float(guesses_s[fits.argmax()])
-    elif match.is_telling and match.doubt_s <= 3 * _SETTLED_S:
+    elif match.is_telling and match.uncertainty_s <= 3 * _SETTLED_S:
         start_s = match.best_s
     elif overlaps or fits.any():
         raise EdgecrackError(
@@ -220,7 +224,7 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
         return float(guesses_s[0]), False  # The check of the coverage refuses it.
     offset_s = start_s - guesses_s[0]
     is_trusted = not offset_s and (is_elapsed or (has_stamp and clock.is_utc))
-    if not is_trusted and (offset_s or not has_stamp or match.doubt_s > _SETTLED_S):
+    if not is_trusted and (offset_s or not has_stamp or match.uncertainty_s > _SETTLED_S):
         if has_stamp or is_elapsed:
             used = f"the video's clock {offset_s:+.0f} s" if offset_s else "the video's own time"
             taken = (
@@ -238,19 +242,21 @@ def _choose_start_s(gps: GpsLog, clock: Clock, match: _SpeedMatch) -> tuple[floa
 
 def _overlapping_starts_s(gps: GpsLog, clock: Clock) -> Doubles:
     """Every start at which the drive and the log overlap, since a clock may be off by any time."""
-    breaks = np.flatnonzero(np.diff(gps.times_s) > MAX_OUTAGE_S) + 1
     steps = [
-        np.arange((trip_s[0] - clock.duration_s) // _STEP_S, trip_s[-1] // _STEP_S + 1)
-        for trip_s in np.split(gps.times_s, breaks)
+        np.arange((first_s - clock.duration_s) // _STEP_S, last_s // _STEP_S + 1)
+        for first_s, last_s in (gps.times_s[trip[[0, -1]]] for trip in _trips(gps))
     ]
     return np.asarray(np.unique(np.concatenate(steps)) * _STEP_S)
 
 
-def _longest_trip_s(gps: GpsLog) -> float:
-    """When it starts."""
+def _longest_trip_start_s(gps: GpsLog) -> float:
+    return float(gps.times_s[max(_trips(gps), key=lambda each: extent_m(gps.ecef_m[each]))[0]])
+
+
+def _trips(gps: GpsLog) -> list[Indices]:
+    """The fixes of each period in which the logger was switched on."""
     breaks = np.flatnonzero(np.diff(gps.times_s) > MAX_OUTAGE_S) + 1
-    trips = np.split(np.arange(len(gps.times_s)), breaks)
-    return float(gps.times_s[max(trips, key=lambda each: extent_m(gps.ecef_m[each]))[0]])
+    return np.split(np.arange(len(gps.times_s)), breaks)
 
 
 def _check_coverage(gps: GpsLog, clock: Clock, track: Track, start_s: float) -> None:

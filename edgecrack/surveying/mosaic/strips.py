@@ -214,10 +214,8 @@ class StripSampler:
     ) -> None:
         """Changes a strip's three arrays, where the donor shows its unseen road."""
         grid, shift_m = self.grid, located.visual_m - donor.located.visual_m
-        margin, first = (
-            math.ceil(_MIN_PATCH_M / grid.cell_m / 2),
-            offset + round(shift_m.imag / grid.cell_m),
-        )
+        margin = math.ceil(_MIN_PATCH_M / grid.cell_m / 2)
+        first = offset + round(shift_m.imag / grid.cell_m)
         left, top, width, height = cv2.boundingRect(unseen)
         left, right = max(0, left - margin), min(left + width + margin, grid.columns)
         start = max(0, top - margin, -first)

@@ -43,11 +43,12 @@ def find_hidden_shares(camera: Camera, pairs: Sequence[Pair]) -> tuple[float, fl
     bottom, top = (_depth(each[:band], enough) for each in (text[::-1], text))
     # An edge with moving road below it is the vehicle's shadow, or a reflection.
     below = _below_the_road(camera, pairs)
-    faint, (share, is_no_road) = (faint, below) if below else (strong.copy(), (0.5, False))
-    lowest = round(share * height) * is_no_road
-    faint[: round((1 - share - _CURVE_SHARE) * height)] = False
-    if faint.any(axis=0).mean() >= _MIN_BONNET_COLUMNS:
-        lowest = max(lowest, _depth((faint & in_lane)[::-1], 0.1 * width))
+    share, is_no_road = below or (0.5, False)
+    lowest = round(share * height) if is_no_road else 0
+    outline = faint if below else strong
+    outline[: round((1 - share - _CURVE_SHARE) * height)] = False
+    if outline.any(axis=0).mean() >= _MIN_BONNET_COLUMNS:
+        lowest = max(lowest, _depth((outline & in_lane)[::-1], 0.1 * width))
     bonnet, banner = (rows and rows / height + _MARGIN for rows in (max(bottom, lowest), top))
     return round(bonnet, 2), round(banner, 2)
 

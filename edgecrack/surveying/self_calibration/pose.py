@@ -100,8 +100,10 @@ def find_pose(guess: Camera, samples: Samples) -> Pose | None:
     scenery = starting_from(level, "scenery")
     if scenery and scenery.scatter_deg < _STEADY_SCATTER_DEG:
         return scenery
-    for camera in scenery and scenery.camera, guess.rig.pitch_deg is not None and guess:
-        road = road or (starting_from(camera, "road") if camera else None)
+    if scenery and not road:
+        road = starting_from(scenery.camera, "road")
+    if guess.rig.pitch_deg is not None and not road:
+        road = starting_from(guess, "road")
     if samples.near and not road:
         road = starting_from(_sweep(level, samples.for_road), "road")
     # Scenery wins a close call, since it needs neither a flat road nor a textured one.

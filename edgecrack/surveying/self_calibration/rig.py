@@ -12,7 +12,7 @@ import numpy as np
 
 from edgecrack.surveying.footage.drive import Drive
 from edgecrack.surveying.geometry.birds_eye import find_road_window
-from edgecrack.surveying.geometry.camera import Camera, Rig
+from edgecrack.surveying.geometry.camera import HEIGHT_M, Camera, Rig
 from edgecrack.surveying.self_calibration.following import PITCH_TOLERANCE, distance_per_radian
 from edgecrack.surveying.self_calibration.occlusion import find_hidden_shares
 from edgecrack.surveying.self_calibration.pose import (
@@ -131,7 +131,7 @@ class SelfCalibration:
         """Tells the user what was corrected, and returns the keys that were estimated."""
         rig, given, pose = self.camera.rig.settings(), self._given, self.pose
         if self._unchecked and "pitch_deg" in given:
-            self._refuse_a_strangers_rig(given["pitch_deg"], rig["pitch_deg"])
+            self._refuse_another_cameras_rig(given["pitch_deg"], rig["pitch_deg"])
         defaults = Rig(**_UPRIGHT).settings()
         asked = {"yaw_deg", "facing"} if "pitch_deg" not in given and not self._has_marks else set()
         estimated = [
@@ -165,7 +165,7 @@ class SelfCalibration:
             )
         return estimated
 
-    def _refuse_a_strangers_rig(self, given_deg: float, found_deg: float) -> None:
+    def _refuse_another_cameras_rig(self, given_deg: float, found_deg: float) -> None:
         off_deg = abs(given_deg - found_deg)
         if off_deg > _MAX_MISJUDGED_DEG and self._share(off_deg) > _MAX_MISJUDGED_SHARE:
             raise EdgecrackError(
@@ -251,7 +251,7 @@ class SelfCalibration:
 
     def _set_height(self, ratio: float) -> None:
         height_m = round(self.camera.height_m * ratio, 2)
-        if not 0.1 <= height_m <= 50:
+        if not HEIGHT_M.lowest <= height_m <= HEIGHT_M.highest:
             raise _needs(["height_m"], f"The distance driven makes the camera {height_m} m high")
         self._set(height_m=height_m)
         self._by_track.add("height_m")

@@ -42,7 +42,7 @@ def scale_by_track(speeds: Speeds, alignment: Alignment) -> Scale | None:
     if not driven_m:
         return None
     error = max(_MIN_GPS_ERROR_M, track.noise_m) / driven_m
-    return _compare(logged, speeds.m_per_s, speeds, math.hypot(error, alignment.scale_doubt))
+    return _compare(logged, speeds.m_per_s, speeds, math.hypot(error, alignment.scale_error))
 
 
 def scale_by_spacing(speeds: Speeds, spacing_m: float) -> Scale | None:

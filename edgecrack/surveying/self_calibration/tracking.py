@@ -1,6 +1,6 @@
 """Point correspondences between two frames: in the scenery, on the road, or far apart."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -61,9 +61,6 @@ class Pair:
 
     def in_frame(self, before_px: Floats, after_px: Floats) -> Tracks:
         return Tracks((before_px + 0.5) * self.scale, (after_px + 0.5) * self.scale)
-
-
-Tracker: TypeAlias = Callable[[Pair], Tracks]
 
 
 def thumbnail(frame: RgbImage) -> Grey:
@@ -206,9 +203,8 @@ def _nearest_road_px(camera: Camera) -> Doubles | None:
     (width, height), rig = camera.size, camera.rig
     rows = height * np.linspace(1 - rig.bonnet, rig.banner, 60)
     across = np.array([0, width / 2, width / 2 + 1, width])
-    left, middle, beside, right = camera.to_road(np.stack(np.meshgrid(across, rows), -1)).swapaxes(
-        0, 1
-    )
+    pixels = np.stack(np.meshgrid(across, rows, indexing="ij"), axis=-1)
+    left, middle, beside, right = camera.to_road(pixels)
     pixel_m = np.linalg.norm(beside - middle, axis=1)
     far = np.count_nonzero(pixel_m < _DEPTH_RATIO * pixel_m[0]) - 1
     if far < 3:
