@@ -150,8 +150,8 @@ class _SpeedMatch:
 
     def fits(self, starts_s: Doubles) -> NDArray[np.bool_]:
         """Whether the track overlaps the drive, and the speeds there do not contradict it."""
-        misfits = self._compare(starts_s)[2]
-        return ~(misfits > max(self._close, 2 * self._variance)) & (self.coverage(starts_s) > 0)
+        contradicts = self._compare(starts_s)[2] > max(self._close, 2 * self._variance)
+        return np.asarray(~contradicts & (self.coverage(starts_s) > 0))
 
     def coverage(self, starts_s: Doubles) -> Doubles:
         times_s = np.linspace(0, self._duration_s, 40)
