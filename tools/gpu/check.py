@@ -57,6 +57,7 @@ def run_tests(files: Sequence[Path], env: Mapping[str, str], seconds: float) -> 
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "junit.xml")
         command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", f"--junitxml={report}"]
+        command += ["--continue-on-collection-errors"]
         command += [] if find_spec("torch") else ["-p", "tests.without_torch"]
         done = subprocess.run([*command, *files], env=env, stdout=2, timeout=seconds, check=False)
         cases = ElementTree.parse(report).findall(".//testcase") if report.exists() else []

@@ -138,6 +138,7 @@ def main(videos: tuple[Path, ...], before: Path | None, rounds: int) -> None:
                     times_ms[name].append(time_checkout(checkout, video, masks))
         for name, each in times_ms.items():
             medians = [f"{statistics.median(one[key] for one in each):.2f}" for key in each[0]]
+            medians += [""] * (2 - len(medians))
             click.echo(f"| {video.name} | {name} | {' | '.join(medians)} |")
 
 

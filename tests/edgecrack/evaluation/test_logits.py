@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
-import tensorrt_rtx
 import torch
 
 from edgecrack.engines import BACKENDS, EngineConfig, open_engine
@@ -64,6 +63,7 @@ def test_logits_larger_than_the_card_says_never_overrun_their_buffer():
     "precision", ["int8", *(pytest.param(p, marks=SLOW) for p in ("fp32", "fp16"))]
 )
 def test_the_real_builder_builds_the_graph_for_logits(precision):
+    tensorrt_rtx = pytest.importorskip("tensorrt_rtx")
     graph = wrap(MODEL.read_onnx(precision), MODEL.card, None)
     assert lint(onnx.load_from_string(graph)) == []
     options = BuildOptions(precision).sized_for(MODEL.card.preprocessing, None)
