@@ -99,7 +99,11 @@ class Deployment:
         self._engine_name, self._auto = engine, precision == "auto"
         self._workload = Workload(size)
         if (frame_size := footage.frame_size) and not view.multiscale_for(frame_size):
-            self._workload = Workload(size, view.submitted_size(frame_size), bool(footage.yuv))
+            submitted, yuv = view.submitted_size(frame_size), footage.yuv
+            preprocessing = model.card.preprocessing.with_size(size)
+            # The CPU resizes 10-bit planes, so they need no engine of their own size.
+            if not (yuv and yuv.bits > 8 and preprocessing.resizes_planes(submitted)):
+                self._workload = Workload(size, submitted, bool(yuv))
         self.selection = select_engine(model, *(start_with or (engine, precision)), self._workload)
         self._resources = ExitStack()
         self._waiting: deque[Picture] = deque()

@@ -27,7 +27,7 @@ from edgecrack_runtime.engines import NOT_FINITE, NotFiniteError, Prediction
 from edgecrack_runtime.engines.pooled import PooledEngine
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, box_factor, to_logit
-from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, rgb_from_yuv, to_rgb
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, to_rgb
 
 log = logging.getLogger(__name__)
 
@@ -101,9 +101,10 @@ class TorchCudaEngine:
         width, height = frame_size
         blank: Picture = np.zeros((height, width, 3), np.uint8)
         if yuv:
-            chroma = np.zeros(((height + 1) // 2, (width + 1) // 2, 2), np.uint8)
+            dtype = np.uint8 if yuv.bits == 8 else np.uint16
+            chroma = np.zeros(((height + 1) // 2, (width + 1) // 2, 2), dtype)
             planes = [chroma] if yuv.interleaved else [chroma[..., 0], chroma[..., 1]]
-            blank = YuvImage((np.zeros((height, width), np.uint8), *planes))
+            blank = YuvImage((np.zeros((height, width), dtype), *planes))
         arrays = host_inputs(blank, self._preprocessing)
         try:
             for slot in self._free:
@@ -117,8 +118,8 @@ class TorchCudaEngine:
         arrays = host_inputs(frame, self._preprocessing)
         slot = self._free.popleft()
         with torch.cuda.stream(slot.stream):
-            shapes = [array.shape for array in arrays]
-            if slot.captured and [each.shape for each in slot.captured.inputs] == shapes:
+            kinds = [(array.shape, array.itemsize) for array in arrays]
+            if slot.captured and [(x.shape, x.itemsize) for x in slot.captured.inputs] == kinds:
                 for pinned, array in zip(slot.captured.inputs, arrays, strict=True):
                     np.copyto(pinned.numpy(), array)
                 slot.captured.replay()
@@ -179,7 +180,9 @@ def host_inputs(frame: Picture, preprocessing: Preprocessing) -> Sequence[NDArra
     if preprocessing.resize == SQUARE_CUBIC:  # The papers' resize has no exact match on the GPU.
         return [preprocessing.apply(frame).astype(np.uint8)]
     if isinstance(frame, YuvImage) and preprocessing.resizes_planes(image_size(frame)):
-        return [*frame.planes, rgb_from_yuv(frame.matrix, frame.full_range)]
+        # Few of torch's operators take uint16, and ten bits fit into int16.
+        planes = (each if each.itemsize == 1 else each.view(np.int16) for each in frame.planes)
+        return [*planes, frame.to_rgb_matrix]
     return [to_rgb(frame)]
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import Floats, Mask, Size, image_size
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.yuv import Picture, YuvImage, rgb_from_yuv, to_rgb
+from edgecrack_runtime.yuv import Picture, YuvImage, to_rgb
 
 MAX_INPUT_SIDE = 8192
 """The longest side of the network's input. A square of this side already needs gigabytes."""
@@ -94,7 +95,7 @@ def box_factor(frame: Size, target: Size) -> int:
     return max(1, min(frame.width // target.width, frame.height // target.height))
 
 
-def resize_box_bilinear(image: NDArray[np.uint8], target: Size) -> Floats:
+def resize_box_bilinear(image: NDArray[Any], target: Size) -> Floats:
     """Downscale with a box average by a whole factor, and then half-pixel bilinear interpolation.
 
     Bilinear interpolation alone skips hairline cracks, and TensorRT has no equivalent of OpenCV's
@@ -107,18 +108,18 @@ def resize_box_bilinear(image: NDArray[np.uint8], target: Size) -> Floats:
 def resize_planes(frame: YuvImage, target: Size) -> Floats:
     """Resize each plane with `resize_box_bilinear`, and convert the result to RGB."""
     yuv = cv2.merge([resize_box_bilinear(plane, target) for plane in frame.planes])
-    rgb = np.asarray(cv2.transform(yuv, rgb_from_yuv(frame.matrix, frame.full_range)), np.float32)
+    rgb = np.asarray(cv2.transform(yuv, frame.to_rgb_matrix), np.float32)
     return np.clip(rgb, 0, 255, out=rgb)
 
 
-def box_average(image: NDArray[np.uint8], factor: int) -> NDArray[np.uint8]:
+def box_average(image: NDArray[Any], factor: int) -> NDArray[Any]:
     """Average `factor`×`factor` boxes. Partial boxes are dropped, unless no whole box fits."""
     if factor == 1:
         return image
     height, width = (max(1, side // factor) for side in image.shape[:2])
     whole_boxes = image[: height * factor, : width * factor]
     boxed = cv2.resize(whole_boxes, (width, height), interpolation=cv2.INTER_AREA)
-    return np.asarray(boxed, np.uint8)
+    return np.asarray(boxed)
 
 
 def resize_bilinear(values: Floats, target: Size) -> Floats:

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -14,7 +14,8 @@ from edgecrack_runtime.arrays import Floats, RgbImage
 if TYPE_CHECKING:
     import av
 
-Plane: TypeAlias = NDArray[np.uint8]
+Plane: TypeAlias = NDArray[Any]
+"""uint8, or uint16 with values of 10 bits."""
 
 BT709, BT601, BT2020 = 1, 6, 9
 """The codes of the colour matrices, as in FFmpeg and ITU-T H.273."""
@@ -28,11 +29,12 @@ class YuvFormat(NamedTuple):
     full_range: bool = False
     interleaved: bool = False
     """U and V alternate in one plane (NV12). Otherwise each has its own (I420)."""
+    bits: int = 8
 
 
 @dataclass(frozen=True)
 class YuvImage:
-    """An upright 8-bit frame. Never write to its planes: the decoder may still need them."""
+    """An upright frame. Never write to its planes: the decoder may still need them."""
 
     planes: tuple[Plane, ...]
     """Y is H×W. U and V follow, of half the sides rounded up, or one plane with both: h×w×2."""
@@ -52,7 +54,12 @@ class YuvImage:
 
     @property
     def format(self) -> YuvFormat:
-        return YuvFormat(self.matrix, self.full_range, len(self.planes) == 2)
+        bits = 8 if self.planes[0].dtype == np.uint8 else 10
+        return YuvFormat(self.matrix, self.full_range, len(self.planes) == 2, bits)
+
+    @property
+    def to_rgb_matrix(self) -> Floats:
+        return rgb_from_yuv(self.matrix, self.full_range, self.format.bits)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -69,13 +76,20 @@ class YuvImage:
         )
         return replace(self, planes=(luma, *(each[rows, columns] for each in self.planes[1:])))
 
+    def to_8_bits(self) -> "YuvImage":
+        if self.format.bits == 8:
+            return self
+        planes = (np.asarray(cv2.convertScaleAbs(each, alpha=1 / 4)) for each in self.planes)
+        return replace(self, planes=tuple(planes))
+
     def to_av(self) -> "av.VideoFrame":
         """A planar copy. An odd side is padded by one pixel."""
         import av
 
         luma, *chroma = self.planes
         u, v = chroma if len(chroma) == 2 else cv2.split(chroma[0])
-        frame = av.VideoFrame(2 * u.shape[1], 2 * u.shape[0], "yuv420p")
+        pixels = "yuv420p" if self.format.bits == 8 else "yuv420p10le"
+        frame = av.VideoFrame(2 * u.shape[1], 2 * u.shape[0], pixels)
         frame.colorspace, frame.color_range = self.matrix, 1 + self.full_range
         padded, *others = planes_of(frame)
         height, width = luma.shape
@@ -120,14 +134,15 @@ def to_rgb(picture: Picture) -> RgbImage:
 
 
 @cache
-def rgb_from_yuv(matrix: int, full_range: bool) -> Floats:
+def rgb_from_yuv(matrix: int, full_range: bool, bits: int = 8) -> Floats:
     """The 3×4 matrix that takes Y, U, V and 1 to R, G and B. The result needs clipping to 0–255."""
     red, blue = _RED_AND_BLUE_IN_LUMA[matrix]
     luma = np.array([red, 1 - red - blue, blue])
     u, v = ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)
-    black, luma_steps, chroma_steps = (0, 255, 255) if full_range else (16, 219, 224)
+    limited, top = np.multiply((16, 219, 224), 2 ** (bits - 8)), 2**bits - 1
+    black, luma_steps, chroma_steps = (0, top, top) if full_range else limited
     linear = np.linalg.inv([luma * luma_steps, u * chroma_steps, v * chroma_steps]) * 255
-    return np.column_stack([linear, -linear @ [black, 128, 128]]).astype(np.float32)
+    return np.column_stack([linear, -linear @ [black, *[2 ** (bits - 1)] * 2]]).astype(np.float32)
 
 
 @cache

@@ -137,7 +137,7 @@ class VideoWriter:
         ):
             fitted = np.asarray(self._fit(to_rgb(picture)), np.uint8)
             picture = YuvImage.from_rgb(fitted, *self._colours)
-        frame = picture.to_av()
+        frame = picture.to_8_bits().to_av()
         if draw:
             draw(YuvImage(planes_of(frame), *self._colours))
         # MP4 cannot store a repeated timestamp, so such a frame is delayed by one tick.

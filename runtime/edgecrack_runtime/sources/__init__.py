@@ -1,4 +1,4 @@
-"""Sources, the first stage of the pipeline. Each one yields upright 8-bit frames, YUV or RGB.
+"""Sources, the first stage of the pipeline. Each one yields upright frames, in YUV or RGB.
 
 - `video` reads a video file, and `truncation` checks whether it was cut off.
 - `images` reads image files. `listing` finds them in a folder, and `bit_depth` converts 16 bits.

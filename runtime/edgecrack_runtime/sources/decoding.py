@@ -15,20 +15,11 @@ from av.video.reformatter import ColorRange, VideoReformatter
 from edgecrack_runtime.arrays import RgbImage, check_pixels
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import hdr
-from edgecrack_runtime.yuv import (
-    BT601,
-    BT709,
-    BT2020,
-    Picture,
-    Plane,
-    YuvImage,
-    planes_of,
-)
+from edgecrack_runtime.yuv import BT601, BT709, BT2020, Picture, Plane, YuvImage, planes_of
 
 _UNSPECIFIED = 2
 """FFmpeg's code for an unspecified matrix, transfer function or primaries."""
-_TO_8_BITS = {"yuv420p": 1, "yuvj420p": 1, "nv12": 1, "yuv420p10le": 1 / 4, "p010le": 1 / 256}
-"""The pixel formats that stay in their planes, each with the factor that gives 8-bit values."""
+_KEPT_IN_PLANES = "yuv420p", "yuvj420p", "nv12", "yuv420p10le"
 _MATRICES = {BT709: BT709, BT2020: BT2020, BT601: BT601, 5: BT601, _UNSPECIFIED: BT601}
 """BT.601 has two codes, and is what FFmpeg assumes for a file that names no matrix."""
 _NEW_SIDE_DATA = range(28, 32)
@@ -75,9 +66,9 @@ def as_fraction(rational: Any) -> Fraction:
 
 
 class PictureConverter:
-    """Makes one stream's frames upright, with 8 bits and square pixels.
+    """Makes one stream's frames upright, with square pixels.
 
-    Ordinary video stays in its YUV planes. Whatever needs more work becomes RGB.
+    Ordinary video stays in its YUV planes. Whatever needs more work becomes 8-bit RGB.
     """
 
     def __init__(self, stream: av.VideoStream, label: str) -> None:
@@ -97,7 +88,7 @@ class PictureConverter:
             self._orientations[tagged.rotation] = _read_orientation(tagged)
         upright = self._orientations[tagged.rotation].apply
         if (
-            frame.format.name not in _TO_8_BITS
+            frame.format.name not in _KEPT_IN_PLANES
             or frame.colorspace not in _MATRICES
             or self._transfer in (hdr.PQ, hdr.HLG)
             or frame.interlaced_frame
@@ -107,10 +98,8 @@ class PictureConverter:
         ):
             return upright(self._to_rgb(frame, width))
         full_range = frame.color_range == ColorRange.JPEG or frame.format.name == "yuvj420p"
-        planes = planes_of(frame)
-        if (scale := _TO_8_BITS[frame.format.name]) != 1:
-            planes = _to_8_bits(planes, scale, full_range)
-        return YuvImage(tuple(map(upright, planes)), _MATRICES[frame.colorspace], full_range)
+        planes = tuple(map(upright, planes_of(frame)))
+        return YuvImage(planes, _MATRICES[frame.colorspace], full_range)
 
     def _to_rgb(self, frame: av.VideoFrame, width: int) -> RgbImage:
         # The scaler refuses some values of these two, though it is not asked to convert them.
@@ -124,12 +113,6 @@ class PictureConverter:
         return _deinterlace(image) if frame.interlaced_frame and len(image) > 2 else image
 
 
-def _to_8_bits(planes: tuple[Plane, ...], scale: float, full_range: bool) -> tuple[Plane, ...]:
-    """In the full range, 10-bit white is 1023, and not four times 255."""
-    scale *= 1020 / 1023 if full_range else 1
-    return tuple(np.asarray(cv2.convertScaleAbs(each, alpha=scale), np.uint8) for each in planes)
-
-
 class _Orientation(NamedTuple):
     """The steps, in this order, that make a frame upright. They cover all eight orientations."""
 
@@ -137,16 +120,16 @@ class _Orientation(NamedTuple):
     flip_x: bool = False
     flip_y: bool = False
 
-    def apply(self, image: RgbImage) -> RgbImage:
+    def apply(self, image: Plane) -> Plane:
         # The two rotations that phones use take a single pass.
         if self.transpose and self.flip_x != self.flip_y:
             rotation = cv2.ROTATE_90_CLOCKWISE if self.flip_x else cv2.ROTATE_90_COUNTERCLOCKWISE
-            return np.asarray(cv2.rotate(image, rotation), np.uint8)
+            return np.asarray(cv2.rotate(image, rotation))
         if self.transpose:
-            image = np.asarray(cv2.transpose(image), np.uint8)
+            image = np.asarray(cv2.transpose(image))
         if self.flip_x or self.flip_y:
             axes = -1 if self.flip_x and self.flip_y else int(self.flip_x)
-            image = np.asarray(cv2.flip(image, axes), np.uint8)
+            image = np.asarray(cv2.flip(image, axes))
         return image
 
 

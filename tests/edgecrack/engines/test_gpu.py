@@ -89,7 +89,12 @@ def test_the_tensor_path_for_gpus_gives_the_masks_of_the_cpu_path(frames, refere
 def test_the_tensor_path_gives_the_cpus_pixels_for_yuv(size):
     card = replace(MODEL.card, preprocessing=MODEL.card.preprocessing.with_size(64))
     frame_to_mask = FrameToMask(load_network(MODEL), card, torch.float32)
-    for yuv in I420, YuvFormat(BT709, True, True), YuvFormat(BT2020, False, True):
+    for yuv in (
+        I420,
+        YuvFormat(BT709, True, True),
+        YuvFormat(BT2020, False, True),
+        YuvFormat(bits=10),
+    ):
         frame = noise_in_yuv(Size(*size), yuv)
         image = frame_to_mask.preprocess(*map(torch.tensor, host_inputs(frame, card.preprocessing)))
         assert np.abs(image.numpy() - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -32,9 +33,10 @@ def write_overlay(path, pictures, mask):
 def test_a_player_shows_the_true_colours_though_the_format_changes(tmp_path, matrix, full_range):
     first = YuvImage.from_rgb(GREEN, matrix, full_range)
     before = [plane.copy() for plane in first.planes]
-    pictures = first, GREEN, YuvImage.from_rgb(GREEN, BT709, not full_range)
+    ten_bits = replace(first, planes=tuple(4 * each.astype(np.uint16) for each in first.planes))
+    pictures = first, ten_bits, GREEN, YuvImage.from_rgb(GREEN, BT709, not full_range)
     shown = write_overlay(tmp_path / "overlay.mp4", pictures, STRIPE)
-    assert len(shown) == 3
+    assert len(shown) == 4
     for image in shown:
         assert image[24, 40].tolist() == pytest.approx(TINTED_GREEN, abs=4)
         assert image[56, 40].tolist() == pytest.approx(GREEN[0, 0].tolist(), abs=4)

@@ -31,7 +31,7 @@ from edgecrack_runtime.engines.tensorrt.library import (
 from edgecrack_runtime.engines.tensorrt.wrapper import INPUT, LOGITS, OUTPUT, input_shape, pack_yuv
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import BOX_BILINEAR, logits_to_mask
-from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, to_rgb
+from edgecrack_runtime.yuv import Picture, YuvFormat, YuvImage, to_rgb, yuv_format
 
 
 def describe_gpu() -> str:
@@ -101,15 +101,14 @@ class TensorRtEngine:
         _shut_down(self._driver, self._runners, self._resources)
 
     def prepare(self, frame_size: Size, yuv: YuvFormat | None = None) -> None:
-        on_gpu = self._card.preprocessing.resize == BOX_BILINEAR
-        key = self._raw_input(frame_size, yuv is not None) if on_gpu else _Input()
+        key = self._best_input(frame_size, yuv)
         with self._driver.current():
             self._runner(key, self._card.preprocessing.input_size(frame_size))
 
     def submit(self, frame: Picture) -> None:
         frame_size, preprocessing = image_size(frame), self._card.preprocessing
         size = preprocessing.input_size(frame_size)
-        if (key := self._raw_input(frame_size, isinstance(frame, YuvImage))) not in self._runners:
+        if (key := self._best_input(frame_size, yuv_format(frame))) not in self._runners:
             key = _Input()
         with self._driver.current():
             runner = self._runner(key, size)
@@ -153,8 +152,12 @@ class TensorRtEngine:
         """
         return self._memory_bytes / 1e6
 
-    def _raw_input(self, frame_size: Size, yuv: bool) -> _Input:
-        return _Input(frame_size, yuv and self._card.preprocessing.resizes_planes(frame_size))
+    def _best_input(self, frame_size: Size, yuv: YuvFormat | None) -> _Input:
+        preprocessing = self._card.preprocessing
+        if yuv and preprocessing.resizes_planes(frame_size):
+            # TensorRT has no 16-bit integers.
+            return _Input(frame_size, yuv=True) if yuv.bits == 8 else _Input()
+        return _Input(frame_size) if preprocessing.resize == BOX_BILINEAR else _Input()
 
     def _tensors(self, key: _Input, size: Size) -> tuple[_Tensor, _Tensor]:
         """An engine's input and output. Here and below, `size` is that of the network's input."""

@@ -108,6 +108,13 @@ def test_a_stream_may_change_between_rgb_and_yuv(gpu, prepared_for):
     assert built(gpu)[1:] == [DYNAMIC]
 
 
+def test_ten_bit_planes_need_only_the_dynamic_engine(gpu):
+    size, yuv = Size(200, 130), YuvFormat(bits=10)
+    frames = [noise_in_yuv(size, yuv)]
+    assert_right(run(frames, size, yuv), frames)
+    assert built(gpu) == [DYNAMIC]
+
+
 def test_logits_overtake_the_frames_in_flight_and_share_their_build(gpu):
     frames = frames_of(*OTHERS[:2])
     with open_engine() as engine:
