@@ -1,109 +1,149 @@
 """Adds and removes Q/DQ pairs, in the form that TensorRT accepts: symmetric int8, FP32 scales."""
 
 import copy
-import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from numpy.typing import ArrayLike
+from onnx import NodeProto, helper, numpy_helper
+
+from edgecrack_calibration.placement import Dataflow, activations
+from edgecrack_runtime.arrays import Floats
+from edgecrack_runtime.graphs.int8 import CLIPPED, CPU_ONLY, DEQUANTIZE, QUANTIZE, bypass
+from edgecrack_runtime.graphs.unsigned import RELU_SCALE, RELU_ZERO_POINT, ZERO_POINT
 
 LEVELS = 127
 # Without VNNI, an x86 CPU adds two products of a weight and a byte in 16 bits, which saturate.
 WEIGHT_LEVELS = 64
+# Engines keep a bias in int32, in steps of the input's scale times the weights'.
+BIAS_LEVELS = 2**29
 # Large enough to stay above zero when an engine rounds it to FP16.
 MIN_SCALE = 1e-7
-# OpenVINO 2026.5 rounds a quantized Concat to whole numbers, unless a Clip stands before the pair.
-# That is one more pass over the tensor, which pays only where each value is multiplied this often.
-MIN_PRODUCTS_AFTER_CONCAT = 128
-_CLIPPED = ".clipped"
-
-
-def dense_convolutions(model: onnx.ModelProto) -> dict[str, str]:
-    """The layers worth quantizing, each with its input. Depthwise ones gain no speed from INT8."""
-    products = {
-        tensor.name: math.prod([*tensor.dims[:1], *tensor.dims[2:]])
-        for tensor in model.graph.initializer
-    }
-    concatenated = _concat_outputs(model)
-    return {
-        node.name: node.input[0]
-        for node in model.graph.node
-        if node.op_type == "Conv"
-        and node.input[1] in products
-        and (
-            node.input[0] not in concatenated
-            or products[node.input[1]] >= MIN_PRODUCTS_AFTER_CONCAT
-        )
-        and all(each.i == 1 for each in node.attribute if each.name == "group")
-    }
-
-
-def _concat_outputs(model: onnx.ModelProto) -> set[str]:
-    return {node.output[0] for node in model.graph.node if node.op_type == "Concat"}
+_CORRECTED = ".corrected"
 
 
 def quantize(
-    model: onnx.ModelProto, ranges: Mapping[str, float], layers: Collection[str]
+    model: onnx.ModelProto,
+    ranges: Mapping[str, float],
+    layers: Collection[str],
+    means: Mapping[str, Floats] | None = None,
 ) -> onnx.ModelProto:
-    """A copy in which `layers` take quantized inputs and weights. Outputs and biases stay float."""
+    """A copy in which the convolutions `layers`, and the layers between them, run in INT8.
+
+    `means` holds the mean of each channel of their inputs, from which the biases are corrected.
+    """
+    flow = Dataflow(model)
+    placement = flow.place(layers)
     result = copy.deepcopy(model)
-    graph = result.graph
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    nodes: list[onnx.NodeProto] = []
-    paired: set[str] = set()
-    concatenated = _concat_outputs(model)
+    writer = _Writer(result.graph)
+    scales = {
+        tensor: max(ranges[flow.range_source(tensor)] / LEVELS, MIN_SCALE)
+        for tensor in placement.quantized
+    }
 
-    def add_clip(tensor: str, limit: np.typing.ArrayLike) -> str:
-        bounds, name = [f"{tensor}.least", f"{tensor}.most"], tensor + _CLIPPED
-        for bound, sign in zip(bounds, (-1, 1), strict=True):
-            value = np.asarray(np.multiply(sign, limit), np.float32)
-            graph.initializer.append(numpy_helper.from_array(value, bound))
-        nodes.append(helper.make_node("Clip", [tensor, *bounds], [name], name))
-        return name
+    def dequantized(tensor: str) -> str:
+        return writer.activation_pair(
+            tensor,
+            scales[tensor],
+            after_relu=flow.op_before(flow.range_source(tensor)) == "Relu",
+            # Behind a Concat of INT8 tensors, it is the Clip that OpenVINO computes wrongly.
+            clipped=flow.op_before(tensor) == "Concat" and tensor not in placement.nodes,
+            cpu_only=tensor in placement.cpu_only,
+        )
 
-    def add_qdq(tensor: str, limit: np.typing.ArrayLike, levels: int, **axis: int) -> str:
-        if tensor not in paired:
-            paired.add(tensor)
-            scale = np.asarray(np.maximum(np.divide(limit, levels), MIN_SCALE), np.float32)
-            grid = [f"{tensor}.scale", f"{tensor}.zero"]
-            zero_point = np.zeros_like(scale, np.int8)
-            graph.initializer.append(numpy_helper.from_array(scale, grid[0]))
-            graph.initializer.append(numpy_helper.from_array(zero_point, grid[1]))
-            first = add_clip(tensor, limit) if tensor in concatenated else tensor
-            for op, source, target in (
-                ("QuantizeLinear", first, f"{tensor}.q"),
-                ("DequantizeLinear", f"{tensor}.q", f"{tensor}.dq"),
-            ):
-                nodes.append(helper.make_node(op, [source, *grid], [target], target, None, **axis))  # type: ignore[arg-type]
-        return f"{tensor}.dq"
-
-    for node in list(graph.node):
-        if node.name in layers:
-            limits = np.abs(numpy_helper.to_array(weights[node.input[1]])).max(axis=(1, 2, 3))
-            node.input[0] = add_qdq(node.input[0], ranges[node.input[0]], LEVELS)
-            node.input[1] = add_qdq(node.input[1], limits, WEIGHT_LEVELS, axis=0)
-        nodes.append(node)
-    del graph.node[:]
-    graph.node.extend(nodes)
+    written_in_int8 = placement.results & placement.quantized
+    for node in list(result.graph.node):
+        if node.output[0] in placement.nodes:
+            if node.op_type == "Conv":
+                mean = (means or {}).get(node.input[0])
+                writer.quantize_weights(node, scales[node.input[0]], mean)
+            for place, tensor in enumerate(activations(node)):
+                node.input[place] = dequantized(tensor)
+        # ONNX Runtime would round the weights of a float convolution between a DQ and a Q.
+        elif node.op_type != "Conv":
+            node.input[:] = [dequantized(t) if t in written_in_int8 else t for t in node.input]
+        writer.nodes.append(node)
+    del result.graph.node[:]
+    result.graph.node.extend(writer.nodes)
     return result
 
 
 def remove_qdq(model: onnx.ModelProto) -> onnx.ModelProto:
-    """The FP32 graph that `quantize` was given: an INT8 file holds its weights unrounded."""
-    result = copy.deepcopy(model)
-    graph = result.graph
-    sources: dict[str, str] = {}
-    nodes = []
-    for node in list(graph.node):
-        node.input[:] = [sources.get(tensor, tensor) for tensor in node.input]
-        if node.op_type in ("QuantizeLinear", "DequantizeLinear") or node.name.endswith(_CLIPPED):
-            sources[node.output[0]] = node.input[0]
-        else:
-            nodes.append(node)
-    used = {tensor for node in nodes for tensor in node.input}
-    initializers = [tensor for tensor in graph.initializer if tensor.name in used]
-    del graph.node[:], graph.initializer[:]
-    graph.node.extend(nodes)
-    graph.initializer.extend(initializers)
-    return result
+    """The FP32 graph that `quantize` was given: an INT8 file still holds its weights and biases."""
+    uncorrected = copy.deepcopy(model)
+    for node in uncorrected.graph.node:
+        node.input[:] = [tensor.removesuffix(_CORRECTED) for tensor in node.input]
+    return bypass(
+        uncorrected,
+        lambda node: node.op_type in (QUANTIZE, DEQUANTIZE) or node.name.endswith(CLIPPED),
+    )
+
+
+class _Writer:
+    """Adds constants to a graph, and collects its nodes in their new order."""
+
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self.nodes: list[NodeProto] = []
+        self._graph = graph
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
+        self._paired: set[str] = set()
+
+    def activation_pair(
+        self, tensor: str, scale: float, *, after_relu: bool, clipped: bool, cpu_only: bool
+    ) -> str:
+        if tensor not in self._paired:
+            self._paired.add(tensor)
+            source = self._clip(tensor, LEVELS * scale) if clipped else tensor
+            grid = (
+                self._constant(tensor + (RELU_SCALE if after_relu else ".scale"), scale),
+                self._constant(RELU_ZERO_POINT if after_relu else ZERO_POINT, 0, np.int8),
+            )
+            self._pair(tensor, source, grid, CPU_ONLY if cpu_only else "")
+        return f"{tensor}.dq"
+
+    def quantize_weights(self, conv: NodeProto, input_scale: float, mean: Floats | None) -> None:
+        weights, *biases = (numpy_helper.to_array(self._constants[t]) for t in conv.input[1:] if t)
+        scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)) / WEIGHT_LEVELS, MIN_SCALE)
+        if biases:
+            scales = np.maximum(scales, np.abs(biases[0]) / input_scale / BIAS_LEVELS)
+        # The exporter merges equal constants, so two layers may share their weights or bias.
+        name = conv.output[0]
+        grid = (
+            self._constant(f"{name}.weight.scale", scales),
+            self._constant(f"{name}.weight.zero", np.zeros(len(scales)), np.int8),
+        )
+        conv.input[1] = self._pair(f"{name}.weight", conv.input[1], grid, axis=0)
+        if biases and mean is not None and conv.input[2] + _CORRECTED not in self._constants:
+            corrected = biases[0] - _rounding_bias(weights, scales, mean)
+            conv.input[2] = self._constant(conv.input[2] + _CORRECTED, corrected)
+
+    def _pair(
+        self, name: str, source: str, grid: tuple[str, str], mark: str = "", **axis: int
+    ) -> str:
+        for op, target in ((QUANTIZE, f"{name}.q"), (DEQUANTIZE, f"{name}.dq")):
+            self.nodes.append(helper.make_node(op, [source, *grid], [target], target + mark))
+            self.nodes[-1].attribute.extend(helper.make_attribute(*each) for each in axis.items())
+            source = target
+        return source
+
+    def _clip(self, tensor: str, limit: float) -> str:
+        bounds = self._constant(f"{tensor}.least", -limit), self._constant(f"{tensor}.most", limit)
+        name = tensor + CLIPPED
+        self.nodes.append(helper.make_node("Clip", [tensor, *bounds], [name], name))
+        return name
+
+    def _constant(self, name: str, values: ArrayLike, dtype: type = np.float32) -> str:
+        if name not in self._constants:
+            self._constants[name] = numpy_helper.from_array(np.asarray(values, dtype), name)
+            self._graph.initializer.append(self._constants[name])
+        return name
+
+
+def _rounding_bias(weights: Floats, scales: Floats, mean: Floats) -> Floats:
+    """How far the rounding of its weights moves the mean of each of a convolution's outputs."""
+    steps = scales[:, None, None, None]
+    errors = (np.rint(weights / steps) * steps - weights).sum(axis=(2, 3))
+    by_group = mean.reshape(-1, weights.shape[1])
+    shifts: Floats = (errors * by_group.repeat(len(weights) // len(by_group), axis=0)).sum(axis=1)
+    return shifts

@@ -1,7 +1,8 @@
 """Quantizes a graph to INT8, and leaves as few layers in floating point as parity allows.
 
-It measures the range of each layer's input and quantizes all layers. If that misses the target, a
-sensitivity analysis ranks the layers, and the most sensitive go back to floating point.
+It measures the activations' ranges and quantizes all layers. If that misses the target, it tries
+other ranges. Then a sensitivity analysis ranks the layers, and the most sensitive go back to
+floating point.
 """
 
 import copy
@@ -14,7 +15,8 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from edgecrack_calibration.qdq import LEVELS, dense_convolutions, quantize
+from edgecrack_calibration.placement import Dataflow
+from edgecrack_calibration.qdq import LEVELS, quantize
 from edgecrack_runtime.arrays import Floats, RgbImage
 from edgecrack_runtime.engines.onnxruntime import open_session
 from edgecrack_runtime.errors import EdgecrackError
@@ -30,6 +32,8 @@ MAX_FLOAT_SHARE = 0.75
 """Beyond this share of its layers, a file would be INT8 in name only."""
 MAX_LAYER_GROUPS = 48
 """Each test runs every frame, so a deeper network is tested in groups of neighbouring layers."""
+RANGE_FACTORS = (0.8, 0.64, 1.0)
+"""Tried in order. Faint cracks need fine steps more than strong ones need their peaks."""
 BINS = 2048
 
 Score = Callable[[onnx.ModelProto, Budget], Parity]
@@ -45,17 +49,24 @@ class QuantizedGraph:
 def calibrate(
     model: onnx.ModelProto, frames: Sequence[RgbImage], preprocessing: Preprocessing, score: Score
 ) -> QuantizedGraph:
-    layers = dense_convolutions(model)
-    ranges = measure_ranges(model, sorted(set(layers.values())), frames, preprocessing)
+    flow = Dataflow(model)
+    layers = flow.layers()
+    measured = measure_ranges(model, flow.measured_tensors(), frames, preprocessing)
+    means = measure_means(model, sorted(set(layers.values())), frames, preprocessing)
+
+    misses = []
+    for factor in RANGE_FACTORS:
+        ranges = {tensor: factor * limit for tensor, limit in measured.items()}
+        all_int8 = quantize(model, ranges, layers, means)
+        parity = score(all_int8, TARGET_BUDGET)
+        if parity.passed is not False:
+            return QuantizedGraph(all_int8, ())
+        misses.append((parity, ranges))
+    parity, ranges = min(misses, key=lambda miss: _shortfall(miss[0]))
 
     def quantize_except(float_layers: Sequence[str]) -> QuantizedGraph:
         others = layers.keys() - set(float_layers)
-        return QuantizedGraph(quantize(model, ranges, others), tuple(float_layers))
-
-    all_int8 = quantize_except([])
-    parity = score(all_int8.model, TARGET_BUDGET)
-    if parity.passed is not False:
-        return all_int8
+        return QuantizedGraph(quantize(model, ranges, others, means), tuple(float_layers))
 
     log.info(
         f"With all {len(layers)} layers in INT8, clDice is {parity.cldice or 0:.3f} and length "
@@ -65,7 +76,7 @@ def calibrate(
     names, group_size = tuple(layers), max(1, math.ceil(len(layers) / MAX_LAYER_GROUPS))
     groups = [names[first : first + group_size] for first in range(0, len(names), group_size)]
     agreement = {
-        group: score(quantize(model, ranges, group), TARGET_BUDGET).iou or 0.0
+        group: score(quantize(model, ranges, group, means), TARGET_BUDGET).iou or 0.0
         for group in track(groups, "Quantizing one layer at a time")
     }
     by_sensitivity = [
@@ -89,14 +100,11 @@ def measure_ranges(
     preprocessing: Preprocessing,
 ) -> dict[str, float]:
     """For each tensor, the magnitude at which to clip it."""
-    tapped = copy.deepcopy(model)
-    tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
-    session = open_session(tapped.SerializeToString())
+    run = _tap(model, tensors, preprocessing)
 
     def magnitudes(description: str) -> Iterator[tuple[str, Floats]]:
         for frame in track(frames, description):
-            values = session.run(list(tensors), {"image": preprocessing.to_batch(frame)})
-            yield from zip(tensors, map(np.abs, values), strict=True)
+            yield from zip(tensors, map(np.abs, run(frame)), strict=True)
 
     peaks = dict.fromkeys(tensors, 1e-6)
     for name, values in magnitudes("Measuring ranges"):
@@ -108,6 +116,31 @@ def measure_ranges(
         bins = np.minimum(values.ravel() * (BINS / peaks[name]), BINS - 1).astype(np.intp)
         counts[name] += np.bincount(bins, minlength=BINS)
     return {name: peaks[name] * mse_clip_ratio(counts[name]) for name in tensors}
+
+
+def measure_means(
+    model: onnx.ModelProto,
+    tensors: Sequence[str],
+    frames: Sequence[RgbImage],
+    preprocessing: Preprocessing,
+) -> dict[str, Floats]:
+    """For each tensor, the mean of each channel."""
+    run = _tap(model, tensors, preprocessing)
+    by_frame = [
+        [values.mean(axis=(0, 2, 3)) for values in run(frame)]
+        for frame in track(frames, "Measuring means")
+    ]
+    return {name: np.mean(each, axis=0) for name, *each in zip(tensors, *by_frame, strict=True)}
+
+
+def _tap(
+    model: onnx.ModelProto, tensors: Sequence[str], preprocessing: Preprocessing
+) -> Callable[[RgbImage], list[Floats]]:
+    """A function from a frame to the values of `tensors`."""
+    tapped = copy.deepcopy(model)
+    tapped.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+    session = open_session(tapped.SerializeToString())
+    return lambda frame: session.run(list(tensors), {"image": preprocessing.to_batch(frame)})
 
 
 def mse_clip_ratio(counts: NDArray[np.int64]) -> float:

@@ -60,6 +60,12 @@ def _print_export(result: ExportResult) -> None:
         )
     if (int8 := result.files.get("int8")) and int8.float_layers:
         click.echo(f"INT8 keeps these layers in floating point: {', '.join(int8.float_layers)}")
+    if int8 and (fusion := int8.fusion):
+        click.echo(
+            f"By TensorRT's rules, {fusion.int8_convolutions} of {fusion.convolutions} "
+            f"convolutions run in INT8, and {fusion.int8_to_int8} of those end in INT8. "
+            f"Conversions between layers: {fusion.conversions}."
+        )
     click.echo(
         f"Parity is against {parity.reference}, on {parity.frames} held-out frames of "
         f"{result.gate_frames}. Times are for an input of {'×'.join(map(str, result.timed_size))}."

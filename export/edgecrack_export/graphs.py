@@ -9,7 +9,6 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from edgecrack_calibration.search import calibrate
-from edgecrack_export.fp16 import to_fp16
 from edgecrack_export.gate import Gate
 from edgecrack_export.lint import lint
 from edgecrack_runtime.arrays import RgbImage
@@ -17,6 +16,7 @@ from edgecrack_runtime.card import Card, ExportRecord
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import sha256, write_atomically
+from edgecrack_runtime.graphs.fp16 import to_fp16
 from edgecrack_runtime.parity import Budget, Parity
 from edgecrack_runtime.store import (
     BLANK_CHECKSUM,
@@ -77,7 +77,9 @@ def convert_graphs(
     if calibration:
 
         def score(candidate: onnx.ModelProto, budget: Budget) -> Parity:
-            with OnnxRuntimeEngine(candidate.SerializeToString(), card, streaming=True) as engine:
+            # As written, the file has both TensorRT's coarser steps and the CPUs' extra pairs.
+            content = candidate.SerializeToString()
+            with OnnxRuntimeEngine(content, card, streaming=True, unsigned=False) as engine:
                 return calibration.search_gate.check(engine, budget).parity
 
         quantized = calibrate(graphs["fp32"], calibration.images, card.preprocessing, score)

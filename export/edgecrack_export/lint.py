@@ -1,13 +1,21 @@
-"""Finds what TensorRT on a device may refuse or get wrong, even if TensorRT-RTX builds it."""
+"""Finds what TensorRT on a device may refuse or get wrong, even if TensorRT-RTX builds it.
+
+`count_fusion` tells whether an INT8 graph that it accepts will also be fast.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 import onnx
-from onnx import NodeProto, TensorProto
+from onnx import NodeProto, TensorProto, numpy_helper
 
-_QUANTIZE, _DEQUANTIZE = "QuantizeLinear", "DequantizeLinear"
+from edgecrack_runtime.card import Int8Fusion
+from edgecrack_runtime.graphs.int8 import DEQUANTIZE, QUANTIZE, remove_cpu_nodes
+
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
+_CARRIERS = ("Add", "Concat", "Resize", "MaxPool")
+_FUSED_BEHIND = {"Conv": [("Add",), ("Relu", "Clip")], "Add": [("Relu", "Clip")]}
 
 
 def lint(model: onnx.ModelProto) -> list[str]:
@@ -18,11 +26,69 @@ def lint(model: onnx.ModelProto) -> list[str]:
         messages.append(f"The file has opset {graph.opset}. Use 18, or 19 where scales are FP16.")
     qdq_rules = (_check_int8, _check_scale_type, _check_scale_count)
     for node in model.graph.node:
-        quantizes = node.op_type in (_QUANTIZE, _DEQUANTIZE)
+        quantizes = node.op_type in (QUANTIZE, DEQUANTIZE)
         for rule in qdq_rules if quantizes else (_check_group_norm, _check_uint8):
             name = f"{node.op_type} {node.name or node.output[0]!r}"
             messages += [f"{name} {violation}" for violation in rule(node, graph)]
     return messages
+
+
+def count_fusion(model: onnx.ModelProto) -> Int8Fusion:
+    """Counts in the graph as TensorRT is given it.
+
+    A layer runs from INT8 to INT8 if its inputs come from DQ nodes, and its output feeds nothing
+    but Q nodes of one scale. An activation may stand before those, and behind a convolution so may
+    an Add whose other input is quantized. Every other Q or DQ of an activation is a conversion.
+    """
+    graph = _Graph(remove_cpu_nodes(model))
+    convolutions = [node for node in graph.nodes if node.op_type == "Conv"]
+    int8 = [node for node in convolutions if all(map(graph.is_dequantized, node.input[:2]))]
+    chains = [chain for node in int8 if (chain := _fused_chain(node, graph))]
+    int8_to_int8, rescaled = len(chains), 0
+    for node in graph.nodes:
+        inputs = node.input if node.op_type in ("Add", "Concat") else node.input[:1]
+        carries = node.op_type in _CARRIERS and all(map(graph.is_dequantized, inputs))
+        if carries and (chain := _fused_chain(node, graph)):
+            chains.append(chain)
+            if node.op_type != "Add":  # The others copy values, and cannot scale them on the way.
+                scale = graph.scale(graph.readers[chain[-1].output[0]][0])
+                rescaled += sum(graph.scale(graph.producers[each]) != scale for each in inputs)
+
+    in_int8 = {node.output[0] for nodes in (int8, *chains) for node in nodes}
+    fused_outputs = {chain[-1].output[0] for chain in chains}
+    activations = [node for node in graph.nodes if node.output[0] not in graph.weights]
+    to_int8 = {
+        (node.input[0], graph.scale(node))
+        for node in activations
+        if node.op_type == QUANTIZE and node.input[0] not in fused_outputs
+    }
+    to_float = {
+        node.input[0]
+        for node in activations
+        if node.op_type == DEQUANTIZE
+        and (
+            node.output[0] in graph.ends
+            or any(each.output[0] not in in_int8 for each in graph.readers[node.output[0]])
+        )
+    }
+    conversions = len(to_int8) + len(to_float) + rescaled
+    return Int8Fusion(len(convolutions), len(int8), int8_to_int8, conversions)
+
+
+def _fused_chain(node: NodeProto, graph: "_Graph") -> list[NodeProto]:
+    """The node and those that fuse into it, or nothing if they write floating point."""
+    chain = [node]
+    for ops in _FUSED_BEHIND.get(node.op_type, ()):
+        tensor = chain[-1].output[0]
+        readers = graph.readers[tensor]
+        if len(readers) == 1 and readers[0].op_type in ops and tensor not in graph.ends:
+            skips = [each for each in readers[0].input if each != tensor]
+            if readers[0].op_type != "Add" or any(map(graph.is_dequantized, skips)):
+                chain.append(readers[0])
+    readers = graph.readers[chain[-1].output[0]]
+    if chain[-1].output[0] in graph.ends or any(each.op_type != QUANTIZE for each in readers):
+        return []
+    return chain if len(set(map(graph.scale, readers))) == 1 else []
 
 
 class _Graph:
@@ -32,6 +98,12 @@ class _Graph:
         self.opset = opsets.get("ai.onnx", 0)
         self.ends = {each.name for each in (*graph.input, *graph.output)}
         self.producers = {tensor: node for node in graph.node for tensor in node.output}
+        self.nodes = list(graph.node)
+        self.readers: dict[str, list[NodeProto]] = defaultdict(list)
+        for node in graph.node:
+            for tensor in node.input if node.op_type != "Shape" else ():
+                self.readers[tensor].append(node)
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self.types: dict[str, int] = {}
         self.shapes: dict[str, list[int]] = {}
         for value in (*graph.input, *graph.value_info, *graph.output):
@@ -43,6 +115,12 @@ class _Graph:
         for node in graph.node:
             if self.weights.issuperset(filter(None, node.input)):
                 self.weights.update(node.output)
+
+    def is_dequantized(self, tensor: str) -> bool:
+        return tensor in self.producers and self.producers[tensor].op_type == DEQUANTIZE
+
+    def scale(self, pair: NodeProto) -> bytes:
+        return numpy_helper.to_array(self._constants[pair.input[1]]).tobytes()
 
 
 def _check_group_norm(node: NodeProto, graph: _Graph) -> Iterator[str]:
@@ -63,7 +141,7 @@ def _check_uint8(node: NodeProto, graph: _Graph) -> Iterator[str]:
 
 
 def _check_int8(node: NodeProto, graph: _Graph) -> Iterator[str]:
-    quantized = node.output[0] if node.op_type == _QUANTIZE else node.input[0]
+    quantized = node.output[0] if node.op_type == QUANTIZE else node.input[0]
     # ONNX's default, without a zero point, is uint8.
     if (found := graph.types.get(quantized, TensorProto.UINT8)) != TensorProto.INT8:
         yield f"works in {_type_name(found)}. Give it an int8 zero point."
@@ -73,8 +151,8 @@ def _check_scale_type(node: NodeProto, graph: _Graph) -> Iterator[str]:
     scale = graph.types.get(node.input[1])
     if scale == TensorProto.FLOAT16 and graph.opset < 19:
         yield f"has an FP16 scale at opset {graph.opset}. That needs opset 19."
-    first = node if node.op_type == _QUANTIZE else graph.producers.get(node.input[0])
-    if first is not None and first.op_type == _QUANTIZE:
+    first = node if node.op_type == QUANTIZE else graph.producers.get(node.input[0])
+    if first is not None and first.op_type == QUANTIZE:
         tensor = graph.types.get(first.input[0])
         if tensor and tensor != scale:
             yield (

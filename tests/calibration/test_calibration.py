@@ -12,11 +12,14 @@ from edgecrack.io.folders import find_model
 from edgecrack.synthetic import render_road
 from edgecrack_calibration import search
 from edgecrack_calibration.frames import FramePool, InputFrame, farthest_point_sample, split_frames
-from edgecrack_calibration.qdq import dense_convolutions, quantize, remove_qdq
+from edgecrack_calibration.placement import Dataflow
+from edgecrack_calibration.qdq import quantize, remove_qdq
 from edgecrack_calibration.search import MAX_LAYER_GROUPS, calibrate, mse_clip_ratio
 from edgecrack_export.gate import Gate
+from edgecrack_export.lint import count_fusion
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
+from edgecrack_runtime.card import Int8Fusion
+from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine, open_session
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
 
@@ -31,6 +34,10 @@ def fp32():
 
 def frames(seeds, cracked=True):
     return [InputFrame(*render_road(seed, Size(192, 128), cracked=cracked)) for seed in seeds]
+
+
+def quantized(fp32, layers):
+    return quantize(fp32, dict.fromkeys(Dataflow(fp32).measured_tensors(), 4.0), layers)
 
 
 def test_the_three_sets_share_no_frame_and_all_have_cracks():
@@ -60,8 +67,8 @@ def test_a_rare_outlier_is_clipped_and_an_even_spread_is_not():
 
 
 def test_q_and_dq_have_the_form_that_tensorrt_takes(fp32):
-    layers = dense_convolutions(fp32)
-    model = quantize(fp32, dict.fromkeys(layers.values(), 4.0), layers)
+    layers = Dataflow(fp32).layers()
+    model = quantized(fp32, layers)
     onnx.checker.check_model(model, full_check=True)
     constants = {tensor.name: tensor for tensor in model.graph.initializer}
     makers = {node.output[0]: node for node in model.graph.node}
@@ -81,8 +88,8 @@ def test_q_and_dq_have_the_form_that_tensorrt_takes(fp32):
 
 def test_two_products_of_a_weight_and_a_byte_fit_16_bits(fp32):
     """Else OpenVINO's sums saturate on a CPU without VNNI."""
-    layers = dense_convolutions(fp32)
-    graph = quantize(fp32, dict.fromkeys(layers.values(), 4.0), layers).graph
+    layers = Dataflow(fp32).layers()
+    graph = quantized(fp32, layers).graph
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     largest = [
         np.abs(np.rint(constants[node.input[0]].T / constants[node.input[1]])).max()
@@ -93,11 +100,11 @@ def test_two_products_of_a_weight_and_a_byte_fit_16_bits(fp32):
 
 
 def test_the_search_keeps_the_sensitive_layer_in_float(fp32, monkeypatch):
-    culprit = list(dense_convolutions(fp32))[-2]
+    culprit = list(Dataflow(fp32).layers())[-2]
     true_ranges = search.measure_ranges
 
     def one_ruined(*arguments):
-        return true_ranges(*arguments) | {dense_convolutions(fp32)[culprit]: 1e-3}
+        return true_ranges(*arguments) | {Dataflow(fp32).layers()[culprit]: 1e-3}
 
     monkeypatch.setattr(search, "measure_ranges", one_ruined)
     with open_engine(MODEL, EngineConfig("onnxruntime", "fp32")) as reference:
@@ -113,9 +120,74 @@ def test_the_search_keeps_the_sensitive_layer_in_float(fp32, monkeypatch):
     assert score(result.model, search.TARGET_BUDGET).passed
 
 
-def test_an_int8_file_still_holds_its_fp32_graph(fp32):
-    restored = remove_qdq(onnx.load_from_string(MODEL.read_onnx("int8")))
-    assert restored.graph == fp32.graph
+@pytest.mark.parametrize("model", [MODEL, RIFT_WITH_CONCAT], ids=["bundled", "first release"])
+def test_an_int8_file_still_holds_its_fp32_graph(model):
+    fp32, int8 = (onnx.load_from_string(model.read_onnx(each)) for each in ("fp32", "int8"))
+    assert remove_qdq(int8).graph == fp32.graph
+
+
+def test_int8_flows_through_all_of_rift_e_behind_its_stem(fp32):
+    """Of 31 convolutions, the stem is in floating point and the head writes the logits."""
+    assert count_fusion(quantized(fp32, Dataflow(fp32).layers())) == Int8Fusion(31, 30, 29, 1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_with_any_choice_of_layers_the_others_read_nothing_that_was_rounded_for_them(fp32, seed):
+    graph = onnx.load_from_string(RIFT_WITH_CONCAT.read_onnx("fp32")) if seed % 2 else fp32
+    rng = np.random.default_rng(seed)
+    layers = {name for name in Dataflow(graph).layers() if rng.random() < 0.7}
+
+    model = quantized(graph, layers)
+
+    onnx.checker.check_model(model)
+    assert remove_qdq(model).graph == graph.graph
+    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    for conv in (node for node in model.graph.node if node.op_type == "Conv"):
+        rounded = [makers.get(tensor) == "DequantizeLinear" for tensor in conv.input[:2]]
+        assert rounded == [conv.name in layers] * 2
+
+
+@pytest.mark.parametrize("groups", [1, 2, 4])
+def test_a_corrected_bias_cancels_the_rounding_of_the_weights(groups):
+    weights = np.random.default_rng(0).normal(size=(8, 4 // groups, 3, 3))
+    model = one_convolution(weights, np.ones(8), group=groups)
+    mean = np.array([10, -40, 90, 127], np.float32)
+    image = {"image": np.tile(mean[:, None, None], (1, 1, 3, 3))}
+
+    def error(means):
+        int8 = quantize(model, {"image": 127.0}, ["conv"], means)
+        exact, found = (open_session(m.SerializeToString()).run(None, image) for m in (model, int8))
+        return np.abs(found[0] - exact[0]).max()
+
+    assert error({"image": mean}) < 0.02 < 1 < error(None)
+
+
+def test_the_bias_of_a_channel_without_weights_fits_32_bits():
+    model = one_convolution(np.zeros((4, 4, 1, 1)), np.full(4, 5.0))
+    graph = quantize(model, {"image": 0.1}, ["conv"]).graph
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    scales = [constants[node.input[1]] for node in graph.node if node.op_type == "QuantizeLinear"]
+    # A CPU may halve the input's scale.
+    assert (5.0 / (scales[0] * scales[1] / 2) < 2**31).all()
+
+
+def one_convolution(weights, bias, **attributes):
+    node = helper.make_node("Conv", ["image", "weight", "bias"], ["logits"], "conv", **attributes)
+    return model_of([node], {"weight": weights, "bias": bias}, [1, 4, 3, 3])
+
+
+def model_of(nodes, constants, shape):
+    graph = helper.make_graph(
+        nodes,
+        "test",
+        [helper.make_tensor_value_info("image", TensorProto.FLOAT, shape)],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, None)],
+        [
+            numpy_helper.from_array(each.astype(np.float32), name)
+            for name, each in constants.items()
+        ],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
 
 
 @pytest.mark.parametrize("model", [MODEL, RIFT_WITH_CONCAT], ids=["bundled", "with Concat"])
@@ -140,9 +212,58 @@ def test_int8_is_as_exact_in_openvino_as_in_onnx_runtime(model):
     assert np.abs(found - exact).mean() < 1.15 * np.abs(expected - exact).mean()
 
 
+def test_openvino_computes_every_convolution_of_the_bundled_file_in_integers():
+    openvino = pytest.importorskip("edgecrack_runtime.engines.openvino")
+    with openvino.OpenVinoEngine(MODEL.read_onnx("int8"), MODEL.card, "int8", False) as engine:
+        layers = engine._compile(Size(64, 64)).get_runtime_model().get_ops()
+    kinds = [
+        [layer.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision")]
+        for layer in layers
+    ]
+    precisions = [precision for kind, precision in kinds if kind == "Convolution"]
+    assert len(precisions) == 31 and set(precisions) <= {"u8", "i8"}
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_int8_flows_through_a_unets_skip_connection_and_openvino_gets_it_right(mode):
+    openvino = pytest.importorskip("edgecrack_runtime.engines.openvino")
+    rng = np.random.default_rng(0)
+    constants = {"twice": np.array([1, 1, 2, 2])}
+
+    def conv(name, source, inputs, outputs=16, **attributes):
+        constants[f"{name}.w"] = rng.normal(0, 0.1, (outputs, inputs, 3, 3))
+        return helper.make_node(
+            "Conv", [source, f"{name}.w"], [name], name, pads=[1] * 4, **attributes
+        )
+
+    nodes = [
+        conv("stem", "image", 3),
+        conv("fine", "stem", 16),
+        helper.make_node("Relu", ["fine"], ["skip"]),
+        conv("coarse", "skip", 16, strides=[2, 2]),
+        helper.make_node("Relu", ["coarse"], ["deep"]),
+        helper.make_node("Resize", ["deep", "", "twice"], ["enlarged"], mode=mode),
+        helper.make_node("Concat", ["enlarged", "skip"], ["joined"], axis=1),
+        conv("logits", "joined", 32),
+    ]
+    fp32 = model_of(nodes, constants, [1, 3, 32, 32])
+    image = rng.random((32, 32, 3), np.float32)
+    flow = Dataflow(fp32)
+    ranges = search.measure_ranges(fp32, flow.measured_tensors(), [image], Preprocessing(32))
+    int8 = quantize(fp32, ranges, flow.layers())
+
+    assert count_fusion(int8).int8_to_int8 == 2
+    with (
+        OnnxRuntimeEngine(fp32.SerializeToString(), MODEL.card, False) as reference,
+        openvino.OpenVinoEngine(int8.SerializeToString(), MODEL.card, "int8", False) as engine,
+    ):
+        exact = reference.logits(image)
+        assert (engine.logits(image) - exact).std() < 0.1 * exact.std()
+
+
 def chain(layers):
     tensors = ["image", *(f"after{n}" for n in range(layers - 1)), "logits"]
-    identity = np.eye(3, dtype=np.float32)[:, :, None, None]
+    identity = np.eye(4, dtype=np.float32)[:, :, None, None]
     graph = helper.make_graph(
         [
             helper.make_node("Conv", [tensors[n], f"weight{n}"], [tensors[n + 1]], f"conv{n}")
@@ -150,8 +271,11 @@ def chain(layers):
         ],
         "chain",
         [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, 32, 32])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 3, 32, 32])],
-        [numpy_helper.from_array(identity, f"weight{n}") for n in range(layers)],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 4, 32, 32])],
+        [
+            numpy_helper.from_array(identity[:, : 4 if n else 3], f"weight{n}")
+            for n in range(layers)
+        ],
     )
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=10)
 
@@ -171,4 +295,4 @@ def test_in_a_deep_network_the_sensitive_layer_is_found_in_a_bounded_number_of_t
     result = calibrate(chain(143), [np.ones((32, 32, 3), np.uint8)], Preprocessing(32), score)
 
     assert "conv100" in result.float_layers and len(result.float_layers) <= 3
-    assert len(scored) <= MAX_LAYER_GROUPS + 2
+    assert len(scored) <= MAX_LAYER_GROUPS + len(search.RANGE_FACTORS) + 1

@@ -10,12 +10,13 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 
 import edgecrack
-from edgecrack_calibration.qdq import dense_convolutions, quantize, remove_qdq
+from edgecrack_calibration.placement import Dataflow
+from edgecrack_calibration.qdq import quantize, remove_qdq
 from edgecrack_calibration.search import measure_ranges
-from edgecrack_export.fp16 import to_fp16
 from edgecrack_export.from_torch import to_onnx
-from edgecrack_export.lint import lint
+from edgecrack_export.lint import count_fusion, lint
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine, open_session
+from edgecrack_runtime.graphs.fp16 import to_fp16
 from edgecrack_runtime.store import open_model
 from tests.export.networks import CASES, TRACED, marked, stepped, traced
 
@@ -59,12 +60,16 @@ def test_int8_of_a_baseline_covers_its_decoder_and_is_as_exact_in_openvino(name)
     fp32, model = traced(name), stepped(name)
     batch, exact = model.samples[1]
     frame = batch[0].transpose(1, 2, 0).astype(np.uint8)
-    layers = dense_convolutions(fp32)
-    ranges = measure_ranges(fp32, sorted(set(layers.values())), [frame], model.card.preprocessing)
+    flow = Dataflow(fp32)
+    layers = flow.layers()
+    ranges = measure_ranges(fp32, flow.measured_tensors(), [frame], model.card.preprocessing)
     int8 = quantize(fp32, ranges, layers)
     decoder = {n.name for n in fp32.graph.node if n.op_type == "Conv" and "decoder." in n.name}
     assert decoder and decoder <= layers.keys()
     assert lint(int8) == []
+    if name == "unet":  # In the others, many convolutions end in a norm that cannot be folded.
+        fusion = count_fusion(int8)
+        assert fusion.int8_to_int8 >= 0.8 * fusion.int8_convolutions
     assert remove_qdq(int8).graph == fp32.graph
 
     def error(engine):

@@ -4,8 +4,9 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from edgecrack.io.folders import find_model
-from edgecrack_export.lint import lint
+from edgecrack_export.lint import count_fusion, lint
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.card import Int8Fusion
 from edgecrack_runtime.engines.tensorrt.wrapper import wrap
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
@@ -125,3 +126,56 @@ def test_our_files_are_clean_bare_and_wrapped(precision):
     bare = model.read_onnx(precision)
     for content in (bare, wrap(bare, model.card, None), wrap(bare, model.card, Size(3840, 2160))):
         assert lint(onnx.load_from_string(content)) == []
+
+
+def pair(tensor, scale="one", name=None):
+    name = name or f"{tensor}_dq"
+    return [
+        node("QuantizeLinear", [tensor, scale, "x_zero"], f"{name}_q"),
+        node("DequantizeLinear", [f"{name}_q", scale, "x_zero"], name),
+    ]
+
+
+def after_int8_convolution(*nodes):
+    """From `x` to `y`, which `nodes` read. The last one's output goes on to a float output."""
+    model = convolution(one=np.float32(1), two=np.float32(2), twice=np.float32([1, 1, 2, 2]))
+    model.graph.node.extend(nodes)
+    model.graph.output[0].name = nodes[-1].output[0]
+    return model
+
+
+def last(tensor):
+    return node("Conv", [tensor, "w_dq"], "last")
+
+
+RESIZE = node("Resize", ["y_dq", "", "twice"], "z")
+# The convolutions that end in INT8, and the conversions, of which the input's is always one.
+FLOWS = {
+    "straight": ([*pair("y"), last("y_dq")], 1, 1),
+    "Relu": ([node("Relu", ["y"], "z"), *pair("z"), last("z_dq")], 1, 1),
+    "Sigmoid": ([node("Sigmoid", ["y"], "z"), *pair("z"), last("z_dq")], 0, 2),
+    "quantized skip": ([node("Add", ["y", "x_dq"], "z"), *pair("z"), last("z_dq")], 1, 1),
+    "float skip": ([node("Add", ["y", "x"], "z"), *pair("z"), last("z_dq")], 0, 2),
+    "float reader too": ([*pair("y"), last("y_dq"), node("Add", ["last", "y"], "z")], 0, 2),
+    "float reader of INT8": ([*pair("y"), last("y_dq"), node("Mul", ["last", "y_dq"], "z")], 1, 2),
+    "two scales": (
+        [*pair("y"), *pair("y", "two", "b"), last("y_dq"), node("Mul", ["last", "b"], "z")],
+        0,
+        4,
+    ),
+    "Resize": ([*pair("y"), RESIZE, *pair("z"), last("z_dq")], 1, 1),
+    "Resize to another scale": ([*pair("y"), RESIZE, *pair("z", "two"), last("z_dq")], 1, 2),
+}
+
+
+@pytest.mark.parametrize(("nodes", "int8_to_int8", "conversions"), FLOWS.values(), ids=FLOWS)
+def test_fusion_is_counted_by_tensorrts_rule(nodes, int8_to_int8, conversions):
+    found = count_fusion(after_int8_convolution(*nodes))
+    assert found == Int8Fusion(2, 2, int8_to_int8, conversions)
+
+
+def test_most_of_the_bundled_int8_convolutions_end_in_int8_as_its_card_says():
+    model = find_model("bundled")
+    fusion = count_fusion(onnx.load_from_string(model.read_onnx("int8")))
+    assert fusion == model.card.exports["int8"].fusion
+    assert fusion.int8_to_int8 >= 0.8 * fusion.int8_convolutions > 0.7 * fusion.convolutions

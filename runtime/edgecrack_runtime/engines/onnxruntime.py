@@ -8,6 +8,7 @@ import onnxruntime
 from edgecrack_runtime.arrays import Floats
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
+from edgecrack_runtime.graphs.unsigned import to_unsigned
 
 onnxruntime.disable_telemetry_events()
 
@@ -26,10 +27,12 @@ def open_session(onnx: bytes, threads: int = 0, *, optimize: bool = True) -> Any
 
 
 class OnnxRuntimeEngine(PooledEngine):
-    def __init__(self, onnx: bytes, card: Card, streaming: bool) -> None:
+    def __init__(self, onnx: bytes, card: Card, streaming: bool, *, unsigned: bool = True) -> None:
+        """Without `unsigned`, an INT8 file is computed as it is written: slower and less exact."""
         super().__init__(card, stream_slots() if streaming else 1)
         # Each slot's thread computes too, so the pool that they share gets the other cores.
-        self._session = open_session(onnx, threads=cores() - self.slots + 1)
+        threads = cores() - self.slots + 1
+        self._session = open_session(to_unsigned(onnx) if unsigned else onnx, threads)
 
     def logits(self, image: Floats) -> Floats:
         batch = np.ascontiguousarray(image.transpose(2, 0, 1)[None])

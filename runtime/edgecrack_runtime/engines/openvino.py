@@ -15,6 +15,8 @@ from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines.pooled import PooledEngine, cores, stream_slots
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.files import cache_folder, read_with_checksum, sha256, write_with_checksum
+from edgecrack_runtime.graphs.unsigned import to_unsigned
+from edgecrack_runtime.preprocess import Preprocessing
 from edgecrack_runtime.yuv import YuvFormat
 
 MAX_CACHED_BYTES = 16 << 20
@@ -53,7 +55,9 @@ class OpenVinoEngine(PooledEngine):
         capabilities = _CORE.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision == "bf16" and "BF16" not in capabilities:
             raise EdgecrackError("This CPU has no BF16 instructions. Use --precision auto.")
-        self._onnx = onnx
+        self._onnx = to_unsigned(onnx)
+        # In an INT8 file of the first release, a float stem is one that could not be quantized.
+        self._int8_stem = self._onnx != onnx
         self._cpu = _CORE.get_property("CPU", "FULL_DEVICE_NAME"), capabilities
         self._config = {
             # Left alone, OpenVINO would compute every precision in BF16 where it can.
@@ -108,10 +112,33 @@ class OpenVinoEngine(PooledEngine):
         model.reshape([1, 3, size.height, size.width] if size else [1, 3, -1, -1])
         if size and self._config["INFERENCE_PRECISION_HINT"] == "f32":
             rewrite_group_norms(model, openvino.opset13)
+        if self._int8_stem:
+            quantize_stem(model, self.card.preprocessing, openvino.opset13)
         steps = openvino.preprocess.PrePostProcessor(model)
         steps.input().tensor().set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         return _CORE.compile_model(steps.build(), "CPU", self._config)
+
+
+def quantize_stem(model: Any, preprocessing: Preprocessing, ops: Any) -> None:
+    """Puts the convolution that reads the image in INT8.
+
+    An INT8 file leaves it in floating point, which is faster in ONNX Runtime. Here that would cost
+    a twelfth of RIFT-E's time. It needs no calibration, since the range of an image is known.
+    """
+    stem = next(op for op in model.get_ordered_ops() if op.get_type_name() == "Convolution")
+    image, weights = stem.input_values()
+    if image.get_node().get_type_name() != "Divide":  # It does not read the normalised image.
+        return
+    mean, std = np.array(preprocessing.mean), np.array(preprocessing.std)
+    step = np.float32((np.maximum(mean, 255 - mean) / std).max() / 127.5)
+    # Like the file's other weights, these stay within ±64.
+    values = weights.get_node().data
+    peaks = np.abs(values).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-6)
+    levels = ops.convert(ops.constant(np.rint(values * (64 / peaks)).astype(np.int8)), "f32")
+    limits = [np.float32(-128 * step), np.float32(127 * step)] * 2
+    stem.input(0).replace_source_output(ops.fake_quantize(image, *limits, 256).output(0))
+    stem.input(1).replace_source_output(ops.multiply(levels, peaks / 64).output(0))
 
 
 def rewrite_group_norms(model: Any, ops: Any) -> None:

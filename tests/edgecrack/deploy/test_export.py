@@ -48,12 +48,15 @@ def test_export_adds_files_that_carry_their_card_and_ends_with_a_table(cli, fp32
     fp32_before = (fp32_only / "model.fp32.onnx").read_bytes()
     arguments = ("export", "--model", fp32_only, "--int8")
 
-    table = cli(*arguments, "--calibration", footage).stdout.split("\n\n")[-1].splitlines()
+    printed = cli(*arguments, "--calibration", footage).stdout
+    table = printed.split("\n\n")[-1].splitlines()
 
     assert table[0].split()[:5] == ["Precision", "Engine", "MB", "ms", "IoU"]
     assert {line.split()[0] for line in table[1:]} >= {"fp32", "fp16", "int8"}
     assert (fp32_only / "model.fp32.onnx").read_bytes() == fp32_before
     folder = open_model(fp32_only)
+    fusion = folder.card.exports["int8"].fusion
+    assert f"run in INT8, and {fusion.int8_to_int8} of those end in INT8" in printed
     for precision in ("fp16", "int8"):
         alone = open_model(Path(shutil.copy(folder.onnx_files[precision], "alone.onnx")))
         record = alone.card.exports[precision]
@@ -106,7 +109,9 @@ def test_a_device_without_torch_quantizes_one_fp32_file_on_its_own_video(cli, cl
     arguments = ("export", "--model", "copied.onnx", "--int8", "--calibration", clip, "--json")
     done = cli.without(("torch", "safetensors", "onnxscript"), *arguments)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["files"]["int8"]["parity"]["reference"] == "onnxruntime fp32"
+    int8 = json.loads(done.stdout)["files"]["int8"]
+    assert int8["parity"]["reference"] == "onnxruntime fp32"
+    assert int8["fusion"]["convolutions"] == 31
     assert set(open_model(Path("runs/001")).onnx_files) == {"fp32", "fp16", "int8"}
 
 

@@ -81,6 +81,8 @@ def build_engine(
     network = builder.create_network(0 if options.weakly_typed else strongly_typed)
     # The parser owns the weights, so it must live until the build ends.
     parser = trt.OnnxParser(network, logger)
+    if options.precision == "int8":
+        onnx_bytes = _int8_graph(onnx_bytes, options.weakly_typed)
     _parse(trt, parser, network, onnx_bytes)
 
     config = builder.create_builder_config()
@@ -106,6 +108,21 @@ def build_engine(
             timing_cache, {"library": library_name(trt)}, bytes(timings.serialize())
         )
     return bytes(plan)
+
+
+def _int8_graph(onnx_bytes: bytes, weakly_typed: bool) -> bytes:
+    """A strongly typed build keeps the file's types, and so would run its float layers in FP32."""
+    import onnx
+
+    from edgecrack_runtime.graphs.fp16 import to_fp16
+    from edgecrack_runtime.graphs.int8 import remove_cpu_nodes
+
+    model = remove_cpu_nodes(onnx.load_from_string(onnx_bytes))
+    if not weakly_typed:
+        wrapper = [node.output[0] for node in model.graph.node if node.name.startswith(PREFIX)]
+        model = to_fp16(model, keep=wrapper)
+    content: bytes = model.SerializeToString()
+    return content
 
 
 def _build(trt: ModuleType, builder: Any, network: Any, config: Any) -> Any:

@@ -3,6 +3,7 @@ import signal
 import threading
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
 import onnx
@@ -13,14 +14,16 @@ from rich.console import Console
 
 from edgecrack.io.folders import find_model
 from edgecrack.models import ARCHITECTURES
-from edgecrack_calibration.qdq import dense_convolutions, quantize
-from edgecrack_export.fp16 import to_fp16
-from edgecrack_export.lint import lint
+from edgecrack_calibration.placement import Dataflow
+from edgecrack_calibration.qdq import quantize
+from edgecrack_export.lint import count_fusion, lint
 from edgecrack_runtime import progress
 from edgecrack_runtime.arrays import Size
+from edgecrack_runtime.engines.tensorrt import builder
 from edgecrack_runtime.engines.tensorrt.builder import BuildOptions, build_engine
-from edgecrack_runtime.engines.tensorrt.wrapper import wrap
+from edgecrack_runtime.engines.tensorrt.wrapper import PREFIX, wrap
 from edgecrack_runtime.errors import EdgecrackError
+from edgecrack_runtime.graphs.fp16 import to_fp16
 from edgecrack_runtime.preprocess import Preprocessing
 from tests.export.networks import stepped, traced
 
@@ -37,8 +40,8 @@ def file_of(name, precision):
     if precision == "fp16":
         graph = to_fp16(graph)
     elif precision == "int8":
-        layers = dense_convolutions(graph)
-        graph = quantize(graph, dict.fromkeys(layers.values(), 4.0), layers)
+        flow = Dataflow(graph)
+        graph = quantize(graph, dict.fromkeys(flow.measured_tensors(), 4.0), flow.layers())
     return stepped(name).card, graph.SerializeToString()
 
 
@@ -329,6 +332,47 @@ def test_a_weakly_typed_build_keeps_the_wrapper_and_the_norms_in_fp32(precision,
     norms = {node.name for node in bare.node if node.op_type == "InstanceNormalization"}
     numbers = {each.name for each in wrapped.initializer[len(bare.initializer) :] if each.dims[1:]}
     assert norms and kept == added | norms | numbers
+
+
+def parsed_for_int8(monkeypatch, content, **options):
+    """The graph that reaches TensorRT's parser, and the type of each node's first input."""
+    parse, seen = builder._parse, []
+    monkeypatch.setattr(builder, "_parse", lambda *each: (seen.append(each[-1]), parse(*each)))
+    build(content, "int8", Desktop().trt, **options)
+    model = onnx.shape_inference.infer_shapes(onnx.load_from_string(seen[0]), strict_mode=True)
+    types = {each.name: each.type.tensor_type.elem_type for each in model.graph.value_info}
+    return model, {node.name: types.get(node.input[0]) for node in model.graph.node}
+
+
+@pytest.mark.parametrize("weakly_typed", [False, True])
+def test_int8_is_built_with_fused_residuals_and_its_float_layers_in_fp16(monkeypatch, weakly_typed):
+    content = wrap(BUNDLED.read_onnx("int8"), BUNDLED.card, FULL_HD)
+    model, types = parsed_for_int8(monkeypatch, content, weakly_typed=weakly_typed)
+
+    # A weakly typed build chooses FP16 by itself.
+    assert types["encoder.stem.0"] == (TensorProto.FLOAT if weakly_typed else TensorProto.FLOAT16)
+    assert TensorProto.FLOAT16 not in {
+        types[n.name] for n in model.graph.node if n.name.startswith(PREFIX)
+    }
+    assert lint(model) == []
+    assert count_fusion(model) == BUNDLED.card.exports["int8"].fusion
+    makers = {node.output[0]: node.op_type for node in model.graph.node}
+    sums = [n for n in model.graph.node if n.op_type == "Add" and not n.name.startswith(PREFIX)]
+    assert {tuple(sorted(map(makers.get, node.input))) for node in sums} == {
+        ("Conv", "DequantizeLinear")
+    }
+
+
+def test_an_int8_file_of_the_first_release_is_built_with_its_norms_in_fp32(monkeypatch):
+    old = find_model(Path(__file__).parents[3] / "fixtures" / "format-1" / "model")
+    model, types = parsed_for_int8(monkeypatch, wrap(old.read_onnx("int8"), old.card, None))
+
+    def types_of(op):
+        return {types[node.name] for node in model.graph.node if node.op_type == op}
+
+    assert types_of("InstanceNormalization") == {TensorProto.FLOAT}
+    assert types_of("Sigmoid") == {TensorProto.FLOAT16}
+    assert lint(model) == []
 
 
 @pytest.mark.parametrize("trt", [tensorrt_rtx, Desktop("11.4.0").trt], ids=["RTX", "11"])

@@ -1,8 +1,16 @@
-"""Rewrites an FP32 graph to compute in FP16. Its input and output stay FP32."""
+"""Rewrites an FP32 graph, or the float layers of an INT8 graph, to compute in FP16.
+
+The input and the output stay FP32. So do the Q/DQ pairs and the layers that they enclose: those run
+in INT8 whatever their type, and TensorRT has failed to build INT8 with FP16 scales on an Orin.
+"""
+
+from collections.abc import Collection
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+from edgecrack_runtime.graphs.int8 import DEQUANTIZE, QUANTIZE
 
 FLOAT: int = TensorProto.FLOAT
 HALF: int = TensorProto.FLOAT16
@@ -14,7 +22,8 @@ SUMMING_OPS = frozenset(
 )
 
 
-def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
+def to_fp16(model: onnx.ModelProto, keep: Collection[str] = ()) -> onnx.ModelProto:
+    """The nodes that write a tensor in `keep` stay FP32 as well."""
     result = onnx.shape_inference.infer_shapes(model)
     graph = result.graph
     constants = {each.name: each for each in graph.initializer if each.data_type == FLOAT}
@@ -22,7 +31,7 @@ def to_fp16(model: onnx.ModelProto) -> onnx.ModelProto:
     types = {each.name: FLOAT for each in described if each.type.tensor_type.elem_type == FLOAT}
     types |= dict.fromkeys(constants, FLOAT)
     outputs = {each.name for each in graph.output}
-    in_fp32 = outputs | _attention_scores(graph)
+    in_fp32 = outputs | _attention_scores(graph) | _int8_tensors(graph) | set(keep)
     nodes: list[onnx.NodeProto] = []
 
     def as_type(tensor: str, wanted: int) -> str:
@@ -61,6 +70,24 @@ def _attention_scores(graph: onnx.GraphProto) -> set[str]:
         if node.op_type in ("Mul", "Div", "Add", "Reshape") and node.output[0] in scores:
             scores.add(node.input[0])
     return scores
+
+
+def _int8_tensors(graph: onnx.GraphProto) -> set[str]:
+    """What Q, DQ and INT8 layers write. A Cast inside such a layer would keep it from fusing."""
+    paired = {node.output[0] for node in graph.node if node.op_type in (QUANTIZE, DEQUANTIZE)}
+    tensors = set(paired)
+    for node in graph.node:
+        if node.op_type in ("Add", "Relu"):
+            in_int8 = tensors.issuperset(node.input)
+        elif node.op_type in ("Resize", "MaxPool"):
+            in_int8 = node.input[0] in paired
+        elif node.op_type == "Conv":
+            in_int8 = node.input[1] in paired
+        else:
+            in_int8 = node.op_type == "Concat" and paired.issuperset(node.input)
+        if in_int8:
+            tensors.add(node.output[0])
+    return tensors
 
 
 def _stays_fp32(node: onnx.NodeProto, in_fp32: set[str], types: dict[str, int]) -> bool:
