@@ -68,7 +68,7 @@ def doctor() -> DoctorResult:
     if warning := jetson.offline_cores_warning():
         log.warning(warning)
     # As video comes, so that a run finds the TensorRT engines that are built here.
-    workload = Workload(frame_size=FULL_HD, yuv=True)
+    workload = Workload(frame_size=FULL_HD, yuv_bits=8)
     frames, reference = benchmark_frames(model, workload), None
     crash = _onnxruntime_crash(model)
     try:

@@ -57,8 +57,8 @@ class Workload:
     """`--size`. The fastest engine at one size can be half as fast as the best at another."""
     frame_size: Size | None = None
     """None where frames may come in any size."""
-    yuv: bool = False
-    """The frames come as YUV. One engine takes every layout, matrix and range."""
+    yuv_bits: int | None = None
+    """None where the frames come as RGB. One engine takes every layout, matrix and range."""
 
     def for_engine(self, engine: str) -> "Workload":
         """Drops what the engine ignores, so that all videos share one result."""
@@ -93,10 +93,13 @@ def benchmark_frames(model: StoredModel, workload: Workload) -> list[Picture]:
     preprocessing = model.card.preprocessing.with_size(workload.size)
     size = workload.frame_size or preprocessing.input_size(FULL_HD)
     seeds = range(BENCHMARK_FRAMES)
-    if not workload.yuv:
+    if not workload.yuv_bits:
         return [render_road(seed, size)[0] for seed in seeds]
     even, box = Size(*(side + side % 2 for side in size)), np.s_[: size.height, : size.width]
-    return [YuvImage.from_rgb(render_road(seed, even)[0])[box] for seed in seeds]
+    frames = (YuvImage.from_rgb(render_road(seed, even)[0])[box] for seed in seeds)
+    if workload.yuv_bits == 8:
+        return list(frames)
+    return [YuvImage(tuple(each.astype(np.uint16) << 2 for each in f.planes)) for f in frames]
 
 
 def benchmark_config(
@@ -307,7 +310,7 @@ def _subprocess_main() -> None:
 
     configs = [EngineConfig(*each) for each in request["configs"]]
     frame_size = request["frame_size"] and Size(*request["frame_size"])
-    workload = Workload(request["size"], frame_size, request["yuv"])
+    workload = Workload(request["size"], frame_size, request["yuv_bits"])
     with suppress(KeyboardInterrupt):
         model = open_model(Path(request["model"]))
         if (round_s := request["profile_round_s"]) is None:
@@ -364,7 +367,7 @@ def _cache_file(model: StoredModel, config: EngineConfig, workload: Workload) ->
     key = (
         sha256(model.read_weights() if file == WEIGHTS else model.read_onnx(file)),
         card_at_size(model, workload.size).preprocessing.size,
-        (built_for.frame_size, built_for.yuv),
+        (built_for.frame_size, built_for.yuv_bits),
         config,
         BACKENDS[config.engine].describe(),
         (platform.node(), platform.machine(), cores()),

@@ -99,11 +99,8 @@ class Deployment:
         self._engine_name, self._auto = engine, precision == "auto"
         self._workload = Workload(size)
         if (frame_size := footage.frame_size) and not view.multiscale_for(frame_size):
-            submitted, yuv = view.submitted_size(frame_size), footage.yuv
-            preprocessing = model.card.preprocessing.with_size(size)
-            # The CPU resizes 10-bit planes, so they need no engine of their own size.
-            if not (yuv and yuv.bits > 8 and preprocessing.resizes_planes(submitted)):
-                self._workload = Workload(size, submitted, bool(yuv))
+            yuv_bits = footage.yuv.bits if footage.yuv else None
+            self._workload = Workload(size, view.submitted_size(frame_size), yuv_bits)
         self.selection = select_engine(model, *(start_with or (engine, precision)), self._workload)
         self._resources = ExitStack()
         self._waiting: deque[Picture] = deque()

@@ -228,7 +228,7 @@ class FrameToMask(nn.Module):
 
 def _resize_box_bilinear(pixels: Tensor, size: Size) -> Tensor:
     """From H×W or H×W×C to 1×C×h×w."""
-    image = torch.atleast_3d(pixels)[None].permute(0, 3, 1, 2).float()
+    image: Tensor = torch.atleast_3d(pixels)[None].permute(0, 3, 1, 2).float()
     if (factor := box_factor(image_size(pixels), size)) > 1:
         image = functional.avg_pool2d(image, factor)
         # As OpenCV rounds: halves go up in a 2×2 box, and to the even level in larger ones.

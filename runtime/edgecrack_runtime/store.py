@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
@@ -117,7 +118,7 @@ def _read_metadata(onnx: bytes, file: Path) -> dict[str, str]:
     """With protobuf alone: the base install lacks onnx, and ONNX Runtime can abort on a Jetson."""
 
     def field(message: bytes, number: int) -> list[bytes]:
-        fields = UnknownFieldSet(Empty.FromString(message))
+        fields: Any = UnknownFieldSet(Empty.FromString(message))
         return [f.data for f in fields if f.field_number == number and isinstance(f.data, bytes)]
 
     try:

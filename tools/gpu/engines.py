@@ -8,10 +8,12 @@
 import json
 import logging
 import statistics
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import click
@@ -29,7 +31,7 @@ from edgecrack_runtime.store import StoredModel
 from edgecrack_runtime.yuv import BT709, Picture, YuvImage, to_rgb, yuv_format
 
 WORKLOADS = {
-    "1080p_yuv_at_672": Workload(672, FULL_HD, yuv=True),
+    "1080p_yuv_at_672": Workload(672, FULL_HD, yuv_bits=8),
     "512x512_rgb": Workload(512, Size(512, 512)),
 }
 ROUNDS, ROUND_S, BATCH = 5, 0.5, 48
@@ -84,13 +86,13 @@ def measure(model: StoredModel, config: EngineConfig, workload: Workload) -> dic
             masks = list(predict_masks(engine, pictures))
             return asdict(reference.compare(masks, BUDGETS[config.precision]))
 
-        parities = {"unprepared": parity(frames)} if workload.yuv else {}
+        parities = {"unprepared": parity(frames)} if workload.yuv_bits else {}
         engine.prepare(image_size(frames[0]), yuv_format(frames[0]))
         parities["prepared"] = parity(frames)
         many = [frames[index % len(frames)] for index in range(BATCH)]
         speed = time_batches(lambda: sum(1 for _ in predict_masks(engine, many)))
         memory_mb = engine.gpu_memory_mb()
-        if workload.yuv:
+        if workload.yuv_bits:
             nv12 = [as_nv12(frame) for frame in frames]
             engine.prepare(image_size(nv12[0]), nv12[0].format)
             parities["nv12"] = parity(nv12)
@@ -134,10 +136,16 @@ def check_engine(model_name: str, config: EngineConfig) -> dict[str, Any]:
 @click.argument("precision", type=click.Choice(["fp32", "fp16", "int8", "eager"]))
 @click.option("--model", default="bundled", show_default=True)
 def main(engine: str, precision: str, model: str) -> None:
-    logging.basicConfig(format="%(message)s")
+    # An engine whose CUDA graph cannot be captured carries on, and says so only in its log.
+    printed, kept = logging.StreamHandler(), BufferingHandler(sys.maxsize)
+    printed.setLevel(logging.INFO)
+    kept.addFilter(lambda record: "without CUDA graphs" in record.getMessage())
+    logging.basicConfig(format="%(message)s", handlers=[printed, kept])
     for name in ("edgecrack", "edgecrack_runtime"):
-        logging.getLogger(name).setLevel(logging.INFO)
-    click.echo(json.dumps(check_engine(model, EngineConfig(engine, precision))))
+        logging.getLogger(name).setLevel(logging.DEBUG)
+    report = check_engine(model, EngineConfig(engine, precision))
+    report["failed_captures"] = [record.getMessage() for record in kept.buffer]
+    click.echo(json.dumps(report))
 
 
 if __name__ == "__main__":

@@ -13,14 +13,12 @@ from edgecrack_runtime.graphs.unsigned import to_unsigned
 onnxruntime.disable_telemetry_events()
 
 
-def open_session(onnx: bytes, threads: int = 0, *, optimize: bool = True) -> Any:
+def open_session(onnx: bytes, threads: int = 0) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = threads
     # Spinning threads would take the cores that decoding and encoding need.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(
         onnx, options, providers=["CPUExecutionProvider"], enable_fallback=False
     )

@@ -7,13 +7,14 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from edgecrack.engines import EngineConfig, benchmark
+from edgecrack.engines import EngineConfig, benchmark, open_engine
 from edgecrack.engines.benchmark import BenchmarkResult, Workload
 from edgecrack.engines.selection import select_engine
 from edgecrack.synthetic import render_road
 from edgecrack_runtime import jetson
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.store import open_model, write_card
+from edgecrack_runtime.yuv import BT709, YuvFormat
 from tests.doubles.install import fake_gpu
 from tests.doubles.tensorrt_api import INT8_ERROR
 
@@ -47,6 +48,18 @@ def test_run_times_both_engines_once_and_streams_through_one(cli, clip, model, c
     assert all(yuv_bytes in file.read_bytes() for file in cache.glob("*/*.engine"))
     cached = [json.loads(file.read_bytes()) for file in cache.glob("benchmarks/*")]
     assert [result["passed"] for result in cached] == [True, True]
+
+
+@pytest.mark.parametrize("bits", [None, 8, 10])
+def test_the_benchmark_builds_the_engine_that_the_footage_needs(model, monkeypatch, bits):
+    monkeypatch.setattr(benchmark, "BENCHMARK_FRAMES", 1)
+    workload = Workload(32, Size(101, 67), bits)
+    with fake_gpu() as gpu:
+        frames = benchmark.benchmark_frames(model, workload)
+        assert benchmark.benchmark_config(model, FP32, workload, frames=frames).fps
+        with open_engine(model, FP32, size=32) as engine:
+            engine.prepare(Size(101, 67), bits and YuvFormat(BT709, True, True, bits))
+    assert len(gpu.builds) == 1
 
 
 def test_a_large_picture_takes_one_engine_and_gives_what_the_cpu_gives(cli, model, cache):

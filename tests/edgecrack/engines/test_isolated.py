@@ -137,7 +137,7 @@ def test_int8_that_cannot_be_checked_gives_way_to_fp16(
     monkeypatch.setattr("edgecrack.engines.deployment.open_monitor_reference", open_reference)
     with fake_gpu():
         for precision, ms in {"fp16": 2, "int8": 1}.items():
-            workload = benchmark.Workload(128, Size(640, 360), yuv=True)
+            workload = benchmark.Workload(128, Size(640, 360), yuv_bits=8)
             result = benchmark.BenchmarkResult(ms, True)
             benchmark.cache_result(model, EngineConfig("tensorrt", precision), workload, result)
         summary = cli.json("run", "--video", clip, "--size", 128, "--no-overlay", "--no-reference")

@@ -55,7 +55,7 @@ def test_skipped_tests_are_not_passed_tests(body, passed):
 @pytest.mark.slow
 @pytest.mark.parametrize("sound", [True, False])
 def test_an_engine_that_misreads_nv12_fails(monkeypatch, sound):
-    small = {"video": Workload(256, Size(640, 360), yuv=True)}
+    small = {"video": Workload(256, Size(640, 360), yuv_bits=8)}
     for name, value in {"WORKLOADS": small, "ROUNDS": 1, "ROUND_S": 0, "BATCH": 2}.items():
         monkeypatch.setattr(engines, name, value)
     if not sound:

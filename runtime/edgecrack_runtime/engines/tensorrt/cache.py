@@ -28,7 +28,7 @@ def load_or_build_engine(
     options: BuildOptions,
     gpu: str,
     load: Callable[[bytes], T | None],
-    yuv: bool = False,
+    yuv_bits: int | None = None,
 ) -> T:
     """Returns what `load` makes of the serialised engine, which is built if it is not cached.
 
@@ -36,7 +36,7 @@ def load_or_build_engine(
     """
     options = options.sized_for(card.preprocessing, frame_size)
     # The wrapped graph holds the weights, the threshold and the sizes, and changes with `wrap`.
-    graph = wrap(onnx_bytes, card, frame_size, yuv=yuv)
+    graph = wrap(onnx_bytes, card, frame_size, yuv_bits=yuv_bits)
     key = sha256(graph + f"{card.preprocessing.size}".encode())[:24]
     typing = ".weak" if options.weakly_typed else ""
     folder = cache_folder() / "tensorrt"
@@ -61,7 +61,8 @@ def load_or_build_engine(
 
     frames = "any frame size"
     if frame_size:
-        frames = f"{frame_size.width}×{frame_size.height} {'YUV ' if yuv else ''}frames"
+        frames = f"{frame_size.width}×{frame_size.height} frames"
+        frames += f" in {yuv_bits}-bit YUV" if yuv_bits else ""
     log.info(
         f"Building the {options.precision.upper()} TensorRT engine for {frames}, because {why}. "
         "This may take minutes."

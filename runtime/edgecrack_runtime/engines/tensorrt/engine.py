@@ -44,7 +44,8 @@ class _Input(NamedTuple):
 
     raw_size: Size | None = None
     """None for preprocessed images of any size."""
-    yuv: bool = False
+    yuv_bits: int | None = None
+    """None for RGB."""
     blocking: bool = False
     """For `logits`, which needs a ring of its own because it overtakes the frames in flight."""
 
@@ -114,7 +115,7 @@ class TensorRtEngine:
             runner = self._runner(key, size)
             started_s = time.perf_counter()
             arrays: Sequence[NDArray[Any]]
-            if key.yuv and isinstance(frame, YuvImage):
+            if key.yuv_bits and isinstance(frame, YuvImage):
                 arrays = pack_yuv(frame)
             else:
                 arrays = [to_rgb(frame) if key.raw_size else preprocessing.apply(frame)]
@@ -155,14 +156,13 @@ class TensorRtEngine:
     def _best_input(self, frame_size: Size, yuv: YuvFormat | None) -> _Input:
         preprocessing = self._card.preprocessing
         if yuv and preprocessing.resizes_planes(frame_size):
-            # TensorRT has no 16-bit integers.
-            return _Input(frame_size, yuv=True) if yuv.bits == 8 else _Input()
+            return _Input(frame_size, yuv.bits)
         return _Input(frame_size) if preprocessing.resize == BOX_BILINEAR else _Input()
 
     def _tensors(self, key: _Input, size: Size) -> tuple[_Tensor, _Tensor]:
         """An engine's input and output. Here and below, `size` is that of the network's input."""
         if key.raw_size:
-            frame = _Tensor(input_shape(key.raw_size, yuv=key.yuv), np.uint8)
+            frame = _Tensor(input_shape(key.raw_size, key.yuv_bits), np.uint8)
             return frame, _Tensor((1, 1, size.height, size.width), np.uint8)
         stride = self._card.preprocessing.output_stride
         logits = _Tensor((1, 1, size.height // stride, size.width // stride), np.float32)
@@ -203,7 +203,7 @@ class TensorRtEngine:
             self._onnx,
             self._card,
             frame_size=key.raw_size,
-            yuv=key.yuv,
+            yuv_bits=key.yuv_bits,
             options=self._options,
             gpu=str(driver.gpu),
             load=load,

@@ -1,5 +1,6 @@
 """Wraps a network in its preprocessing and its threshold, so that all three run on the GPU."""
 
+import math
 from itertools import accumulate, pairwise, product
 from typing import TYPE_CHECKING, Any
 
@@ -28,12 +29,14 @@ _COLOUR_SPACES = list(product((BT601, BT709, BT2020), (False, True)))
 """Each is a matrix, and whether the range is full."""
 
 
-def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, *, yuv: bool = False) -> bytes:
+def wrap(
+    onnx_bytes: bytes, card: Card, frame_size: Size | None, *, yuv_bits: int | None = None
+) -> bytes:
     """A graph from a raw uint8 `frame` to `mask`, uint8 1×1×h×w at the network's input size.
 
-    `frame` is 1×H×W×3 RGB, or with `yuv` the bytes of `pack_yuv`. Without a size it is float32, of
-    any size that the network takes, and has been through `Preprocessing.apply`. The graph then
-    ends with the network's `logits`.
+    `frame` is 1×H×W×3 RGB, or with `yuv_bits` the bytes of `pack_yuv`. Without a size it is
+    float32, of any size that the network takes, and has been through `Preprocessing.apply`. The
+    graph then ends with the network's `logits`.
     """
     require_extra("export", "Building a TensorRT engine")
     from onnx import helper
@@ -55,10 +58,13 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, *, yuv: bool = 
         if card.preprocessing.resize != BOX_BILINEAR:
             raise ValueError(f"The {card.preprocessing.resize} resize runs on the CPU only.")
         target = card.preprocessing.input_size(frame_size)
-        shape = input_shape(frame_size, yuv=yuv)
+        shape = input_shape(frame_size, yuv_bits)
         graph.input.append(helper.make_tensor_value_info(INPUT, _UINT8, shape))
         frame = builder.add("Cast", INPUT, to=_FLOAT)
-        (_resize_planes if yuv else _resize_rgb)(builder, frame, frame_size, target)
+        if yuv_bits:
+            _resize_planes(builder, frame, frame_size, yuv_bits, target)
+        else:
+            _resize_rgb(builder, frame, frame_size, target)
         graph.node.extend(network)
         _threshold(builder, card)
         graph.output.append(helper.make_tensor_value_info(OUTPUT, _UINT8, [1, 1, *target[::-1]]))
@@ -66,8 +72,10 @@ def wrap(onnx_bytes: bytes, card: Card, frame_size: Size | None, *, yuv: bool = 
     return content
 
 
-def input_shape(size: Size, *, yuv: bool = False) -> tuple[int, ...]:
-    return (1, 1, 1, sum(_packed_lengths(size))) if yuv else (1, size.height, size.width, 3)
+def input_shape(size: Size, yuv_bits: int | None = None) -> tuple[int, ...]:
+    if yuv_bits:
+        return 1, 1, 1, sum(_packed_lengths(size, yuv_bits))
+    return 1, size.height, size.width, 3
 
 
 def pack_yuv(frame: YuvImage) -> tuple[Plane, ...]:
@@ -80,10 +88,10 @@ def pack_yuv(frame: YuvImage) -> tuple[Plane, ...]:
     return *frame.planes, np.array([frame.format.interleaved, colour_space], np.uint8)
 
 
-def _packed_lengths(size: Size) -> tuple[int, ...]:
-    """Of the luma, the chroma, the layout and the colour space."""
-    chroma = _chroma_size(size)
-    return size.width * size.height, 2 * chroma.width * chroma.height, 1, 1
+def _packed_lengths(size: Size, bits: int) -> tuple[int, ...]:
+    """The bytes of the luma, the chroma, the layout and the colour space."""
+    sample_bytes = math.ceil(bits / 8)
+    return sample_bytes * math.prod(size), 2 * sample_bytes * math.prod(_chroma_size(size)), 1, 1
 
 
 def _chroma_size(size: Size) -> Size:
@@ -148,9 +156,11 @@ def _resize_rgb(builder: _GraphBuilder, frame: str, size: Size, target: Size) ->
     _resize_box_bilinear(builder, image, 3, size, target, output="image")
 
 
-def _resize_planes(builder: _GraphBuilder, frame: str, size: Size, target: Size) -> None:
+def _resize_planes(builder: _GraphBuilder, frame: str, size: Size, bits: int, target: Size) -> None:
     """Computes what `preprocess.resize_planes` computes on the CPU."""
-    luma, chroma, layout, colour_space = builder.split(frame, _packed_lengths(size), axis=3)
+    luma, chroma, layout, colour_space = builder.split(frame, _packed_lengths(size, bits), axis=3)
+    if bits > 8:
+        luma, chroma = _join_bytes(builder, luma), _join_bytes(builder, chroma)
     luma = builder.reshape(luma, 1, 1, size.height, size.width)
     half = _chroma_size(size)
     pairs = builder.reshape(chroma, 1, half.height, half.width, 2)
@@ -164,7 +174,7 @@ def _resize_planes(builder: _GraphBuilder, frame: str, size: Size, target: Size)
     u, v = builder.split(_resize_box_bilinear(builder, chroma, 2, half, target), (1, 1), axis=1)
 
     index = builder.add("Cast", builder.reshape(colour_space, 1), to=_INT32)
-    matrices = np.stack([rgb_from_yuv(*each) for each in _COLOUR_SPACES])[..., None, None]
+    matrices = np.stack([rgb_from_yuv(*each, bits) for each in _COLOUR_SPACES])[..., None, None]
     *weights, rgb = (
         builder.add("Gather", builder.constant(matrices[:, :, column]), index)
         for column in range(4)
@@ -174,6 +184,12 @@ def _resize_planes(builder: _GraphBuilder, frame: str, size: Size, target: Size)
         rgb = builder.add("Add", builder.add("Mul", plane, weight), rgb)
     rgb = builder.add("Max", rgb, builder.number(0))
     builder.add("Min", rgb, builder.number(255), output="image")
+
+
+def _join_bytes(builder: _GraphBuilder, values: str) -> str:
+    """TensorRT has no 16-bit integers, so such samples arrive as their low and high bytes."""
+    low, high = builder.split(builder.reshape(values, 1, 1, -1, 2), (1, 1), axis=3)
+    return builder.add("Add", low, builder.add("Mul", high, builder.number(256)))
 
 
 def _resize_box_bilinear(

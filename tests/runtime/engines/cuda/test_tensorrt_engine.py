@@ -108,11 +108,11 @@ def test_a_stream_may_change_between_rgb_and_yuv(gpu, prepared_for):
     assert built(gpu)[1:] == [DYNAMIC]
 
 
-def test_ten_bit_planes_need_only_the_dynamic_engine(gpu):
+def test_ten_bit_planes_go_up_raw_too(gpu):
     size, yuv = Size(200, 130), YuvFormat(bits=10)
     frames = [noise_in_yuv(size, yuv)]
     assert_right(run(frames, size, yuv), frames)
-    assert built(gpu) == [DYNAMIC]
+    assert built(gpu) == [(1, 1, 1, 2 + 3 * size.width * size.height)]
 
 
 def test_logits_overtake_the_frames_in_flight_and_share_their_build(gpu):

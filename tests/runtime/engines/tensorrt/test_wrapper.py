@@ -87,27 +87,31 @@ def test_one_dynamic_graph_serves_frames_of_any_size(model, roads, resize):
 
 
 def packed(frame):
-    return np.concatenate(pack_yuv(frame), axis=None)[None, None, None]
+    content = b"".join(each.tobytes() for each in pack_yuv(frame))
+    return np.frombuffer(content, np.uint8)[None, None, None]
 
 
+@pytest.mark.slow
 def test_a_yuv_frame_gives_the_mask_of_the_cpu_path(model, roads):
     frames = [YuvImage.from_rgb(with_grain(road, SIZES[1]), BT709) for road in roads]
-    session = open_session(wrap(model.read_onnx("fp32"), model.card, SIZES[1], yuv=True))
+    session = open_session(wrap(model.read_onnx("fp32"), model.card, SIZES[1], yuv_bits=8))
     masks = [session.run(["mask"], {"frame": packed(frame)})[0] for frame in frames]
     parity = parity_with_the_cpu(model, model.card, frames, masks)
     assert parity.passed, parity
 
 
 @pytest.mark.parametrize("factor", [2, 3, 4, 5, 6, 9])
-@pytest.mark.parametrize("spare", [(0, 0), (37, 23), (1, 2)], ids=str)
-def test_one_graph_gives_the_cpus_pixels_for_every_layout_matrix_and_range(model, factor, spare):
+@pytest.mark.parametrize(("spare", "bits"), [((0, 0), 8), ((37, 23), 8), ((1, 2), 10)], ids=str)
+def test_one_graph_gives_the_cpus_pixels_for_every_layout_matrix_and_range(
+    model, factor, spare, bits
+):
     card = replace(model.card, preprocessing=Preprocessing(64))
     size = Size(64 * factor + spare[0], 64 * factor + spare[1])
-    graph = onnx.load_from_string(wrap(red_as_logits(), card, size, yuv=True))
+    graph = onnx.load_from_string(wrap(red_as_logits(), card, size, yuv_bits=bits))
     graph.graph.output.append(helper.make_tensor_value_info("image", TensorProto.FLOAT, None))
     session = open_session(graph.SerializeToString(), 1)
     for yuv in product((BT601, BT709, BT2020), (False, True), (False, True)):
-        frame = noise_in_yuv(size, YuvFormat(*yuv))
+        frame = noise_in_yuv(size, YuvFormat(*yuv, bits))
         (image,) = session.run(["image"], {"frame": packed(frame)})
         assert np.abs(image - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01
 
@@ -152,12 +156,10 @@ def test_a_logit_that_is_not_finite_is_neither_road_nor_crack(model, logit):
     assert (mask[0, 0, 20:] == 1).all()
 
 
-@pytest.mark.parametrize(
-    ("size", "yuv"), [(None, False), (SIZES[1], False), (SIZES[1], True)], ids=str
-)
+@pytest.mark.parametrize(("size", "yuv"), [(None, None), (SIZES[1], None), (SIZES[1], 10)], ids=str)
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
 def test_all_that_is_added_to_a_file_is_valid_and_none_of_it_is_fp16(model, precision, size, yuv):
-    graph = onnx.load_from_string(wrap(model.read_onnx(precision), model.card, size, yuv=yuv))
+    graph = onnx.load_from_string(wrap(model.read_onnx(precision), model.card, size, yuv_bits=yuv))
     onnx.checker.check_model(graph, full_check=True)
     own = {
         o for n in onnx.load_from_string(model.read_onnx(precision)).graph.node for o in n.output
