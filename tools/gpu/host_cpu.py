@@ -53,9 +53,14 @@ def record_masks(video: Path, file: Path) -> None:
 def time_decoding(video: Path) -> dict[str, float]:
     with av.open(str(video)) as container:
         container.streams.video[0].thread_type = "AUTO"
-        started_s = time.process_time()
-        frames = sum(1 for _ in container.decode(video=0))
-    return {"all": 1000 * (time.process_time() - started_s) / frames}
+        return {"all": steady_ms([time.process_time() for _ in container.decode(video=0)])}
+
+
+def steady_ms(times_s: list[float]) -> float:
+    """The mean step from frame to frame."""
+    if len(steady_s := times_s[UNSTEADY_FRAMES:-UNSTEADY_FRAMES]) < UNSTEADY_FRAMES:
+        raise click.ClickException(f"A video needs {3 * UNSTEADY_FRAMES} frames or more.")
+    return 1000 * (steady_s[-1] - steady_s[0]) / (len(steady_s) - 1)
 
 
 def time_checkout(checkout: Path, video: Path, masks: Path) -> dict[str, float]:
@@ -95,10 +100,8 @@ def time_run(video: str, masks_file: str) -> None:
         edgecrack.run(
             video, engine="tensorrt", precision="fp16", size=SIZE, overlay=False, reference=False
         )
-    if len(steady_s := collected_at_s[UNSTEADY_FRAMES:-UNSTEADY_FRAMES]) < UNSTEADY_FRAMES:
-        sys.exit(f"{video} is too short: it needs {3 * UNSTEADY_FRAMES} frames.")
-    all_ms = 1000 * (steady_s[-1] - steady_s[0]) / (len(steady_s) - 1)
-    print(json.dumps({"all": all_ms, "engine": 1000 * sum(engine_s) / len(collected_at_s)}))
+    engine_ms = 1000 * sum(engine_s) / len(collected_at_s)
+    print(json.dumps({"all": steady_ms(collected_at_s), "engine": engine_ms}))
 
 
 def _hollow_gpu(masks: Any) -> Any:
