@@ -15,7 +15,10 @@ from edgecrack_runtime.graphs.int8 import DEQUANTIZE, QUANTIZE, remove_cpu_nodes
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 _CARRIERS = ("Add", "Concat", "Resize", "MaxPool")
-_FUSED_BEHIND = {"Conv": [("Add",), ("Relu", "Clip")], "Add": [("Relu", "Clip")]}
+_FUSED_BEHIND: dict[str, list[tuple[str, ...]]] = {
+    "Conv": [("Add",), ("Relu", "Clip")],
+    "Add": [("Relu", "Clip")],
+}
 
 
 def lint(model: onnx.ModelProto) -> list[str]:
@@ -101,8 +104,8 @@ class _Graph:
         self.nodes = list(graph.node)
         self.readers: dict[str, list[NodeProto]] = defaultdict(list)
         for node in graph.node:
-            for tensor in node.input if node.op_type != "Shape" else ():
-                self.readers[tensor].append(node)
+            for name in node.input if node.op_type != "Shape" else ():
+                self.readers[name].append(node)
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
         self.types: dict[str, int] = {}
         self.shapes: dict[str, list[int]] = {}
