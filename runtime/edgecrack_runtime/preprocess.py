@@ -107,7 +107,8 @@ def resize_box_bilinear(image: NDArray[Any], target: Size) -> Floats:
 
 def resize_planes(frame: YuvImage, target: Size) -> Floats:
     """Resize each plane with `resize_box_bilinear`, and convert the result to RGB."""
-    yuv = cv2.merge([resize_box_bilinear(plane, target) for plane in frame.planes])
+    # NV12 is split first, because OpenCV rounds the boxes of two channels in another way.
+    yuv = cv2.merge([resize_box_bilinear(plane, target) for plane in frame.planar()])
     rgb = np.asarray(cv2.transform(yuv, frame.to_rgb_matrix), np.float32)
     return np.clip(rgb, 0, 255, out=rgb)
 

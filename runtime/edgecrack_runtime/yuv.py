@@ -76,6 +76,11 @@ class YuvImage:
         )
         return replace(self, planes=(luma, *(each[rows, columns] for each in self.planes[1:])))
 
+    def planar(self) -> tuple[Plane, ...]:
+        """Y, U and V, each in an array of its own."""
+        luma, *chroma = self.planes
+        return luma, *(chroma if len(chroma) == 2 else cv2.split(chroma[0]))
+
     def to_8_bits(self) -> "YuvImage":
         if self.format.bits == 8:
             return self
@@ -86,8 +91,7 @@ class YuvImage:
         """A planar copy. An odd side is padded by one pixel."""
         import av
 
-        luma, *chroma = self.planes
-        u, v = chroma if len(chroma) == 2 else cv2.split(chroma[0])
+        luma, u, v = self.planar()
         pixels = "yuv420p" if self.format.bits == 8 else "yuv420p10le"
         frame = av.VideoFrame(2 * u.shape[1], 2 * u.shape[0], pixels)
         frame.colorspace, frame.color_range = self.matrix, 1 + self.full_range

@@ -14,9 +14,3 @@ def noise_in_yuv(size, yuv=I420, seed=0):
     dtype = np.uint8 if yuv.bits == 8 else np.uint16
     planes = tuple(rng.integers(0, 2**yuv.bits, shape, dtype) for shape in shapes)
     return YuvImage(planes, yuv.matrix, yuv.full_range)[2 : 2 + size.height, 3 : 3 + size.width]
-
-
-def as_planar(frame):
-    luma, *chroma = frame.planes
-    planes = chroma if len(chroma) == 2 else np.moveaxis(chroma[0], 2, 0).copy()
-    return YuvImage((luma, *planes), frame.matrix, frame.full_range)

@@ -45,7 +45,9 @@ def test_nv12_is_the_same_picture_as_planar():
     planar = YuvImage.from_rgb(COLOURS, BT709)
     nv12 = replace(planar, planes=(planar.planes[0], np.dstack(planar.planes[1:])))
     assert np.array_equal(to_rgb(nv12), to_rgb(planar))
-    assert HALVED.apply(nv12) == pytest.approx(HALVED.apply(planar), abs=0.01)
+    for size in (64, 48, 32):
+        apply = HALVED.with_size(size).apply
+        assert np.array_equal(apply(nv12), apply(planar))
 
 
 def test_any_crop_of_the_planes_is_that_crop_of_the_picture():

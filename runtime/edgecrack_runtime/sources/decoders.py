@@ -11,14 +11,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 import av
-import cv2
 import numpy as np
 
 from edgecrack_runtime import jetson
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources import AUTO, CPU, hardware
 from edgecrack_runtime.sources.hardware import HardwareDecoder, HardwareError, HardwareFrame
-from edgecrack_runtime.yuv import planes_of
+from edgecrack_runtime.yuv import YuvImage, planes_of
 
 log = logging.getLogger(__name__)
 
@@ -177,14 +176,13 @@ class Decoder:
 
 def _as_frame(found: HardwareFrame, like: av.VideoFrame) -> av.VideoFrame:
     """In the CPU's planar format, so that an engine sees no change when the CPU takes over."""
-    luma, *chroma = found.planes
     frame = av.VideoFrame(like.width, like.height, like.format.name)
     frame.pts, frame.colorspace, frame.color_range = found.pts, like.colorspace, like.color_range
     targets = planes_of(frame)
-    planes = luma, *(chroma if len(chroma) == 2 else cv2.split(chroma[0]))
+    planes = YuvImage(found.planes).planar()
     if [(each.shape, each.dtype) for each in planes] != [(t.shape, t.dtype) for t in targets]:
         raise HardwareError("a frame has another size or format than the first")
-    is_p010 = len(chroma) == 1 and luma.dtype != np.uint8  # It fills the upper 10 of 16 bits.
+    is_p010 = len(found.planes) == 2 and planes[0].itemsize > 1  # It fills the upper 10 bits.
     for target, plane in zip(targets, planes, strict=True):
         target[:] = plane >> 6 if is_p010 else plane
     return frame

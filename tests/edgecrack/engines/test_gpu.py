@@ -25,7 +25,7 @@ from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import NOT_FINITE, predict_masks
 from edgecrack_runtime.parity import BUDGETS
 from edgecrack_runtime.yuv import BT709, BT2020, YuvFormat, YuvImage
-from tests.doubles.pictures import I420, as_planar, noise_in_yuv
+from tests.doubles.pictures import I420, noise_in_yuv
 from tests.doubles.torch_cuda import cuda_on_the_cpu
 
 MODEL = find_model("bundled")
@@ -97,7 +97,7 @@ def test_the_tensor_path_gives_the_cpus_pixels_for_yuv(size):
     ):
         frame = noise_in_yuv(Size(*size), yuv)
         image = frame_to_mask.preprocess(*map(torch.tensor, host_inputs(frame, card.preprocessing)))
-        assert np.abs(image.numpy() - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01
+        assert np.abs(image.numpy() - card.preprocessing.to_batch(frame)).max() < 0.01
 
 
 def test_the_cuda_engine_replays_its_graph_for_planes_of_any_matrix_and_range():

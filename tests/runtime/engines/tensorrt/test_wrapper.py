@@ -17,7 +17,7 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.parity import BUDGETS, ReferenceMasks
 from edgecrack_runtime.preprocess import SQUARE_CUBIC, Preprocessing, logits_to_mask
 from edgecrack_runtime.yuv import BT601, BT709, BT2020, YuvFormat, YuvImage
-from tests.doubles.pictures import as_planar, noise_in_yuv
+from tests.doubles.pictures import noise_in_yuv
 
 SIZES = [Size(1280, 720), Size(1920, 1080), Size(3840, 2160), Size(1531, 2047)]
 
@@ -113,7 +113,7 @@ def test_one_graph_gives_the_cpus_pixels_for_every_layout_matrix_and_range(
     for yuv in product((BT601, BT709, BT2020), (False, True), (False, True)):
         frame = noise_in_yuv(size, YuvFormat(*yuv, bits))
         (image,) = session.run(["image"], {"frame": packed(frame)})
-        assert np.abs(image - card.preprocessing.to_batch(as_planar(frame))).max() < 0.01
+        assert np.abs(image - card.preprocessing.to_batch(frame)).max() < 0.01
 
 
 @pytest.mark.parametrize("factor", [1, 2, 3, 4, 5, 6, 10, 15, 22])
