@@ -34,8 +34,10 @@ _JETSON_ELEMENTS = (
 _X264_OPTIONS = {
     # The next preset takes 50% longer, for a file that is 20% smaller.
     "preset": "ultrafast",
-    # With no look-ahead, the encoder holds one frame in memory instead of dozens.
+    # With no look-ahead, the encoder holds two frames in memory instead of dozens.
     "tune": "zerolatency",
+    # Share out the bits by the frames' times. A camera's nominal rate may be far from its true one.
+    "x264-params": "force-cfr=0",
 }
 _TARGET_SHARE = 0.8
 """Of the greatest bit rate. Hardware encoders aim for a rate, and not for a quality."""

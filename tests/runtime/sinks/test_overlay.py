@@ -20,8 +20,8 @@ STRIPE[8:16] = True
 COLOURS = [(matrix, full) for matrix in (BT601, BT709, BT2020) for full in (False, True)]
 
 
-def write_overlay(path, pictures, mask):
-    with OverlayVideoSink(path, Fraction(30)) as sink:
+def write_overlay(path, pictures, mask, nominal_fps=30):
+    with OverlayVideoSink(path, Fraction(nominal_fps)) as sink:
         for index, picture in enumerate(pictures):
             frame = Frame(index, str(index), str(index), Fraction(index, 30), picture)
             sink.write(FrameResult(frame, mask, measure(mask)))
@@ -60,8 +60,9 @@ def test_a_crack_of_one_pixel_is_red(row):
     assert to_rgb(image)[row, 40].tolist() == pytest.approx(TINTED_GREEN, abs=4)
 
 
-def test_noise_stays_within_the_bit_rate(tmp_path):
-    noise = np.random.default_rng(0).integers(0, 256, (90, 144, 256, 3), np.uint8)
-    assert len(write_overlay(path := tmp_path / "overlay.mp4", noise, STRIPE)) == 90
-    # Three seconds, and one for the encoder's buffer.
-    assert 8 * path.stat().st_size < 4 * MAX_BIT_RATE
+@pytest.mark.parametrize("nominal_fps", [5, 1000])
+def test_noise_gets_the_bit_rate_whatever_the_source_declares(tmp_path, nominal_fps):
+    noise = np.random.default_rng(0).integers(0, 256, (60, 144, 256, 3), np.uint8)
+    assert len(write_overlay(path := tmp_path / "overlay.mp4", noise, STRIPE, nominal_fps)) == 60
+    # Two seconds, and up to one for the encoder's buffer.
+    assert 1.5 * MAX_BIT_RATE < 8 * path.stat().st_size < 3 * MAX_BIT_RATE
