@@ -38,11 +38,15 @@ _STALLED = "it stalled"
 
 
 @dataclass(frozen=True)
-class _Packet:
-    """A frame that is not yet decoded. It is dropped if a newer key frame arrives first."""
-
+class _Arrival:
     number: int
     arrived_s: float
+
+
+@dataclass(frozen=True)
+class _Packet(_Arrival):
+    """A frame that is not yet decoded. It is dropped if a newer key frame arrives first."""
+
     data: Any
     connection: Connection
 
@@ -59,7 +63,8 @@ class CameraSource(Source):
     ) -> None:
         self.label, self._every, self._duration_s = redact(address), every, duration_s
         self._gaps: list[Gap] = []
-        self._first: _Packet | None = None
+        self._first: _Arrival | None = None
+        """Not the packet, which would keep its connection's hardware decoder open."""
         self._last: _Packet | None = None
         self._waiting_since_s: float | None = None
         self._ended_s: float | None = None
@@ -130,7 +135,7 @@ class CameraSource(Source):
             if index % self._every == 0:
                 newest = index, packet, picture
         if newest and not self._first:
-            self._first = newest[1]
+            self._first = _Arrival(newest[1].number, newest[1].arrived_s)
         return newest
 
     def _track_gaps(self, packet: _Packet) -> None:

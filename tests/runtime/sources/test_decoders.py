@@ -1,6 +1,7 @@
 """Hardware decoders give the CPU's frames. Software stands in for the hardware itself."""
 
 import logging
+import weakref
 import zlib
 from fractions import Fraction
 from itertools import islice
@@ -14,7 +15,7 @@ import pytest
 
 import edgecrack
 from edgecrack_runtime.errors import EdgecrackError
-from edgecrack_runtime.sources import hardware
+from edgecrack_runtime.sources import camera, hardware
 from edgecrack_runtime.sources.network import NetworkConnection
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.yuv import BT709, YuvImage, planes_of
@@ -291,3 +292,26 @@ def test_a_network_camera_keeps_its_count_in_hardware_and_after_it(device):
     connection.close()
     assert found == list(enumerate(expected))
     assert names == [device.name] * 30 + ["cpu"] * 10
+
+
+def test_a_camera_that_reconnects_lets_go_of_its_earlier_decoders(device, monkeypatch):
+    """A file stands in for the stream, which is lost at its end."""
+    path, opened = record("v.ts", options={"g": "8", "tune": "zerolatency"}), []
+    open_decoder = hardware.open_decoder
+
+    def open_and_watch(*arguments):
+        opened.append(weakref.ref(decoder := open_decoder(*arguments)))
+        return decoder
+
+    def connect():
+        return NetworkConnection(str(path), "camera", device.name)
+
+    monkeypatch.setattr(hardware, "open_decoder", open_and_watch)
+    monkeypatch.setattr(camera, "_connector", lambda *arguments: connect)
+    monkeypatch.setattr(camera, "MIN_BACKOFF_S", 0.05)
+    with camera.CameraSource("camera") as source:
+        frames = iter(source)
+        next(frames)
+        while len(source.gaps) < 2:
+            next(frames)
+        assert [each() for each in opened[:2]] == [None, None]
