@@ -21,7 +21,7 @@ from edgecrack_runtime import jetson
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.gstreamer import GStreamerError, Pipeline
 from edgecrack_runtime.sources import CPU
-from edgecrack_runtime.yuv import planes_of
+from edgecrack_runtime.yuv import BT709, planes_of
 
 log = logging.getLogger(__name__)
 
@@ -159,6 +159,8 @@ class _FFmpegCodec:
         context.pix_fmt = "nv12" if name == "h264_qsv" else "yuv420p"
         # Without these tags, players show all HD video as BT.709 of limited range.
         context.colorspace, context.color_range = settings.matrix, 1 + settings.full_range
+        # Chromium heeds them only if these two are given as well.
+        context.color_primaries = context.color_trc = BT709
         context.framerate, context.time_base = settings.rate, Fraction(1, TICKS_PER_S)
         context.options = options
         context.open()
@@ -185,6 +187,7 @@ class _GStreamerCodec:
         )
         # The planes pass through as they are, and get their tags afterwards.
         tags = (
+            f"colour_primaries={BT709}:transfer_characteristics={BT709}:"
             f"matrix_coefficients={settings.matrix}:video_full_range_flag={settings.full_range:d}"
         )
         with av.open(io.BytesIO(), "w", "h264") as container:

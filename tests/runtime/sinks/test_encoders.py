@@ -37,6 +37,7 @@ def write_and_check(matrix=BT709, full_range=True):
     assert [frame.time for frame in frames] == pytest.approx(TIMES, abs=1e-5)
     for frame, colour in zip(frames, COLOURS, strict=True):
         assert np.abs(frame.to_ndarray(format="rgb24").astype(int) - colour).max() <= 5
+        assert frame.color_primaries == frame.color_trc == BT709, "or Chromium assumes BT.601"
     assert b"moof" in Path("overlay.mp4").read_bytes()
     return name
 

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from fractions import Fraction
 
@@ -66,3 +67,27 @@ def test_noise_gets_the_bit_rate_whatever_the_source_declares(tmp_path, nominal_
     assert len(write_overlay(path := tmp_path / "overlay.mp4", noise, STRIPE, nominal_fps)) == 60
     # Two seconds, and up to one for the encoder's buffer.
     assert 1.5 * MAX_BIT_RATE < 8 * path.stat().st_size < 3 * MAX_BIT_RATE
+
+
+PLAY = """async (data) => {
+    const video = Object.assign(document.createElement("video"), {muted: true});
+    video.src = URL.createObjectURL(new Blob([Uint8Array.from(data)], {type: "video/mp4"}));
+    document.body.append(video);
+    await new Promise((done) => { video.onended = video.onerror = done; video.play(); });
+    const canvas = document.createElement("canvas").getContext("2d");
+    canvas.drawImage(video, 0, 0);
+    return [24, 56].flatMap((y) => [...canvas.getImageData(40, y, 1, 1).data.slice(0, 3)]);
+}"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
+def test_a_browser_shows_the_true_colours(tmp_path):
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page, shown = browser.new_page(), {}
+        for colours in COLOURS:
+            pictures = [YuvImage.from_rgb(GREEN, *colours)] * 3
+            write_overlay(path := tmp_path / "overlay.mp4", pictures, STRIPE)
+            shown[colours] = page.evaluate(PLAY, list(path.read_bytes()))
+    assert shown == dict.fromkeys(COLOURS, pytest.approx([*TINTED_GREEN, 70, 160, 90], abs=4))
