@@ -20,6 +20,10 @@ WEIGHT_LEVELS = 64
 BIAS_LEVELS = 2**29
 # Large enough to stay above zero when an engine rounds it to FP16.
 MIN_SCALE = 1e-7
+SCALE_FACTORS = np.linspace(1, 1.25, 64, dtype=np.float32)
+"""Tried on the finest scale that an output channel's weights allow."""
+MAX_TUNED_INPUTS = 64
+"""Over more input channels, the rounding errors of every scale come to about the same."""
 _CORRECTED = ".corrected"
 
 
@@ -107,6 +111,8 @@ class _Writer:
         scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)) / WEIGHT_LEVELS, MIN_SCALE)
         if biases:
             scales = np.maximum(scales, np.abs(biases[0]) / input_scale / BIAS_LEVELS)
+        if weights.shape[1] <= MAX_TUNED_INPUTS:
+            scales = _tune_scales(weights, scales)
         # The exporter merges equal constants, so two layers may share their weights or bias.
         name = conv.output[0]
         grid = (
@@ -140,10 +146,28 @@ class _Writer:
         return name
 
 
+def _tune_scales(weights: Floats, finest: Floats) -> Floats:
+    """For each output channel, the scale at which rounding least changes its kernels' sums.
+
+    Neighbouring inputs are alike, so an error in a sum moves the output with the input's level. The
+    corrected bias cancels that only at the calibration frames' level, and not in darker footage.
+    """
+    candidates = SCALE_FACTORS[:, None] * finest
+    errors = [np.square(_sum_errors(weights, scales)).sum(axis=1) for scales in candidates]
+    best: Floats = candidates[np.argmin(errors, axis=0), np.arange(len(finest))]
+    return best
+
+
+def _sum_errors(weights: Floats, scales: Floats) -> Floats:
+    """How far rounding moves the sum of each kernel, by output and input channel."""
+    steps = scales[:, None, None, None]
+    errors: Floats = (np.rint(weights / steps) * steps - weights).sum(axis=(2, 3))
+    return errors
+
+
 def _rounding_bias(weights: Floats, scales: Floats, mean: Floats) -> Floats:
     """How far the rounding of its weights moves the mean of each of a convolution's outputs."""
-    steps = scales[:, None, None, None]
-    errors = (np.rint(weights / steps) * steps - weights).sum(axis=(2, 3))
+    errors = _sum_errors(weights, scales)
     by_group = mean.reshape(-1, weights.shape[1])
     shifts: Floats = (errors * by_group.repeat(len(weights) // len(by_group), axis=0)).sum(axis=1)
     return shifts

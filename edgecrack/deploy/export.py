@@ -27,7 +27,7 @@ from edgecrack.engines.reference import TORCH, open_reference, read_fp32_onnx
 from edgecrack.engines.selection import announce, select_engine
 from edgecrack.io import folders, model_folders
 from edgecrack.io.arguments import as_optional_path, as_path
-from edgecrack_runtime.card import Card, ExportRecord, Int8Fusion
+from edgecrack_runtime.card import Card, ExportRecord
 from edgecrack_runtime.errors import EdgecrackError, require_extra
 from edgecrack_runtime.files import write_atomically
 from edgecrack_runtime.parity import BUDGETS, Parity
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from edgecrack.deploy.frames import ExportFrames
     from edgecrack_export.gate import Gate
     from edgecrack_export.graphs import Graphs
+    from edgecrack_export.lint import Int8Fusion
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class ExportedFile:
     float_layers: tuple[str, ...]
     kept: bool
     """The file existed already, and was only checked again."""
-    fusion: Int8Fusion | None
+    fusion: "Int8Fusion | None"
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def export(
                     f1_change=record.f1_change,
                     float_layers=exported.card.exports[precision].float_layers,
                     kept=precision in kept,
-                    fusion=record.fusion,
+                    fusion=graphs.fusion() if precision == "int8" else None,
                 )
                 for precision, record in records.items()
             },
@@ -235,10 +236,8 @@ def _export_records(
     graphs: "Graphs", results: Sequence[EngineResult], gate_frames: str
 ) -> dict[str, ExportRecord]:
     """What the card says of each file: its result in the engine where it does worst."""
-    from edgecrack_export.lint import count_fusion
-
     records = {}
-    for precision, graph in graphs.by_precision.items():
+    for precision in graphs.by_precision:
         worst = min(
             (result for result in results if result.precision == precision),
             key=lambda result: (result.parity.passed is not False, result.parity.iou or 0),
@@ -248,7 +247,6 @@ def _export_records(
             gate_frames=gate_frames,
             f1_change=worst.f1_change,
             float_layers=graphs.float_layers if precision == "int8" else (),
-            fusion=count_fusion(graph) if precision == "int8" else None,
         )
     return records
 

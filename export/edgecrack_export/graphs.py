@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from edgecrack_calibration.search import calibrate
 from edgecrack_export.gate import Gate
-from edgecrack_export.lint import lint
+from edgecrack_export.lint import Int8Fusion, count_fusion, lint
 from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.card import Card, ExportRecord
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine
@@ -41,6 +41,10 @@ class Graphs:
     by_precision: dict[str, onnx.ModelProto]
     float_layers: tuple[str, ...]
     """The layers that a new calibration left in floating point."""
+
+    def fusion(self) -> Int8Fusion:
+        """Not stored on the card: an older release on the device would refuse the key."""
+        return count_fusion(self.by_precision["int8"])
 
     def write(
         self, folder: Path, *, card: Card, records: Mapping[str, ExportRecord], kept: Sequence[str]

@@ -6,11 +6,11 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import onnx
 from onnx import NodeProto, TensorProto, numpy_helper
 
-from edgecrack_runtime.card import Int8Fusion
 from edgecrack_runtime.graphs.int8 import DEQUANTIZE, QUANTIZE, remove_cpu_nodes
 
 _FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
@@ -19,6 +19,18 @@ _FUSED_BEHIND: dict[str, list[tuple[str, ...]]] = {
     "Conv": [("Add",), ("Relu", "Clip")],
     "Add": [("Relu", "Clip")],
 }
+
+
+@dataclass(frozen=True)
+class Int8Fusion:
+    """How far INT8 flows through a graph, by TensorRT's rules."""
+
+    convolutions: int
+    int8_convolutions: int
+    int8_to_int8: int
+    """The INT8 convolutions that also write INT8."""
+    conversions: int
+    """The passes over a tensor that only change its type or its scale."""
 
 
 def lint(model: onnx.ModelProto) -> list[str]:

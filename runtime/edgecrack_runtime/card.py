@@ -31,18 +31,6 @@ class TrainingData:
 
 
 @dataclass(frozen=True)
-class Int8Fusion:
-    """How far INT8 flows through a graph, by TensorRT's rules."""
-
-    convolutions: int
-    int8_convolutions: int
-    int8_to_int8: int
-    """The INT8 convolutions that also write INT8."""
-    conversions: int
-    """The passes over a tensor that only change its type or its scale."""
-
-
-@dataclass(frozen=True)
 class ExportRecord:
     parity: Parity
     """The worst result among the engines that the parity gate tried."""
@@ -54,7 +42,6 @@ class ExportRecord:
     """The convolutions that INT8 had to leave in floating point."""
     sha256: str | None = None
     """The ONNX file's checksum. None in the copy of the card inside that file."""
-    fusion: Int8Fusion | None = None
 
 
 @dataclass(frozen=True)
@@ -84,9 +71,6 @@ class Card:
             del fields["licence"]
         if not self.preprocessing.fixed_size:
             del fields["preprocessing"]["fixed_size"]
-        for record in fields["exports"].values():
-            if record["fusion"] is None:
-                del record["fusion"]
         return json.dumps(fields, indent=2) + "\n"
 
 

@@ -16,9 +16,8 @@ from edgecrack_calibration.placement import Dataflow
 from edgecrack_calibration.qdq import quantize, remove_qdq
 from edgecrack_calibration.search import MAX_LAYER_GROUPS, calibrate, mse_clip_ratio
 from edgecrack_export.gate import Gate
-from edgecrack_export.lint import count_fusion
+from edgecrack_export.lint import Int8Fusion, count_fusion
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.card import Int8Fusion
 from edgecrack_runtime.engines.onnxruntime import OnnxRuntimeEngine, open_session
 from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.preprocess import Preprocessing
@@ -148,7 +147,8 @@ def test_with_any_choice_of_layers_the_others_read_nothing_that_was_rounded_for_
 
 
 @pytest.mark.parametrize("groups", [1, 2, 4])
-def test_a_corrected_bias_cancels_the_rounding_of_the_weights(groups):
+def test_a_corrected_bias_cancels_the_rounding_of_the_weights(groups, monkeypatch):
+    monkeypatch.setattr("edgecrack_calibration.qdq.MAX_TUNED_INPUTS", 0)
     weights = np.random.default_rng(0).normal(size=(8, 4 // groups, 3, 3))
     model = one_convolution(weights, np.ones(8), group=groups)
     mean = np.array([10, -40, 90, 127], np.float32)
@@ -160,6 +160,18 @@ def test_a_corrected_bias_cancels_the_rounding_of_the_weights(groups):
         return np.abs(found[0] - exact[0]).max()
 
     assert error({"image": mean}) < 0.02 < 1 < error(None)
+
+
+def test_the_rounding_of_the_weights_moves_the_output_little_in_a_darker_frame():
+    weights = np.random.default_rng(0).normal(size=(32, 4, 3, 3))
+    model = one_convolution(weights, np.ones(32))
+    int8 = quantize(model, {"image": 127.0}, ["conv"], {"image": np.full(4, 120, np.float32)})
+    dark = {"image": np.full((1, 4, 3, 3), 20, np.float32)}
+    exact, found = (open_session(m.SerializeToString()).run(None, dark)[0] for m in (model, int8))
+
+    finest = np.abs(weights).max(axis=(1, 2, 3), keepdims=True) / 64
+    untuned = (20 - 120) * (np.rint(weights / finest) * finest - weights).sum(axis=(1, 2, 3))
+    assert np.linalg.norm(found - exact) < 0.5 * np.linalg.norm(untuned)
 
 
 def test_the_bias_of_a_channel_without_weights_fits_32_bits():

@@ -4,9 +4,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from edgecrack.io.folders import find_model
-from edgecrack_export.lint import count_fusion, lint
+from edgecrack_export.lint import Int8Fusion, count_fusion, lint
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.card import Int8Fusion
 from edgecrack_runtime.engines.tensorrt.wrapper import wrap
 
 FLOAT, HALF = TensorProto.FLOAT, TensorProto.FLOAT16
@@ -174,8 +173,7 @@ def test_fusion_is_counted_by_tensorrts_rule(nodes, int8_to_int8, conversions):
     assert found == Int8Fusion(2, 2, int8_to_int8, conversions)
 
 
-def test_most_of_the_bundled_int8_convolutions_end_in_int8_as_its_card_says():
+def test_most_of_the_bundled_int8_convolutions_end_in_int8():
     model = find_model("bundled")
     fusion = count_fusion(onnx.load_from_string(model.read_onnx("int8")))
-    assert fusion == model.card.exports["int8"].fusion
     assert fusion.int8_to_int8 >= 0.8 * fusion.int8_convolutions > 0.7 * fusion.convolutions

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from edgecrack.io.folders import find_model
 from edgecrack_runtime.card import parse_card
 from edgecrack_runtime.errors import EdgecrackError
 
@@ -32,6 +33,12 @@ def edited(path, **changes):
 def test_an_unusual_card_that_a_release_could_write_is_read_whole(path, changes):
     written = edited(path, **changes)
     assert json.loads(parse_card(json.dumps(written), STORED).to_json()) == written
+
+
+def test_an_export_record_has_no_key_that_the_first_release_would_refuse():
+    """A workstation that exports is often upgraded before the devices that run its files."""
+    written = json.loads(find_model("bundled").card.to_json())
+    assert written["exports"]["int8"].keys() == edited(())["exports"]["int8"].keys()
 
 
 @pytest.mark.parametrize(

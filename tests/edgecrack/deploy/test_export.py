@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -11,6 +12,7 @@ from edgecrack.engines import selection
 from edgecrack.io.folders import BUNDLED
 from edgecrack.synthetic import render_road
 from edgecrack_calibration import search
+from edgecrack_export.lint import count_fusion
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.store import open_model, write_card
 
@@ -55,7 +57,7 @@ def test_export_adds_files_that_carry_their_card_and_ends_with_a_table(cli, fp32
     assert {line.split()[0] for line in table[1:]} >= {"fp32", "fp16", "int8"}
     assert (fp32_only / "model.fp32.onnx").read_bytes() == fp32_before
     folder = open_model(fp32_only)
-    fusion = folder.card.exports["int8"].fusion
+    fusion = count_fusion(onnx.load_from_string(folder.read_onnx("int8")))
     assert f"run in INT8, and {fusion.int8_to_int8} of those end in INT8" in printed
     for precision in ("fp16", "int8"):
         alone = open_model(Path(shutil.copy(folder.onnx_files[precision], "alone.onnx")))

@@ -6,7 +6,6 @@ import onnx
 import onnxruntime
 import pytest
 from onnx import numpy_helper
-from packaging.version import Version
 
 from edgecrack.io.folders import find_model
 from edgecrack_runtime.graphs.unsigned import to_unsigned
@@ -44,9 +43,6 @@ def test_other_files_are_left_as_they_are():
         assert to_unsigned(content) == content
 
 
-@pytest.mark.skipif(
-    Version(onnxruntime.__version__) < Version("1.21"), reason="it cannot quantize a float bias"
-)
 def test_onnx_runtime_computes_all_but_the_stem_and_the_head_in_integers(tmp_path):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4

@@ -16,7 +16,7 @@ from edgecrack.io.folders import find_model
 from edgecrack.models import ARCHITECTURES
 from edgecrack_calibration.placement import Dataflow
 from edgecrack_calibration.qdq import quantize
-from edgecrack_export.lint import count_fusion, lint
+from edgecrack_export.lint import Int8Fusion, count_fusion, lint
 from edgecrack_runtime import progress
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines.tensorrt import builder
@@ -355,7 +355,7 @@ def test_int8_is_built_with_fused_residuals_and_its_float_layers_in_fp16(monkeyp
         types[n.name] for n in model.graph.node if n.name.startswith(PREFIX)
     }
     assert lint(model) == []
-    assert count_fusion(model) == BUNDLED.card.exports["int8"].fusion
+    assert count_fusion(model) == Int8Fusion(31, 30, 29, 1)
     makers = {node.output[0]: node.op_type for node in model.graph.node}
     sums = [n for n in model.graph.node if n.op_type == "Add" and not n.name.startswith(PREFIX)]
     assert {tuple(sorted(map(makers.get, node.input))) for node in sums} == {
