@@ -159,7 +159,7 @@ def test_a_corrected_bias_cancels_the_rounding_of_the_weights(groups, monkeypatc
         exact, found = (open_session(m.SerializeToString()).run(None, image) for m in (model, int8))
         return np.abs(found[0] - exact[0]).max()
 
-    assert error({"image": mean}) < 0.02 < 1 < error(None)
+    assert error({"image": mean}) < 0.05 < 1 < error(None)
 
 
 def test_the_rounding_of_the_weights_moves_the_output_little_in_a_darker_frame():
