@@ -21,7 +21,7 @@ PRECISION_KEY = "edgecrack.precision"
 CHECKSUM_KEY = "edgecrack.sha256"
 BLANK_CHECKSUM = "-" * 64
 """A file holds its own checksum, which is computed with this placeholder in that position."""
-_METADATA_PROPS, _KEY, _VALUE = 14, 1, 2
+_GRAPH, _METADATA_PROPS, _KEY, _VALUE = 7, 14, 1, 2
 """The numbers of these fields in onnx.proto."""
 _EXTERNAL_DATA = re.compile(rb"location(?<=[\x08\x00]location)")
 """Matches the protobuf key under which a tensor refers to another file, however the key's length
@@ -122,6 +122,8 @@ def _read_metadata(onnx: bytes, file: Path) -> dict[str, str]:
         return [f.data for f in fields if f.field_number == number and isinstance(f.data, bytes)]
 
     try:
+        if not field(onnx, _GRAPH):
+            raise DecodeError
         return {
             b"".join(field(entry, _KEY)).decode(): b"".join(field(entry, _VALUE)).decode()
             for entry in field(onnx, _METADATA_PROPS)
