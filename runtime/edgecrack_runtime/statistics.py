@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from dataclasses import asdict, fields
+from dataclasses import fields
 
 import psutil
 
@@ -19,7 +19,7 @@ class TopologyMeans:
         self._frames = self._frames_with_cracks = 0
 
     def add(self, topology: Topology) -> None:
-        for name, value in asdict(topology).items():
+        for name, value in vars(topology).items():
             self._sums[name] += value
         self._frames += 1
         self._frames_with_cracks += topology.components > 0

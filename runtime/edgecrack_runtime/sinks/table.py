@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import astuple, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class TableSink:
     def write(self, result: FrameResult) -> None:
         frame = result.frame
         time_s = "" if frame.time_s is None else round(float(frame.time_s), 6)
-        fraction, *others = astuple(result.topology)
+        fraction, *others = vars(result.topology).values()
         measures = [f"{fraction:.8f}", *(round(value, 2) for value in others)]
         row = [frame.index, frame.name, time_s, *measures]
         if self._locate:

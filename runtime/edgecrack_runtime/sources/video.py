@@ -1,7 +1,6 @@
 """A video file as a source, decoded with PyAV."""
 
 import logging
-import math
 import re
 from collections.abc import Iterator
 from contextlib import closing
@@ -93,7 +92,9 @@ class VideoSource(Source):
     def __iter__(self) -> Iterator[Frame]:
         stream = select_stream(self._container, self.label)
         stream.codec_context.thread_type = "AUTO"
-        stream.codec_context.thread_count = self._thread_count()
+        # One thread more than there are cores keeps them busy while Python's threads wait for the
+        # GIL. Each holds frames in memory, and four decode faster than any network runs.
+        stream.codec_context.thread_count = min(4, cv2.getNumberOfCPUs() + 1)
         time_base = Fraction(0) if self._is_raw else as_fraction(stream.time_base)
         clock = _Clock(self.path, time_base, self._declared_rate)
         index, time_s, first_damage_s = 0, Fraction(0), None
@@ -132,14 +133,6 @@ class VideoSource(Source):
                 for decoded in decoder.decode(packet):
                     self.decoder = decoder.name
                     yield decoded
-
-    def _thread_count(self) -> int:
-        cores = cv2.getNumberOfCPUs()
-        # Threads cost CPU time, which on two cores the network needs, unless decoding is the most.
-        if cores <= 2 and math.prod(self.frame_size) * self._every <= 1920 * 1088:
-            return 1
-        # Each thread holds frames in memory, and four decode faster than any network runs.
-        return min(4, cores)
 
     def _check_damage(self, first_damage_s: Fraction | None) -> None:
         if first_damage_s is not None:

@@ -76,10 +76,7 @@ class Region:
 
     def box(self, frame: Size) -> Box:
         """The bounding box in pixels, which is what the network gets."""
-        points = self.outline(frame)
-        start = np.minimum(np.rint(points.min(axis=0)), np.subtract(frame, 1))
-        sides = np.maximum(np.rint(points.max(axis=0)) - start, 1)
-        return Box(*map(int, (*start, *sides)))
+        return _bounding_box(self, frame)
 
     def outline(self, frame: Size) -> NDArray[np.float64]:
         return np.multiply(self.corners, frame, dtype=np.float64)
@@ -110,6 +107,14 @@ class CroppedPredictor:
         if polygon_mask is None:
             return prediction
         return replace(prediction, mask=prediction.mask & polygon_mask)
+
+
+@lru_cache(maxsize=4)
+def _bounding_box(region: Region, frame: Size) -> Box:
+    points = region.outline(frame)
+    start = np.minimum(np.rint(points.min(axis=0)), np.subtract(frame, 1))
+    sides = np.maximum(np.rint(points.max(axis=0)) - start, 1)
+    return Box(*map(int, (*start, *sides)))
 
 
 @lru_cache(maxsize=4)
