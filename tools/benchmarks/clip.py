@@ -21,11 +21,16 @@ MBIT_PER_S = {FRAME: 16, UHD: 60}
 SCROLL_PX = 24
 
 
-def write_clip(path: Path, photos: Path | None, frames: int, size: Size = FRAME) -> None:
-    """Write H.264 as a camera does: with B-frames, and with one slice per frame."""
+def write_clip(
+    path: Path, photos: Path | None, frames: int, size: Size = FRAME, profile: str = "high"
+) -> None:
+    """Write H.264 as a camera does, with one slice per frame.
+
+    The high profile has CABAC and B-frames, which make it much slower to decode than baseline.
+    """
     with av.open(str(path), "w") as container:
         stream = container.add_stream(
-            "libx264", 30, {"preset": "veryfast", "b": f"{MBIT_PER_S[size]}M"}
+            "libx264", 30, {"preset": "veryfast", "profile": profile, "b": f"{MBIT_PER_S[size]}M"}
         )
         stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.thread_type = "FRAME"

@@ -191,6 +191,13 @@ def _median_and_range(values: Sequence[float]) -> str:
 )
 @click.option("--tiles", is_flag=True, help="Also time --tile on frames of 1080p, 4K and 8K.")
 @click.option("--4k", "uhd", is_flag=True, help="Use a 4K clip.")
+@click.option(
+    "--profile",
+    type=click.Choice(["high", "baseline"]),
+    default="high",
+    show_default=True,
+    help="The clip's H.264 profile.",
+)
 @click.option("--frames", type=click.IntRange(8), default=300, show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 def main(
@@ -201,11 +208,18 @@ def main(
     other: Path | None,
     tiles: bool,
     uhd: bool,
+    profile: str,
     frames: int,
     rounds: int,
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        write_clip(clip := Path(folder, "clip.mp4"), photos, frames, frame := UHD if uhd else FRAME)
+        write_clip(
+            clip := Path(folder, "clip.mp4"),
+            photos,
+            frames,
+            frame := UHD if uhd else FRAME,
+            profile,
+        )
         workloads = peer_workload(clip, *peer_at) if peer_at else {}
         workloads |= _run_workloads(clip, model, frame)
         workloads |= _other_checkout_workloads(clip, model, other) if other else {}
