@@ -27,7 +27,9 @@ from edgecrack_runtime.yuv import BT601, BT709, BT2020, Picture
 from tools.benchmarks.clip import FRAME, drive_frames
 
 MATRICES = {"bt601": BT601, "bt709": BT709, "bt2020": BT2020}
-EXACT, FFMPEG_DEFAULT = "neighbor+accurate_rnd+full_chroma_int", "bilinear"
+EXACT = "neighbor+accurate_rnd+full_chroma_int:in_chroma_loc=center"
+"""Each chroma sample covers its own four pixels, as it does in the default conversion."""
+FFMPEG_DEFAULT = "bilinear"
 
 
 class VideoFormat(NamedTuple):

@@ -268,7 +268,7 @@ def encode(
         container.metadata["creation_time"] = stamp.isoformat()
         options = {"preset": "ultrafast", "qp": str(qp), "g": str(rate), "threads": "1"}
         stream = container.add_stream("libx264", rate, options)
-        stream.width, stream.height = size
+        stream.codec_context.width, stream.codec_context.height = size
         stream.codec_context.colorspace = 6  # BT.601, as OpenCV converts.
         for image in frames:
             planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)

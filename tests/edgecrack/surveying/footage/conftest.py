@@ -36,7 +36,9 @@ class Camera:
             container.metadata.update(tags)
             settings = {"preset": "ultrafast", "qp": "18", "threads": "1"} | more.get("x264", {})
             stream = container.add_stream("libx264", rate, options=settings)
-            stream.width, stream.height = size = more.get("size", (64, 48))
+            stream.codec_context.width, stream.codec_context.height = size = more.get(
+                "size", (64, 48)
+            )
             for number in more.get("frames", range(round(seconds * rate))):
                 moved = 0 if more.get("still") else round(at_s * rate) + number
                 grey = cv2.resize(self.picture(moved, view), size)
