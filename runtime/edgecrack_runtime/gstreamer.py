@@ -8,10 +8,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from edgecrack_runtime import jetson
+from edgecrack_runtime.yuv import Plane, view_plane
 
 _POLL_NS = 50_000_000
 _CHANNELS: dict[str, list[tuple[int, ...]]] = {
@@ -173,20 +171,20 @@ class Sample:
     def video_info(self) -> Any:
         return libraries().GstVideo.VideoInfo.new_from_caps(self.caps)
 
-    def planes(self) -> tuple[NDArray[Any], ...]:
+    def planes(self) -> tuple[Plane, ...]:
         """Views of a raw frame's planes, without the padding of their rows."""
         info = self.video_info
         offsets, strides = info.offset, info.stride
-        dtype = np.dtype("<u2" if info.finfo.name == "P010_10LE" else np.uint8)
+        bits = 10 if info.finfo.name == "P010_10LE" else 8
         whole, half = (info.height, info.width), ((info.height + 1) // 2, (info.width + 1) // 2)
         try:
             return tuple(
-                np.ndarray(
-                    (*(half if index else whole), *pixel),
-                    dtype,
+                view_plane(
                     self.data,
+                    (*(half if index else whole), *pixel),
+                    bits,
+                    strides[index],
                     offsets[index],
-                    (strides[index], *(dtype.itemsize * each for each in (*pixel, 1))),
                 )
                 for index, pixel in enumerate(_CHANNELS[info.finfo.name])
             )

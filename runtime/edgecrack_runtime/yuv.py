@@ -107,17 +107,21 @@ Picture: TypeAlias = RgbImage | YuvImage
 
 def planes_of(frame: "av.VideoFrame") -> tuple[Plane, ...]:
     """Views of the planes of a frame in 4:2:0, of 8 bits or more. They keep the frame alive."""
-    dtype = np.dtype(np.uint8 if frame.format.components[0].bits == 8 else "<u2")
+    bits = frame.format.components[0].bits
     channels = [(), (2,)] if len(frame.planes) == 2 else [(), (), ()]
     return tuple(
-        np.ndarray(
-            (plane.height, plane.width, *last),
-            dtype,
-            memoryview(plane),
-            strides=(plane.line_size, *(dtype.itemsize * each for each in (*last, 1))),
-        )
+        view_plane(memoryview(plane), (plane.height, plane.width, *last), bits, plane.line_size)
         for plane, last in zip(frame.planes, channels, strict=True)
     )
+
+
+def view_plane(
+    buffer: bytes | memoryview, shape: tuple[int, ...], bits: int, row_bytes: int, offset: int = 0
+) -> Plane:
+    """A plane without the padding of its rows. A third side of `shape` is its channels."""
+    dtype = np.dtype(np.uint8 if bits == 8 else "<u2")
+    pixel_strides = (dtype.itemsize * each for each in (*shape[2:], 1))
+    return np.ndarray(shape, dtype, buffer, offset, (row_bytes, *pixel_strides))
 
 
 def yuv_format(picture: Picture) -> YuvFormat | None:
