@@ -1,8 +1,9 @@
 """The pipeline: source, engine, topology and sinks, each in its own thread so that they overlap."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -15,6 +16,12 @@ from edgecrack_runtime.sources import Frame, Source
 from edgecrack_runtime.statistics import Statistics
 from edgecrack_runtime.threads import Prefetcher, defer_interrupts, limit_opencv_threads
 from edgecrack_runtime.view import DEFAULT_VIEW, View
+
+# A file's masks are measured in batches, which halves the time. Their frames wait in memory.
+_MAX_BATCH = 4
+_MAX_BATCH_FRAME_PX = _MAX_BATCH * 1920 * 1080
+_MAX_BATCH_MASK_PX = _MAX_BATCH * 672 * 384
+_MAX_BATCH_WAIT_S = 0.2
 
 
 @dataclass
@@ -115,13 +122,33 @@ def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, M
 
 
 def _measure(
-    masks: Iterable[tuple[_Job, Mask]], view: View
+    masks: Prefetcher[tuple[_Job, Mask]], view: View
 ) -> Generator[tuple[_Job, FrameResult], None, None]:
-    for job, mask in masks:
+    for batch in _batches(masks):
         before_s = time.perf_counter()
-        topology = view.measure(mask, job.frame.size)
-        job.stages_ms["topology"] = _ms_since(before_s)
-        yield job, FrameResult(job.frame, mask, topology, view.region)
+        found = deque(view.measure_batch([mask for _, mask in batch], batch[0][0].frame.size))
+        each_ms = _ms_since(before_s) / len(batch)
+        while batch:  # Emptied on the way, so that each frame is freed once it is written.
+            job, mask = batch.popleft()
+            job.stages_ms["topology"] = each_ms
+            yield job, FrameResult(job.frame, mask, found.popleft(), view.region)
+
+
+def _batches(masks: Prefetcher[tuple[_Job, Mask]]) -> Iterator[deque[tuple[_Job, Mask]]]:
+    """Consecutive frames of one size. A live frame goes alone, and so does a file's first."""
+    upstream = iter(masks)
+    for job, mask in upstream:
+        batch, size = deque([(job, mask)]), job.frame.size
+        limit = min(_MAX_BATCH_FRAME_PX // math.prod(size), _MAX_BATCH_MASK_PX // mask.size)
+        if job.frame.arrived_s is not None or not job.frame.index:
+            limit = 1
+        deadline_s = time.perf_counter() + _MAX_BATCH_WAIT_S
+        while len(batch) < min(limit, _MAX_BATCH):
+            following = masks.peek(deadline_s - time.perf_counter())
+            if not following or following[0].frame.size != size:
+                break
+            batch.append(next(upstream))
+        yield batch
 
 
 def _ms_since(start_s: float) -> float:

@@ -49,6 +49,11 @@ class Prefetcher(Generic[T]):
             self._polled = self._polled or [self._queue.get(timeout=max(0, seconds))]
         return bool(self._polled)
 
+    def peek(self, seconds: float) -> T | None:
+        """The next item, if it arrives in time. It is not consumed, nor is the end or an error."""
+        message = self._polled[0] if self.poll(seconds) else None
+        return message[0] if isinstance(message, tuple) else None
+
     def __iter__(self) -> Iterator[T]:
         while (message := self._next_message()) is not None:
             if isinstance(message, BaseException):

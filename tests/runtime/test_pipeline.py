@@ -1,11 +1,14 @@
 import signal
 import threading
+import time
+from dataclasses import replace
 from fractions import Fraction
 
 import cv2
 import numpy as np
 import pytest
 
+from edgecrack_runtime import pipeline
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import Architecture, Card
 from edgecrack_runtime.engines import NotFiniteError
@@ -76,7 +79,7 @@ def test_each_frame_gets_its_own_mask_in_order_and_reading_stays_near():
 
     assert run(source, write).frames == 100
     assert seen == [(index, index) for index in range(100)]
-    assert max(leads) <= 12
+    assert max(leads) <= 14
 
 
 def test_later_frames_are_inferred_while_an_earlier_one_is_written():
@@ -113,6 +116,37 @@ def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(v
     with WhiteIsCrack() as engine, pytest.raises(OSError, match="disk full"):
         stream(Live(4), view.wrap(engine), [Calls(write)], Statistics(), view)
     assert len(released) >= 3 and all(released)
+
+
+@pytest.mark.parametrize(
+    ("live", "sides", "batches"),
+    [
+        (False, [32] * 11, [1, 4, 4, 2]),
+        (False, [32, 32, 32, 64, 64, 32], [1, 2, 2, 1]),
+        (True, [32] * 3, [1, 1, 1]),
+    ],
+)
+def test_only_a_files_frames_of_one_size_are_measured_together(live, sides, batches, monkeypatch):
+    monkeypatch.setattr(pipeline, "_MAX_BATCH_WAIT_S", 10)
+    sizes, results = [], []
+
+    class Resized(Frames):
+        def __iter__(self):
+            for each, side in zip(super().__iter__(), sides, strict=True):
+                picture = frame(10 + each.index).picture.repeat(side // 32, axis=0)
+                yield replace(
+                    each, picture=picture, arrived_s=time.perf_counter() if live else None
+                )
+
+    class Counting(View):
+        def measure_batch(self, masks, size):
+            sizes.append(len(masks))
+            return super().measure_batch(masks, size)
+
+    with WhiteIsCrack() as engine:
+        stream(Resized(len(sides)), engine, [Calls(results.append)], Statistics(), Counting())
+    assert sizes == batches
+    assert [each.topology for each in results] == [measure(each.mask) for each in results]
 
 
 def test_frames_in_flight_are_written_when_the_source_breaks():

@@ -9,9 +9,10 @@
 5. `length` smooths the branches and extends them to the cracks' tips.
 
 Most masks have few crack pixels, so the number of NumPy calls costs as much as their arithmetic.
+`measure_batch` therefore stacks several masks on one canvas, and they share those calls.
 """
 
-from edgecrack_runtime.topology.measures import Topology, measure
+from edgecrack_runtime.topology.measures import Topology, measure, measure_batch
 from edgecrack_runtime.topology.strips import centreline
 
-__all__ = ["Topology", "centreline", "measure"]
+__all__ = ["Topology", "centreline", "measure", "measure_batch"]

@@ -1,6 +1,7 @@
 """The canvas, a mask cropped to its cracks, and the geometry on it that the measures share."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -24,6 +25,8 @@ _INSIDE = 254
 # Where two pixels touch at a corner the value is exactly half, and a ray must pass through.
 _EDGE = _INSIDE // 2 - 1
 _THIS_AND_NEXT = np.array([[0], [1]])
+# Adding this rounds to 1/1024 pixel, so that a ray measures the same anywhere in a stack.
+_ROUNDING = np.complex64(2**13 * (1 + 1j))
 
 
 def as_mask(mask: Mask) -> Mask:
@@ -47,6 +50,17 @@ def crop(mask: Mask) -> tuple[Canvas, Indices, Indices]:
     for left, right in pairwise([0, *gaps.tolist(), len(columns)] if len(columns) else []):
         inside[:, left:right] = cracked[:, columns[left] : columns[right - 1] + 1]
     return canvas, rows, columns
+
+
+def stack(canvases: Sequence[Canvas]) -> tuple[Canvas, Indices]:
+    """One canvas with these below one another, and the row at which each starts."""
+    bounds = np.cumsum([0, *map(len, canvases)])
+    if len(canvases) == 1:
+        return canvases[0], bounds[:-1]
+    stacked = np.zeros((bounds[-1], max(each.shape[1] for each in canvases)), np.uint8)
+    for canvas, (top, bottom) in zip(canvases, pairwise(bounds), strict=True):
+        stacked[top:bottom, : canvas.shape[1]] = canvas
+    return stacked, bounds[:-1]
 
 
 def _lines_to_keep(has_crack: Mask) -> Indices:
@@ -85,7 +99,8 @@ class Rays:
             rays, start_px = np.arange(first, min(first + _RAYS_PER_BATCH, len(origins))), 0
             while len(rays):
                 points = directions[rays][:, None] * (_ALONG_PX + start_px)
-                points += origins[rays][:, None]
+                points += _ROUNDING
+                points += (origins[rays] - _ROUNDING)[:, None]
                 xy = points.view(np.float32).reshape(len(rays), -1, 2)
                 values = cv2.remap(self._image, xy, None, cv2.INTER_LINEAR)
                 step = (values[:, 1:] < _EDGE).argmax(axis=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgecrack_runtime.arrays import Floats, Indices, Mask
+from edgecrack_runtime.arrays import Doubles, Floats, Indices, Mask
 from edgecrack_runtime.topology.canvas import Points, Rays, scale_points
 from edgecrack_runtime.topology.skeleton import Skeleton
 
@@ -22,6 +22,7 @@ class SmoothCentreline:
     """Smoothed branches in one array, with a straight extension from each endpoint to its tip."""
 
     points: Points
+    """Counted from the top of their own mask in a stack."""
     last: Indices
     """Where each branch ends in `points`, inclusive."""
     is_endpoint: Mask
@@ -40,14 +41,17 @@ class SmoothCentreline:
             yield np.concatenate([path[:1] + before, path, path[-1:] + after])
 
 
-def total_length_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> float:
-    """The length of all cracks in source pixels. `scale` is source pixels per mask pixel."""
+def total_lengths_px(skeleton: Skeleton, rays: Rays, scale: tuple[float, float]) -> Doubles:
+    """The length of each mask's cracks in source pixels, of which a mask pixel has `scale`."""
     line = smooth_centreline(skeleton, rays, max(scale) / min(scale))
     points = scale_points(line.points, scale)
-    steps_px = np.abs(points[1:] - points[:-1])
+    steps_px = np.abs(points[1:] - points[:-1]).astype(np.float64)
     steps_px[line.last[:-1]] = 0
-    extensions_px = line.extension_px * np.abs(scale_points(line.headings, scale))
-    return float(steps_px.sum(dtype=np.float64) + extensions_px.sum(dtype=np.float64))
+    extensions_px = np.zeros(line.is_endpoint.shape)
+    extensions_px[line.is_endpoint] = line.extension_px * np.abs(scale_points(line.headings, scale))
+    branches_px = np.add.reduceat(steps_px, np.append(0, line.last[:-1] + 1))
+    branches_px += np.add(*extensions_px)
+    return np.bincount(skeleton.owner, branches_px, len(skeleton.tops)).astype(np.float64)
 
 
 def smooth_centreline(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> SmoothCentreline:
@@ -68,6 +72,7 @@ def smooth_centreline(skeleton: Skeleton, rays: Rays, elongation: float = 1) -> 
     counts = stop - start + 1
     last = counts.cumsum() - 1
     path = points.take(np.arange(last[-1] + 1) + (stop - last).repeat(counts))
+    path.imag -= skeleton.tops[skeleton.owner].astype(np.float32).repeat(counts)
 
     tip, tip_px = points[tips], radius_px[tips]
     back = np.minimum(tip_px.astype(np.intp) + _HEADING_STEPS, counts[branch] - 1)

@@ -15,6 +15,7 @@ from edgecrack_runtime.topology.strips import Strips
 # In exact geometry, the two forks of a crossing are under two radii apart. Thinning adds to that.
 _JUNCTION_RADII = 1.25
 _JUNCTION_SLACK_PX = 3
+_SINGLE_MASK = np.zeros(1, np.intp)
 
 
 @dataclass(frozen=True)
@@ -45,29 +46,34 @@ class Branches:
 
 @dataclass(frozen=True)
 class Skeleton:
+    """The fields from `tops` on have one entry for each mask of the stack."""
+
     branches: Branches
     points: Points
     """The position of each entry of `branches.vertices`."""
     radius_px: Floats
     """The distance from each of these points to the crack's edge."""
-    deepest: complex
+    owner: Indices
+    """The mask that each branch belongs to."""
+    tops: Indices
+    deepest: Points
     """The crack pixel that lies furthest from an uncracked one, which is `depth_px` away."""
-    depth_px: np.float32
-    components: int
-    endpoints: int
-    junctions: int
-    loops: int
+    depth_px: Floats
+    components: Indices
+    endpoints: Indices
+    junctions: Indices
+    loops: Indices
 
 
-def skeletonize(canvas: Canvas) -> Skeleton:
-    """The canvas must hold a crack."""
+def skeletonize(canvas: Canvas, tops: Indices = _SINGLE_MASK) -> Skeleton:
+    """The canvas must hold a crack. If it is a stack, its masks start at the rows `tops`."""
     strips = Strips(canvas)
     pixels, edges = _build_graph(strips.thin())
     y = pixels // canvas.shape[1]
     x = pixels - y * canvas.shape[1]
     points = np.empty(len(pixels), np.complex64)
     points.real, points.imag = x, y
-    distance_px, deepest, depth_px = strips.distances_px(x, y)
+    distance_px, deepest, depth_px = strips.distances_px(x, y, tops)
     radius_px = distance_px - np.float32(0.5)
     while True:
         branches = _trace_branches(edges)
@@ -79,24 +85,31 @@ def skeletonize(canvas: Canvas) -> Skeleton:
             break
         edges = branches.edges_without(spurs)
 
+    def count(vertices: Indices | list[int]) -> Indices:
+        """How many of these vertices each mask has."""
+        return np.bincount(tops[1:].searchsorted(y[vertices], "right"), minlength=len(tops))
+
     # Only a branch between two junctions can close a loop, unless it is a ring of its own.
     is_link = np.minimum(*degree) > 2
-    rings = int(np.count_nonzero(degree[0] == 2))
+    rings = count(ends[0][degree[0] == 2])
     # Thinning splits a crossing into two forks and a short branch between them.
     is_short = lengths_px < _JUNCTION_RADII * np.add(*end_radius_px) + _JUNCTION_SLACK_PX
     parents: dict[int, int] = {}
-    merged = _union(parents, ends.compress(is_link & is_short, axis=1))
-    linked = merged + _union(parents, ends.compress(is_link & ~is_short, axis=1))
-    loops = int(np.count_nonzero(is_link)) - linked + rings
-    endpoints = int(np.count_nonzero(degree == 1))
-    forks = int(np.count_nonzero(branches.degree > 2))
+    _union(parents, ends.compress(is_link & is_short, axis=1))
+    merged = count(list(parents))
+    _union(parents, ends.compress(is_link & ~is_short, axis=1))
+    loops = count(ends[0][is_link]) - count(list(parents)) + rings
+    endpoints = count(ends[degree == 1])
+    forks = count((branches.degree > 2).nonzero()[0])
     return Skeleton(
         branches,
         path,
         radius_px.take(branches.vertices),
-        complex(deepest % canvas.shape[1], deepest // canvas.shape[1]),
+        tops[1:].searchsorted(y[ends[0]], "right"),
+        tops,
+        deepest,
         depth_px,
-        components=endpoints + forks + rings - len(lengths_px) + loops,  # Euler's formula.
+        components=endpoints + forks + rings - count(ends[0]) + loops,  # Euler's formula.
         endpoints=endpoints,
         junctions=forks - merged,
         loops=loops,
@@ -177,19 +190,17 @@ def _jump_pointers(onward: Indices, stops: Indices, opposite: Indices) -> tuple[
     return onward, remaining
 
 
-def _union(parents: dict[int, int], edges: Indices) -> int:
-    """Add edges to a union–find forest. Returns how many of them joined two trees."""
+def _union(parents: dict[int, int], edges: Indices) -> None:
+    """Add edges to a union–find forest. Each that joins two trees adds a key to `parents`."""
 
     def find(vertex: int) -> int:
         while (parent := parents.get(vertex, vertex)) != vertex:
             parents[vertex] = vertex = parents.get(parent, parent)
         return vertex
 
-    before = len(parents)
     for tail, head in zip(*edges.tolist(), strict=True):
         if (tail := find(tail)) != (head := find(head)):
             parents[head] = tail
-    return len(parents) - before
 
 
 def _branch_lengths_px(branches: Branches, path: Points) -> Floats:

@@ -6,6 +6,7 @@ below the other, form a narrow image with the same neighbourhoods as the canvas,
 """
 
 import math
+from itertools import pairwise
 from typing import Any, TypeAlias, TypeVar
 
 import cv2
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgecrack_runtime.arrays import Floats, Indices, Mask
-from edgecrack_runtime.topology.canvas import Canvas, as_mask, crop
+from edgecrack_runtime.topology.canvas import Canvas, Points, as_mask, crop
 
 _Words: TypeAlias = NDArray[Any]
 """Words or windows, as uint32."""
@@ -56,25 +57,47 @@ class Strips:
         self._occupied = self._is_occupied.ravel().nonzero()[0]
         self._windows = windows.take(self._occupied)
 
-    def distances_px(self, x: Indices, y: Indices) -> tuple[Floats, int, np.float32]:
-        """The distance transform at these crack pixels, and its first peak's index and value."""
-        height, width = self._canvas.shape
+    def distances_px(self, x: Indices, y: Indices, tops: Indices) -> tuple[Floats, Points, Floats]:
+        """The distance transform at these crack pixels, and the place and value of its peaks.
+
+        Each mask of the stack has one peak, the first of its highest.
+        """
+        spans = list(pairwise([*tops.tolist(), len(self._canvas)]))
         if self._windows.size * _WINDOW_PX < self._canvas.size / 2:
-            image = _unpack(self._windows.astype("<u4", copy=False)[:, None], _WINDOW_PX)
-            distance_px = _distance_transform(image)[:, _HALO_PX:-_HALO_PX].ravel()
-            if (peak_px := distance_px[distance_px.argmax()]) <= _HALO_PX:
-                rows, columns = np.divmod((distance_px == peak_px).nonzero()[0], _WORD_PX)
-                strips, rows = np.divmod(self._occupied[rows], height)
-                peak = int((rows * width + strips * _WORD_PX + columns).min())
-                starts = np.empty(self._is_occupied.size, np.intp)
-                starts[self._occupied] = np.arange(0, distance_px.size, _WORD_PX)
-                strips = x // _WORD_PX
-                places = starts.take(strips * height + y) + x - strips * _WORD_PX
-                return distance_px.take(places), peak, peak_px
-        # The cracks are dense, or their edges lie beyond the halo.
-        distance_px = _distance_transform(self._canvas)
-        peak = int(distance_px.argmax())
-        return distance_px[y, x], peak, distance_px.flat[peak]
+            found_px, peaks, peaks_px = self._distances_in_windows(x, y, spans)
+        else:
+            found_px, peaks = np.empty(len(x), np.float32), np.empty(len(spans), np.complex64)
+            peaks_px = np.full(len(spans), np.inf, np.float32)
+        # These masks' cracks are dense, or their edges lie beyond the halo.
+        for index in (peaks_px > _HALO_PX).nonzero()[0]:
+            top, bottom = spans[index]
+            distance_px = _distance_transform(self._canvas[top:bottom])
+            own = ((top <= y) & (y < bottom)).nonzero()[0]
+            found_px[own] = distance_px[y[own] - top, x[own]]
+            row, column = divmod(int(distance_px.argmax()), distance_px.shape[1])
+            peaks[index], peaks_px[index] = complex(column, top + row), distance_px[row, column]
+        return found_px, peaks, peaks_px
+
+    def _distances_in_windows(
+        self, x: Indices, y: Indices, spans: list[tuple[int, int]]
+    ) -> tuple[Floats, Points, Floats]:
+        """A distance of more than the halo may be too large."""
+        image = _unpack(self._windows.astype("<u4", copy=False)[:, None], _WINDOW_PX)
+        distance_px = _distance_transform(image)
+        in_words_px = distance_px[:, _HALO_PX:-_HALO_PX]
+        # For each word of the grid: its window, and its largest distance.
+        window = np.zeros(self._is_occupied.shape, np.intp)
+        window.ravel()[self._occupied] = np.arange(len(image))
+        largest_px = np.zeros(window.shape, np.float32)
+        largest_px.ravel()[self._occupied] = cv2.transpose(in_words_px).max(axis=0)
+        peaks, peaks_px = np.empty(len(spans), np.complex64), np.empty(len(spans), np.float32)
+        for index, (top, bottom) in enumerate(spans):
+            row, strip = divmod(int(largest_px.T[top:bottom].argmax()), len(window))
+            column = strip * _WORD_PX + in_words_px[window[strip, top + row]].argmax()
+            peaks[index], peaks_px[index] = complex(column, top + row), largest_px[strip, top + row]
+        strips = x // _WORD_PX
+        starts = window.take(strips * len(self._canvas) + y) * _WINDOW_PX + _HALO_PX
+        return distance_px.take(starts + x - strips * _WORD_PX), peaks, peaks_px
 
     def thin(self) -> Mask:
         """Guo–Hall thinning, in rounds of as many passes as the halo is wide.

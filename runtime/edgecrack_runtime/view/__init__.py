@@ -7,6 +7,7 @@
 Each step wraps an engine in another `Predictor`, so the pipeline treats them all alike.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from edgecrack_runtime.arrays import Mask, Size, image_size
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.engines import Engine, Predictor
 from edgecrack_runtime.engines.pooled import PooledEngine
-from edgecrack_runtime.topology import Topology, measure
+from edgecrack_runtime.topology import Topology, measure_batch
 from edgecrack_runtime.view.multiscale import Multiscale, MultiscalePredictor
 from edgecrack_runtime.view.region import WHOLE_FRAME, CroppedPredictor, Region
 from edgecrack_runtime.view.tiles import TiledPredictor, tile_size
@@ -61,11 +62,15 @@ class View:
 
     def measure(self, mask: Mask, frame: Size) -> Topology:
         """Measure a mask in the frame's pixels. `crack_fraction` is relative to the region."""
-        topology = measure(mask, self.region.box(frame).size)
-        if (inside := self.region.polygon_mask(image_size(mask))) is None:
-            return topology
+        return self.measure_batch([mask], frame)[0]
+
+    def measure_batch(self, masks: Sequence[Mask], frame: Size) -> list[Topology]:
+        """`measure` for several masks of one size."""
+        found = measure_batch(masks, self.region.box(frame).size)
+        if (inside := self.region.polygon_mask(image_size(masks[0]))) is None:
+            return found
         share = max(1, int(np.count_nonzero(inside))) / inside.size
-        return replace(topology, crack_fraction=topology.crack_fraction / share)
+        return [replace(each, crack_fraction=each.crack_fraction / share) for each in found]
 
 
 DEFAULT_VIEW = View()

@@ -9,7 +9,15 @@ import pytest
 from PIL import Image
 
 from edgecrack_runtime.arrays import Size
-from edgecrack_runtime.topology import Topology, canvas, centreline, cleaning, measure, strips
+from edgecrack_runtime.topology import (
+    Topology,
+    canvas,
+    centreline,
+    cleaning,
+    measure,
+    measure_batch,
+    strips,
+)
 
 SIDE = 260
 
@@ -348,9 +356,30 @@ def test_distances_in_strips_are_those_of_the_whole_canvas(widest_px):
     cropped, _, _ = canvas.crop(scattered_cracks(widest_px, widest_px))
     expected_px = cv2.distanceTransform(cropped, cv2.DIST_L2, cv2.DIST_MASK_5)
     y, x = np.nonzero(cropped)
-    found_px, peak, peak_px = strips.Strips(cropped).distances_px(x, y)
+    found_px, (peak,), (peak_px,) = strips.Strips(cropped).distances_px(x, y, np.array([0]))
     np.testing.assert_allclose(found_px, expected_px[y, x], rtol=1e-6)
-    assert (peak_px, expected_px.flat[peak]) == pytest.approx([expected_px.max()] * 2)
+    at_peak_px = expected_px[int(peak.imag), int(peak.real)]
+    assert (peak_px, at_peak_px) == pytest.approx([expected_px.max()] * 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_batch_gives_each_mask_the_measures_that_it_has_alone(seed):
+    empty = np.zeros((300, 500), bool)
+    speck, rings, dense = empty.copy(), empty.copy(), empty.copy()
+    speck[0, :3] = True
+    rings[:, :300] = np.isin(np.hypot(*np.ogrid[-150:150, -150:150]) // 4, (9, 37))
+    texture = noise(seed, seed % 2)
+    dense[-len(texture) :, : texture.shape[1]] = texture
+    masks = [empty, speck, rings, dense, *(scattered_cracks(seed, px) for px in (2, 9, 40))]
+    np.random.default_rng(seed).shuffle(masks)
+    alone = [measure(mask, Size(1920, 1080)) for mask in masks]
+    assert measure_batch(masks, Size(1920, 1080)) == alone
+    assert measure_batch([speck, empty, speck]) == [measure(speck), measure(empty), measure(speck)]
+
+
+def test_a_batch_of_mixed_sizes_is_refused():
+    with pytest.raises(ValueError, match="one shape"):
+        measure_batch([np.ones((8, 8), bool), np.ones((8, 9), bool)])
 
 
 @pytest.mark.parametrize("windows_as_integer", [0, 10**9])
