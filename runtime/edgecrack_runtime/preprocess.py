@@ -16,6 +16,8 @@ MAX_INPUT_SIDE = 8192
 """The longest side of the network's input. A square of this side already needs gigabytes."""
 BOX_BILINEAR = "box-bilinear"
 SQUARE_CUBIC = "square-cubic"
+_BAND_PX = 50_000
+"""Floating-point RGB of about this many pixels stays in a core's cache from step to step."""
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,28 @@ def resize_box_bilinear(image: NDArray[Any], target: Size) -> Floats:
 def resize_planes(frame: YuvImage, target: Size) -> Floats:
     """Resize each plane with `resize_box_bilinear`, and convert the result to RGB."""
     # NV12 is split first, because OpenCV rounds the boxes of two channels in another way.
-    yuv = cv2.merge([resize_box_bilinear(plane, target) for plane in frame.planar()])
-    rgb = np.asarray(cv2.transform(yuv, frame.to_rgb_matrix), np.float32)
-    return np.clip(rgb, 0, 255, out=rgb)
+    planes = [box_average(each, box_factor(image_size(each), target)) for each in frame.planar()]
+    rgb, matrix = np.empty((target.height, target.width, 3), np.float32), frame.to_rgb_matrix
+    if planes[0].shape != planes[1].shape:
+        yuv = cv2.merge([resize_bilinear(each.astype(np.float32), target) for each in planes])
+        cv2.transform(yuv, matrix, rgb).clip(0, 255, out=rgb)
+        return rgb
+    count = _count_bands(len(planes[0]), target)
+    for band, *parts in zip(*(_split_rows(each, count) for each in (rgb, *planes)), strict=True):
+        yuv = resize_bilinear(cv2.merge(parts).astype(np.float32), image_size(band))
+        cv2.transform(yuv, matrix, band).clip(0, 255, out=band)
+    return rgb
+
+
+def _count_bands(source_rows: int, target: Size) -> int:
+    """Bands shrink as the whole image does, if each has whole rows in the source and the target."""
+    common = math.gcd(source_rows, target.height) if source_rows >= target.height else 1
+    wanted = math.ceil(math.prod(target) / _BAND_PX)
+    return max(count for count in range(1, wanted + 1) if common % count == 0)
+
+
+def _split_rows(image: NDArray[Any], count: int) -> NDArray[Any]:
+    return image.reshape(count, -1, *image.shape[1:])
 
 
 def box_average(image: NDArray[Any], factor: int) -> NDArray[Any]:
@@ -133,6 +154,8 @@ def to_logit(probability: float) -> float:
 
 def logits_to_mask(logits: Floats, input_size: Size, threshold: float) -> Mask:
     """Upsample and threshold. Upsampling probabilities instead would move thin cracks' edges."""
+    if logits.max() <= to_logit(threshold):
+        return np.zeros((input_size.height, input_size.width), np.bool_)
     return resize_bilinear(logits, input_size) > to_logit(threshold)
 
 

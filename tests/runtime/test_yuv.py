@@ -6,9 +6,10 @@ import pytest
 
 from edgecrack.engines import EngineConfig, open_engine
 from edgecrack.io.folders import find_model
+from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.engines import predict_masks
 from edgecrack_runtime.parity import BUDGETS, ReferenceMasks
-from edgecrack_runtime.preprocess import Preprocessing
+from edgecrack_runtime.preprocess import Preprocessing, resize_box_bilinear, resize_planes
 from edgecrack_runtime.yuv import BT601, BT709, BT2020, YuvImage, rgb_from_yuv, to_rgb
 from tools.benchmarks.clip import FRAME, drive_frames
 from tools.benchmarks.yuv_parity import FORMATS, read_pictures, read_rgb, write_video
@@ -48,6 +49,25 @@ def test_nv12_is_the_same_picture_as_planar():
     for size in (64, 48, 32):
         apply = HALVED.with_size(size).apply
         assert np.array_equal(apply(nv12), apply(planar))
+
+
+@pytest.mark.parametrize(
+    ("frame", "target"),
+    [
+        ((1920, 1080), (672, 384)),
+        ((1080, 1920), (384, 672)),
+        ((1920, 1078), (672, 384)),
+        ((1200, 640), (576, 352)),
+        ((2200, 1200), (672, 384)),
+    ],
+)
+def test_resizing_in_bands_leaves_no_seams(frame, target):
+    luma, u, v = np.random.default_rng(0).integers(0, 256, (3, *frame[::-1]), np.uint8)
+    planes = luma, *(each[: frame[1] // 2, : frame[0] // 2] for each in (u, v))
+    yuv = np.dstack([resize_box_bilinear(each, Size(*target)) for each in planes])
+    matrix = rgb_from_yuv(BT709, False)
+    expected = (yuv @ matrix[:, :3].T + matrix[:, 3]).clip(0, 255)
+    assert np.abs(resize_planes(YuvImage(planes, BT709), Size(*target)) - expected).max() < 0.05
 
 
 def test_any_crop_of_the_planes_is_that_crop_of_the_picture():

@@ -76,14 +76,14 @@ class OpenVinoEngine(PooledEngine):
 
     def logits(self, image: Floats) -> Floats:
         size = self._prepared if self._prepared == image.shape[1::-1] else None
-        key = threading.get_ident(), size
+        key, batch = (threading.get_ident(), size), np.ascontiguousarray(image[None], np.float32)
         with _BINDINGS_LOCK:
             if key not in self._requests:
                 if size not in self._compiled:
                     self._compiled[size] = self._load(size)
                 self._requests[key] = self._compiled[size].create_infer_request()
             request = self._requests[key]
-            request.start_async([image[None]], share_inputs=True)
+            request.start_async(openvino.Tensor(batch, shared_memory=True))
         request.wait()
         with _BINDINGS_LOCK:
             logits: Floats = request.get_output_tensor().data[0, 0].copy()
