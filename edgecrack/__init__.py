@@ -10,6 +10,7 @@ from edgecrack.deploy.export import export
 from edgecrack.evaluation.evaluate import evaluate
 from edgecrack.inference.archive import run_archive
 from edgecrack.inference.demo import demo
+from edgecrack.inference.propose import propose_labels
 from edgecrack.inference.run import run
 from edgecrack.inference.segmenter import Segmentation, Segmenter
 from edgecrack.surveying.check_rig import check_rig
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "export",
     "import_checkpoint",
+    "propose_labels",
     "run",
     "run_archive",
     "survey",

@@ -71,7 +71,7 @@ def split_frames(pool: FramePool, predict: Predict) -> FrameSplit:
 def non_blank_frames(pool: FramePool) -> list[InputFrame]:
     """The pool's frames without blank ones and duplicates."""
     distinct = {hash(frame.image.tobytes()): frame for frame in pool.frames}
-    visible = [frame for frame in distinct.values() if not _is_blank(frame.image)]
+    visible = [frame for frame in distinct.values() if not is_blank(frame.image)]
     if not visible:
         raise EdgecrackError(
             f"The frames of {pool.origin} are black or of one flat colour. {_ADVICE}"
@@ -116,7 +116,7 @@ def _cracked_frames(pool: FramePool, predict: Predict) -> list[InputFrame]:
     return cracked
 
 
-def _is_blank(image: RgbImage) -> bool:
+def is_blank(image: RgbImage) -> bool:
     """A lens cap still gives sensor noise, and perhaps a clock in a corner."""
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     return bool(np.percentile(grey, 97) < 20 or np.ptp(grey) < 8)

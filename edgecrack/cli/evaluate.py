@@ -94,6 +94,8 @@ def _print_scores(result: EvalResult) -> None:
             f"{result.model} on {result.engine} {result.engine_precision} at size {result.size}: "
             f"{result.images} images of {result.data} ({result.split}, {result.split_origin})"
         )
+    if result.model_labelled:
+        subject += f", {result.model_labelled} of them model-labelled"
     click.echo(f"{subject}\n")
     header = ["Metric", "Protocol", "Over", "Threshold", "Score", "Std"]
     print_table([header, *(_row(result, key) for key in METRICS)], text_columns=4)

@@ -105,6 +105,8 @@ def _print_training(result: TrainResult) -> None:
         for part, scores in result.metrics.items()
     ]
     print_table([["Fixed threshold", "Images", "F1", "IoU", "Precision", "Recall"], *rows])
+    if result.model_labelled:
+        click.echo(f"\n{result.model_labelled} of the labels were still model-labelled.")
     click.echo(f"\nLook at curves.png and predictions.png in {result.model}.")
     if result.rendered_only:
         click.echo(

@@ -47,6 +47,8 @@ class DataCheck:
     images: int
     images_with_cracks: int | None
     crack_fraction: float | None
+    model_labelled: int
+    """How many labels are a model's, which no person has changed or checked."""
     split_origin: str
     splits: dict[str, dict[str, float | None]]
     problems: list[dict[str, str]]
@@ -111,6 +113,7 @@ def _summarise(found: Inspection, fractions: dict[str, float]) -> DataCheck:
             "images": len(names),
             "images_with_cracks": sum(share > 0 for share in shares) if fractions else None,
             "crack_fraction": fmean(shares) if shares else None,
+            "model_labelled": len(found.model_labelled.intersection(names)),
         }
 
     return DataCheck(

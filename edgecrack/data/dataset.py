@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from edgecrack.data.corrections import merge_corrections
 from edgecrack.data.crack_values import CrackValues
 from edgecrack.data.files.metadata import read_metadata
 from edgecrack.data.files.pairs import FilePair
@@ -13,6 +14,7 @@ from edgecrack.data.files.paths import is_secondary
 from edgecrack.data.findings import Findings, Purpose, format_list
 from edgecrack.data.formats import FORMATS, detect_format, not_a_dataset_error
 from edgecrack.data.labels.context import LabelContext
+from edgecrack.data.provenance import Provenance
 from edgecrack.data.samples import FileSample, ImageInfo, read_files, read_image_info
 from edgecrack.data.splits.assignment import SplitItem, Splits, apply_split_file, assign_splits
 from edgecrack.data.splits.near_duplicates import warn_of_near_duplicates
@@ -44,6 +46,8 @@ class Dataset:
     train: tuple[Sample, ...]
     val: tuple[Sample, ...]
     test: tuple[Sample, ...]
+    model_labelled: frozenset[str] = frozenset()
+    """The names of the samples whose label is a model's, and that no person has checked."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Inspection:
     samples: dict[str, FileSample]
     """By name. If there are problems, some are missing or wrong."""
     images: dict[Path, ImageInfo]
+    model_labelled: frozenset[str]
     findings: Findings
 
 
@@ -84,6 +89,7 @@ def open_dataset(
         format=found.format,
         licence=found.licence,
         split_origin=found.split_origin,
+        model_labelled=found.model_labelled,
         **{split: tuple(found.samples[n] for n in names) for split, names in found.splits.items()},
     )
 
@@ -127,7 +133,9 @@ def _inspect(
         raise not_a_dataset_error(root, found)
     licence = read_metadata(root).licence
     name, pairs = detect_format(root, findings)
+    pairs, proposed = merge_corrections(name, pairs, findings)
     pairs, items = _select_images(pairs, split_file, findings)
+    items = _add_provenance(items, pairs, proposed, findings)
 
     images = dict(read_files([pair.image for pair in pairs], read_image_info, "images", findings))
     labels = FORMATS[name].read_labels(pairs, LabelContext(images, crack_values, findings))
@@ -148,6 +156,8 @@ def _inspect(
             "Pass --split-file to choose the split"
         )
     warn_of_near_duplicates(splits, findings)
+    if findings.purpose != "eval":  # `eval` counts among the images that it scores.
+        _warn_of_model_labels(splits, findings)
 
     samples = [FileSample(findings.name(image), image, label) for image, label in labels.items()]
     licences = {p.annotation.licence for p in pairs if p.annotation and p.annotation.licence}
@@ -158,6 +168,7 @@ def _inspect(
         splits={split: [item.name for item in some] for split, some in splits.items()},
         samples={sample.name: sample for sample in samples},
         images=images,
+        model_labelled=frozenset(item.name for item in items if item.model_labelled),
         findings=findings,
     )
 
@@ -181,6 +192,37 @@ def _select_images(
     # The other labels are read too, because the whole dataset decides which values mean crack.
     pairs = [p for p in pairs if p.image in chosen or not (p.unlisted or is_secondary(p.image))]
     return pairs, items
+
+
+def _add_provenance(
+    items: list[SplitItem],
+    pairs: list[FilePair],
+    proposed: dict[Path, Provenance],
+    findings: Findings,
+) -> list[SplitItem]:
+    by_name = {item.name: item for item in items}
+    for pair in pairs:
+        if (found := proposed.get(pair.image)) and (name := findings.name(pair.image)) in by_name:
+            by_name[name] = replace(
+                by_name[name],
+                position=(found.source, found.frame),
+                model_labelled=bool(pair.annotation and found.is_model_labelled(pair.annotation)),
+            )
+    return list(by_name.values())
+
+
+def _warn_of_model_labels(splits: Splits, findings: Findings) -> None:
+    counts = {split: sum(item.model_labelled for item in items) for split, items in splits.items()}
+    if not (total := sum(counts.values())):
+        return
+    where = format_list(f"{count} in {split}" for split, count in counts.items() if count)
+    effect = "Training on them repeats the model's mistakes"
+    if total > counts["train"]:
+        effect += ", and scores on them measure only agreement with that model"
+    findings.warn(
+        f"{total} of {sum(map(len, splits.values()))} labels are still model-labelled ({where}). "
+        f"{effect}. Correct them, or mark them as checked"
+    )
 
 
 def _check_for_cracks(splits: Splits, crack_values: CrackValues, findings: Findings) -> None:

@@ -45,7 +45,7 @@ class FileSample:
     label: Label
 
     def read(self) -> tuple[RgbImage, Mask]:
-        image = read_image(_image_source(self.image))
+        image = read_image(image_source(self.image))
         return image, self.label.read(image_size(image))
 
 
@@ -62,7 +62,7 @@ class ImageInfo:
 
 
 def read_image_info(path: Path) -> ImageInfo:
-    pixels = read_image(source := _image_source(path))
+    pixels = read_image(source := image_source(path))
     with open_image(source) as stored:
         orientation = exif_orientation(stored)
     digest = hashlib.sha256(pixels.data).hexdigest()
@@ -129,7 +129,8 @@ class _NamedStream(BytesIO):
         return self._name
 
 
-def _image_source(path: Path) -> Path:
+def image_source(path: Path) -> Path:
+    """What `open_image` takes: the path itself, or the image inside a LabelMe file."""
     if path.suffix.lower() != ".json":
         return path
     name = f"The imageData in {path}"

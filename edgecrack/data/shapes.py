@@ -24,6 +24,8 @@ LINE_WIDTH_PX = 10
 """LabelMe draws lines this wide in the masks that it exports."""
 NO_LABEL = "no label"
 """The class name of a shape that was given none."""
+CHECKED = "checked"
+"""The LabelMe flag, or CVAT tag, with which a person confirms a label that needs no change."""
 
 DRAW_AGAIN = "Draw these again, or export the labels again."
 LINE_WARNING = f"lines and points have no width of their own, and are drawn {LINE_WIDTH_PX} px wide"
@@ -91,6 +93,7 @@ class Annotation:
     licence: str | None = None
     tags: tuple[str, ...] = ()
     """Labels of the image as a whole."""
+    checked: bool = False
 
 
 @dataclass(frozen=True, slots=True)

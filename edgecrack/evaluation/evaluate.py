@@ -50,6 +50,7 @@ class EvalResult:
     size: int | None = None
     split: str | None = None
     split_origin: str | None = None
+    model_labelled: int | None = None
     images: int
     averaged_images: int
     miou: float | None
@@ -149,6 +150,7 @@ def evaluate(
             "size": card.preprocessing.size,
             "split": split,
             "split_origin": selected.origin,
+            "model_labelled": selected.model_labelled,
         }
     else:
         raise EdgecrackError("Name one thing to score: labelled data, or saved predictions.")

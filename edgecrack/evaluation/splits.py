@@ -29,6 +29,7 @@ class SelectedSplit:
     origin: str
     """RECORDED, or a dataset's `split_origin`."""
     description: str
+    model_labelled: int
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,14 @@ def select_split(
     description = f"{len(samples)} {split} images of {root}, according to {how}"
     if split == "all":
         description = f"all {len(samples)} images of {root}" + f" in {how}" * bool(split_file)
-    return SelectedSplit(samples, RECORDED if recorded else dataset.split_origin, description)
+    if model_labelled := sum(sample.name in dataset.model_labelled for sample in samples):
+        log.warning(
+            f"{model_labelled} of these {len(samples)} labels are still model-labelled, so their "
+            "scores measure only agreement with the model that drew them. Correct them, or mark "
+            "them as checked."
+        )
+    origin = RECORDED if recorded else dataset.split_origin
+    return SelectedSplit(samples, origin, description, model_labelled)
 
 
 def _find_training_record(folder: Path, root: Path) -> _TrainingRecord | None:

@@ -23,6 +23,8 @@ class TrainResult:
     started_from: str | None
     rendered_only: bool
     """Trained without photographs, so `run` and `survey` use it only when `--model` names it."""
+    model_labelled: int = 0
+    """How many of the labels were a model's, which no person had changed or checked."""
 
 
 def train(
@@ -113,4 +115,5 @@ def train(
         metrics=card.metrics,
         started_from=run.plan.pretrained.model if run.plan.pretrained else None,
         rendered_only=card.rendered_only,
+        model_labelled=sum(len(each.model_labelled) for each in run.datasets),
     )

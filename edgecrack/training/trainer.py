@@ -67,6 +67,7 @@ def train_model(run: TrainingRun, group: ProcessGroup) -> Card | None:
             "from_weights_sha256": pretrained and pretrained.card.weights_sha256,
             "best_epoch": best.epoch,
             "precision": precision,
+            **_count_model_labels(datasets),
         },
         metrics={
             name: asdict(score_thresholds(state.network, part, Loss(settings))[best.threshold])
@@ -125,6 +126,15 @@ def _credit_training_data(
     if run.plan.pretrained:
         credited += run.plan.pretrained.card.training_data
     return tuple(dict.fromkeys(credited))
+
+
+def _count_model_labels(datasets: Sequence[Dataset]) -> dict[str, dict[str, int]]:
+    """The card says so if a model drew some of the labels behind its weights or its scores."""
+    counts = {
+        part: sum(s.name in each.model_labelled for each in datasets for s in getattr(each, part))
+        for part in ("train", "val", "test")
+    }
+    return {"model_labelled": counts} if any(counts.values()) else {}
 
 
 def _history_csv(history: Sequence[EpochMetrics]) -> bytes:

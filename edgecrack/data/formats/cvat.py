@@ -12,6 +12,7 @@ from edgecrack.data.files.paths import read_head, split_in_path
 from edgecrack.data.findings import Findings
 from edgecrack.data.labels.rle import parse_cvat_rle
 from edgecrack.data.shapes import (
+    CHECKED,
     DRAW_AGAIN,
     DRAWN_BOX,
     LINE_WARNING,
@@ -97,9 +98,14 @@ def _parse_image(
         if element.tag != "tag"
     ]
     layers.sort(key=lambda layer: (layer[0], not layer[1].erases))
-    tags = tuple(tag.get("label", "") for tag in image.iterfind("tag"))
+    tags = [tag.get("label", "") for tag in image.iterfind("tag")]
     return Annotation(
-        location, size, tuple(shape for _, shape in layers), classes=classes, tags=tags
+        location,
+        size,
+        tuple(shape for _, shape in layers),
+        classes=classes,
+        tags=tuple(tag for tag in tags if tag != CHECKED),
+        checked=CHECKED in tags,
     )
 
 

@@ -26,6 +26,7 @@ from edgecrack.data.files.paths import (
 from edgecrack.data.findings import Findings
 from edgecrack.data.samples import LABELME_LIMIT, base64_image, read_files
 from edgecrack.data.shapes import (
+    CHECKED,
     LINE_WARNING,
     Annotation,
     MaskPatch,
@@ -144,7 +145,9 @@ def _read_file(path: Path, name: str) -> _LabelMeFile | None:
         _parse_shape(e, f"{name}, shape {number},") for number, e in enumerate(entries, 1)
     )
     image_path = str(content.get("imagePath") or path.stem)
-    return _LabelMeFile(image_path, bool(content.get("imageData")), Annotation(name, size, shapes))
+    checked = isinstance(flags := content.get("flags"), dict) and flags.get(CHECKED) is True
+    annotation = Annotation(name, size, shapes, checked=checked)
+    return _LabelMeFile(image_path, bool(content.get("imageData")), annotation)
 
 
 def _parse_shape(entry: dict[str, Any], location: str) -> Shape:

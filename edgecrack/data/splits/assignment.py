@@ -6,6 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
@@ -34,9 +35,14 @@ class SplitItem:
     """A hash of the pixels, or the name if the image has not been read."""
     fingerprint: bytes = b""
     has_cracks: bool = False
+    position: tuple[str, int] | None = None
+    """For a proposed frame, its source and its number there."""
+    model_labelled: bool = False
 
 
 Splits: TypeAlias = dict[str, list[SplitItem]]
+Copies: TypeAlias = list[SplitItem]
+"""The images that are one photograph."""
 
 
 def assign_splits(
@@ -63,38 +69,62 @@ def assign_splits(
 def _hold_out(
     items: Sequence[SplitItem], seed: int, *, with_test: bool, findings: Findings
 ) -> Splits:
-    # A hash, unlike a shuffle, gives the same order in every version of Python and NumPy.
-    groups = sorted(
-        _group_copies(items),
-        key=lambda group: hashlib.sha256(
-            f"{seed}/{group[0].name}".encode(errors="replace")
-        ).digest(),
-    )
-    if len(groups) < 2:
+    """Model-labelled images are held out only if no label is a person's."""
+    photographs = _group_copies(items)
+    if len(photographs) < 2:
         findings.too_few_to_train(
             f"{items[0].name} is the only photograph to train on"
             f"{', apart from copies of it' * (len(items) > 1)}.",
             "Add more: training needs at least 2 images, one of them for validation.",
         )
         return {}
+    photographs = [p for p in photographs if not any(i.model_labelled for i in p)] or photographs
+    count = max(1, round(HELD_OUT_FRACTION * len(photographs)))
+    # A hash, unlike a shuffle, gives the same order in every version of Python and NumPy.
+    groups = sorted(
+        _group_neighbours(photographs, count),
+        key=lambda group: hashlib.sha256(
+            f"{seed}/{group[0][0].name}".encode(errors="replace")
+        ).digest(),
+    )
     # The last group is always in train and the first in val. Each gets a crack, train first.
     for index in len(groups) - 1, 0:
-        cracked = [g for g in groups[: None if index else -1] if any(i.has_cracks for i in g)]
-        if cracked:
+        allowed = groups[: None if index else -1]
+        if cracked := [g for g in allowed if any(i.has_cracks for copies in g for i in copies)]:
             chosen = cracked[-1 if index else 0]
             groups.remove(chosen)
             groups.insert(index, chosen)
-    count = max(1, round(HELD_OUT_FRACTION * len(groups)))
-    end = 2 * count if with_test and len(groups) >= MIN_PHOTOGRAPHS_FOR_TEST else count
-    by_split = {"train": groups[end:], "val": groups[:count], "test": groups[count:end]}
-    return {
-        split: [item for group in some for item in group]
-        for split, some in by_split.items()
-        if some
-    }
+    splits: Splits = {}
+    with_test = with_test and len(photographs) >= MIN_PHOTOGRAPHS_FOR_TEST
+    for split in ("val", "test") if with_test else ("val",):
+        held: list[Copies] = []
+        while len(held) < count:
+            held += groups.pop(0)
+        splits[split] = [item for copies in held for item in copies]
+    held_out = {item.name for some in splits.values() for item in some}
+    return {"train": [item for item in items if item.name not in held_out], **splits}
 
 
-def _group_copies(items: Sequence[SplitItem]) -> list[list[SplitItem]]:
+def _group_neighbours(photographs: Sequence[Copies], most: int) -> list[list[Copies]]:
+    """Joins the proposed frames of one source into stretches of at most `most`, the nearest first.
+
+    Neighbours may show the same cracks. Splits then meet only at the widest gaps between frames.
+    """
+    placed = sorted((p[0].position, at) for at, p in enumerate(photographs) if p[0].position)
+    gaps = sorted(
+        (later[1] - earlier[1], first, second)
+        for (earlier, first), (later, second) in pairwise(placed)
+        if earlier[0] == later[0]
+    )
+    stretches = [[at] for at in range(len(photographs))]
+    for _, first, second in gaps:
+        if len(joined := stretches[first] + stretches[second]) <= most:
+            for at in joined:
+                stretches[at] = joined
+    return [[photographs[i] for i in each] for at, each in enumerate(stretches) if each[0] == at]
+
+
+def _group_copies(items: Sequence[SplitItem]) -> list[Copies]:
     """Groups identical images and Roboflow's augmented copies of one photograph, by union-find."""
     parent: dict[str, str] = {}
 

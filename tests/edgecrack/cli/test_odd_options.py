@@ -49,6 +49,7 @@ COMMANDS = {
     ),
     "check rig": (["survey"], {"--video": "drive.mp4", "--rig": "drive.toml", "--check-rig": None}),
     "data check": (["data", "check"], {"set": None}),
+    "data propose": (["data", "propose"], {"--images": "set/images/0.png"}),
     "eval": (["eval"], {"--data": "set", **QUICK}),
 }
 

@@ -26,7 +26,7 @@ def test_it_counts_and_takes_the_mean_share_over_images(cli, build):
         3,
     )
     assert printed["splits"]["train"] == pytest.approx(
-        {"images": 2, "images_with_cracks": 2, "crack_fraction": share}
+        {"images": 2, "images_with_cracks": 2, "crack_fraction": share, "model_labelled": 0}
     )
     assert printed == json.loads(Path("results/001/summary.json").read_bytes())
     assert printed | {"out": "mine"} == asdict(edgecrack.check_data(build.root, out="mine"))
