@@ -37,6 +37,7 @@ def mark_as_checked(image):
     label.write_text(json.dumps(json.loads(label.read_bytes()) | {"flags": {"checked": True}}))
 
 
+@pytest.mark.slow
 def test_photographs_come_back_upright_and_readable_whatever_their_names(cli, photos):
     turned = Image.Exif()
     turned[0x0112] = 6
@@ -102,6 +103,7 @@ def test_bad_input_writes_nothing(cli):
     assert not Path("results").exists()
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_the_frames_so_far_are_a_dataset(photos, monkeypatch):
     add, calls = ProposalWriter.add, iter([False, False, True])
 
