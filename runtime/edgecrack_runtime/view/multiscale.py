@@ -163,8 +163,7 @@ def _estimate_length_px(mask: Mask) -> float:
 
 def _sigmoid(logits: Floats) -> Floats:
     """Overwrites `logits`."""
-    logits *= 0.5
-    np.tanh(logits, out=logits)
-    logits += 1
-    logits *= 0.5
-    return logits
+    odds_against = np.negative(logits, out=logits)
+    cv2.exp(odds_against, odds_against)
+    odds_against += 1
+    return np.divide(1, odds_against, out=logits)
