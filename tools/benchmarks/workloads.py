@@ -56,10 +56,7 @@ def time_run(
     """Time `edgecrack run`, of this checkout or another. A frame is done when it has its row."""
     command = [sys.executable, "-m", "edgecrack", "run", "--video", str(clip), "--model", model]
     command += ["--no-reference", "--json", *flags, *(["--size", str(size)] if size else [])]
-    environment = dict(os.environ)
-    if checkout:
-        folders = (str(checkout / name) for name in (".", "runtime", "export", "calibration"))
-        environment["PYTHONPATH"] = os.pathsep.join(folders)
+    environment = checkout_environment(checkout) if checkout else None
     with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile() as messages:
         table, started_s = Path(out, "frames.csv"), time.perf_counter()
         with subprocess.Popen(
@@ -89,6 +86,12 @@ def time_run(
         first, last = steady[0], steady[-1]
         cpu_ms = 1000 * (cpu_s_at_row[last] - cpu_s_at_row[first]) / (last - first)
     return Timing(summary["fps"], first_frame_s, summary["peak_rss_mb"], note, cpu_ms)
+
+
+def checkout_environment(checkout: Path) -> dict[str, str]:
+    """The environment of a process that imports this checkout's packages."""
+    folders = (str(checkout.resolve() / name) for name in (".", "runtime", "export", "calibration"))
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(folders)}
 
 
 def time_peer(clip: Path, python: Path, model: Path) -> Timing:

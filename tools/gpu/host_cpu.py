@@ -9,7 +9,6 @@ simulation's bookkeeping, and not what a real driver takes. CHECKOUT is another 
 """
 
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -27,6 +26,7 @@ import av
 import click
 import numpy as np
 
+# This file also runs with another checkout's packages, so the functions import what they need.
 ROOT = Path(__file__).resolve().parents[2]
 SIZE = 672
 MASK_EVERY = 10
@@ -50,12 +50,6 @@ def record_masks(video: Path, file: Path) -> None:
         np.save(file, np.array(list(predict_masks(engine, images)), np.uint8))
 
 
-def time_decoding(video: Path) -> dict[str, float]:
-    with av.open(str(video)) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        return {"all": steady_ms([time.process_time() for _ in container.decode(video=0)])}
-
-
 def steady_ms(times_s: list[float]) -> float:
     """The mean step from frame to frame."""
     if len(steady_s := times_s[UNSTEADY_FRAMES:-UNSTEADY_FRAMES]) < UNSTEADY_FRAMES:
@@ -65,12 +59,13 @@ def steady_ms(times_s: list[float]) -> float:
 
 def time_checkout(checkout: Path, video: Path, masks: Path) -> dict[str, float]:
     """In a fresh process that imports `checkout`'s packages and its simulated GPU."""
-    folders = [checkout.resolve() / each for each in ("", "runtime", "export", "calibration")]
+    from tools.benchmarks.workloads import checkout_environment
+
     program = f"import runpy, sys; runpy.run_path({__file__!r})['time_run'](*sys.argv[1:])"
     with tempfile.TemporaryDirectory() as folder:
-        env = {"PYTHONPATH": os.pathsep.join(map(str, folders)), "XDG_CACHE_HOME": folder}
+        env = checkout_environment(checkout) | {"XDG_CACHE_HOME": folder}
         command = [sys.executable, "-c", program, str(video.resolve()), str(masks)]
-        printed = subprocess.check_output(command, cwd=folder, env={**os.environ, **env})
+        printed = subprocess.check_output(command, cwd=folder, env=env)
     times_ms: dict[str, float] = json.loads(printed)
     return times_ms
 
@@ -129,14 +124,16 @@ def _hollow_gpu(masks: Any) -> Any:
 @click.option("--before", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 def main(videos: tuple[Path, ...], before: Path | None, rounds: int) -> None:
+    from tools.benchmarks.workloads import time_decoding
+
     checkouts = {**({"before": before} if before else {}), "now": ROOT}
     click.echo("| Video | Program | CPU ms a frame | Of it, in the engine |\n|---|---|---|---|")
     for video in videos:
-        times_ms = defaultdict(list)
+        times_ms: dict[str, list[dict[str, float]]] = defaultdict(list)
         with tempfile.TemporaryDirectory() as folder:
             record_masks(video, masks := Path(folder, "masks.npy"))
             for _ in range(rounds):
-                times_ms["decoding alone"].append(time_decoding(video))
+                times_ms["decoding alone"].append({"all": time_decoding(video).cpu_ms or 0})
                 for name, checkout in checkouts.items():
                     times_ms[name].append(time_checkout(checkout, video, masks))
         for name, each in times_ms.items():
