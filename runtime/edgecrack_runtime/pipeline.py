@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 
 from edgecrack_runtime.arrays import Mask
 from edgecrack_runtime.engines import Predictor
@@ -17,11 +18,12 @@ from edgecrack_runtime.statistics import Statistics
 from edgecrack_runtime.threads import Prefetcher, defer_interrupts, limit_opencv_threads
 from edgecrack_runtime.view import DEFAULT_VIEW, View
 
-# A file's masks are measured in batches, which halves the time. Their frames wait in memory.
+# A file's masks are measured in batches, which is faster. Their frames wait in memory.
 _MAX_BATCH = 4
 _MAX_BATCH_FRAME_PX = _MAX_BATCH * 1920 * 1080
 _MAX_BATCH_MASK_PX = _MAX_BATCH * 672 * 384
 _MAX_BATCH_WAIT_S = 0.2
+_FRAMES_BETWEEN_STAGES = 3
 
 
 @dataclass
@@ -48,15 +50,24 @@ def stream(
     correct even after an error.
     """
     started_s = time.perf_counter()
+    batch_size = _batch_size(source)
+    # Frames queue up before a batch and after it, or the other stages would wait for it. One limit
+    # for the whole pipeline then bounds the memory: each frame needs a permit until it is written.
+    max_frames = engine.slots + batch_size + _FRAMES_BETWEEN_STAGES
+    ahead = max_frames if batch_size > 1 else 1
+    permits: SimpleQueue[bool] = SimpleQueue()
+    for _ in range(max_frames):
+        permits.put(True)
     with (
         limit_opencv_threads(stages=4),
         progress_bar("Finding cracks", source.expected_frames) as advance,
-        Prefetcher(_decode(source), "decode") as frames,
-        Prefetcher(_infer(frames, engine), "infer") as masks,
-        Prefetcher(_measure(masks, view), "topology") as results,
+        Prefetcher(_decode(source, permits), "decode") as frames,
+        Prefetcher(_infer(frames, engine), "infer", ahead) as masks,
+        Prefetcher(_measure(masks, view, batch_size), "topology", ahead) as results,
         ExitStack() as on_exit,
     ):
         on_exit.callback(source.stop)
+        on_exit.callback(permits.put, False)
         for job, result in results:
             before_s = time.perf_counter()
             # Ctrl-C waits, so that every file and the summary end with the same frame.
@@ -71,15 +82,24 @@ def stream(
                     stages_ms=job.stages_ms,
                 )
                 statistics.seconds = time.perf_counter() - started_s
+            permits.put(True)
             advance()
 
 
-def _decode(source: Source) -> Generator[_Job, None, None]:
-    before_s = time.perf_counter()
-    for frame in source:
+def _batch_size(source: Source) -> int:
+    if source.live or not source.frame_size:
+        return 1
+    return max(1, min(_MAX_BATCH, _MAX_BATCH_FRAME_PX // math.prod(source.frame_size)))
+
+
+def _decode(source: Source, permits: SimpleQueue[bool]) -> Generator[_Job, None, None]:
+    frames = iter(source)
+    while permits.get():
+        before_s = time.perf_counter()
+        if (frame := next(frames, None)) is None:
+            return
         read_at_s = frame.arrived_s or before_s
         yield _Job(frame, read_at_s, {"decode": _ms_since(max(before_s, read_at_s))})
-        before_s = time.perf_counter()
 
 
 def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, Mask], None, None]:
@@ -122,28 +142,28 @@ def _infer(jobs: Prefetcher[_Job], engine: Predictor) -> Generator[tuple[_Job, M
 
 
 def _measure(
-    masks: Prefetcher[tuple[_Job, Mask]], view: View
+    masks: Prefetcher[tuple[_Job, Mask]], view: View, batch_size: int
 ) -> Generator[tuple[_Job, FrameResult], None, None]:
-    for batch in _batches(masks):
+    for batch in _batches(masks, batch_size):
         before_s = time.perf_counter()
-        found = deque(view.measure_batch([mask for _, mask in batch], batch[0][0].frame.size))
+        found = view.measure_batch([mask for _, mask in batch], batch[0][0].frame.size)
         each_ms = _ms_since(before_s) / len(batch)
-        while batch:  # Emptied on the way, so that each frame is freed once it is written.
-            job, mask = batch.popleft()
+        for topology in found:
+            job, mask = batch.popleft()  # So that each frame is freed once it is written.
             job.stages_ms["topology"] = each_ms
-            yield job, FrameResult(job.frame, mask, found.popleft(), view.region)
+            yield job, FrameResult(job.frame, mask, topology, view.region)
 
 
-def _batches(masks: Prefetcher[tuple[_Job, Mask]]) -> Iterator[deque[tuple[_Job, Mask]]]:
-    """Consecutive frames of one size. A live frame goes alone, and so does a file's first."""
+def _batches(
+    masks: Prefetcher[tuple[_Job, Mask]], batch_size: int
+) -> Iterator[deque[tuple[_Job, Mask]]]:
+    """Consecutive frames of one size. The first goes alone, so that its result shows at once."""
     upstream = iter(masks)
     for job, mask in upstream:
         batch, size = deque([(job, mask)]), job.frame.size
-        limit = min(_MAX_BATCH_FRAME_PX // math.prod(size), _MAX_BATCH_MASK_PX // mask.size)
-        if job.frame.arrived_s is not None or not job.frame.index:
-            limit = 1
+        limit = min(batch_size, _MAX_BATCH_MASK_PX // mask.size) if job.frame.index else 1
         deadline_s = time.perf_counter() + _MAX_BATCH_WAIT_S
-        while len(batch) < min(limit, _MAX_BATCH):
+        while len(batch) < limit:
             following = masks.peek(deadline_s - time.perf_counter())
             if not following or following[0].frame.size != size:
                 break

@@ -19,15 +19,17 @@ STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGTERM", "SIG
 
 
 class Prefetcher(Generic[T]):
-    """Runs a generator in a thread, one item ahead of its consumer, until the context is left.
+    """Runs a generator in a thread, `ahead` items before its consumer, until the context is left.
 
     An error in the generator reaches the consumer after the items that came before it.
     """
 
-    def __init__(self, items: Generator[T, None, None], name: str) -> None:
+    def __init__(self, items: Generator[T, None, None], name: str, ahead: int = 1) -> None:
         self._items = items
         self._queue: queue.SimpleQueue[tuple[T] | BaseException | None] = queue.SimpleQueue()
         self._taken: queue.SimpleQueue[None] = queue.SimpleQueue()
+        for _ in range(ahead - 1):
+            self._taken.put(None)
         self._stop = threading.Event()
         self._polled: list[tuple[T] | BaseException | None] = []
         self._thread = threading.Thread(
@@ -71,7 +73,7 @@ class Prefetcher(Generic[T]):
         try:
             for item in self._items:
                 self._queue.put((item,))
-                # An item may be a 6 MB frame, so the next is produced only once this one is taken.
+                # An item may be a 6 MB frame, so the next is produced only once there is room.
                 self._taken.get()
                 if self._stop.is_set():
                     self._items.close()

@@ -1,6 +1,5 @@
 import signal
 import threading
-import time
 from dataclasses import replace
 from fractions import Fraction
 
@@ -33,7 +32,7 @@ def frame(index):
 
 
 class Frames:
-    expected_frames = None
+    expected_frames, frame_size, live = None, Size(128, 32), False
 
     def __init__(self, count, error=None):
         self.count, self.error, self.read = count, error, 0
@@ -79,7 +78,24 @@ def test_each_frame_gets_its_own_mask_in_order_and_reading_stays_near():
 
     assert run(source, write).frames == 100
     assert seen == [(index, index) for index in range(100)]
-    assert max(leads) <= 14
+    assert max(leads) <= 10
+
+
+def test_the_next_batch_is_inferred_while_one_is_written():
+    reached, overlapped = threading.Event(), []
+
+    class Watched(WhiteIsCrack):
+        def logits(self, image):
+            if image[0, 9, 0]:
+                reached.set()
+            return super().logits(image)
+
+    def write(result):
+        if result.frame.index == 1:
+            overlapped.append(reached.wait(20))
+
+    run(Frames(12), write, Watched())
+    assert overlapped == [True]
 
 
 def test_later_frames_are_inferred_while_an_earlier_one_is_written():
@@ -100,6 +116,8 @@ def test_a_result_does_not_wait_for_the_next_frame_nor_an_error_for_the_source(v
     go_on, released = threading.Semaphore(0), []
 
     class Live(Frames):
+        live = True
+
         def __iter__(self):
             for each in super().__iter__():
                 yield each
@@ -133,18 +151,17 @@ def test_only_a_files_frames_of_one_size_are_measured_together(live, sides, batc
     class Resized(Frames):
         def __iter__(self):
             for each, side in zip(super().__iter__(), sides, strict=True):
-                picture = frame(10 + each.index).picture.repeat(side // 32, axis=0)
-                yield replace(
-                    each, picture=picture, arrived_s=time.perf_counter() if live else None
-                )
+                yield replace(each, picture=frame(10 + each.index).picture.repeat(side // 32, 0))
 
     class Counting(View):
         def measure_batch(self, masks, size):
             sizes.append(len(masks))
             return super().measure_batch(masks, size)
 
+    source = Resized(len(sides))
+    source.live = live
     with WhiteIsCrack() as engine:
-        stream(Resized(len(sides)), engine, [Calls(results.append)], Statistics(), Counting())
+        stream(source, engine, [Calls(results.append)], Statistics(), Counting())
     assert sizes == batches
     assert [each.topology for each in results] == [measure(each.mask) for each in results]
 

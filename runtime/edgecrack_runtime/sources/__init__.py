@@ -71,6 +71,8 @@ class Source(Protocol):
     """The first frame's format, or None if it is RGB."""
     rate: Fraction | None = None
     """The nominal frames per second. Still images have none."""
+    live: bool = False
+    """Frames come at their own pace, and each result is wanted as soon as possible."""
     dropped_frames: int = 0
     decoder: str = CPU
     """What decoded the latest frame."""

@@ -52,6 +52,8 @@ class _Packet(_Arrival):
 
 
 class CameraSource(Source):
+    live = True
+
     def __init__(
         self,
         address: str,

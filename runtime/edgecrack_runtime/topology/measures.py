@@ -21,6 +21,8 @@ from edgecrack_runtime.topology.cleaning import clean
 from edgecrack_runtime.topology.length import total_lengths_px
 from edgecrack_runtime.topology.skeleton import Skeleton, skeletonize
 
+_MAX_STACKED_FRACTION = 0.1
+"""A denser mask is measured alone. In a stack it takes much memory, and saves little time."""
 _WIDTH_CANDIDATES = 8
 _TANGENT_STEPS = 3
 _DIRECTIONS = np.exp(2j * np.pi * np.arange(32) / 32).astype(np.complex64)
@@ -57,13 +59,15 @@ def measure_batch(masks: Sequence[Mask], source_size: Size | None = None) -> lis
     if len(shapes := {mask.shape for mask in masks}) > 1:
         raise ValueError(f"The masks of a batch have one shape, but these have {shapes}.")
     fractions = [np.count_nonzero(mask) / max(mask.size, 1) for mask in masks]
-    found = {}
-    if cracked := [index for index, fraction in enumerate(fractions) if fraction]:
+    sparse = [index for index, each in enumerate(fractions) if 0 < each <= _MAX_STACKED_FRACTION]
+    dense = [[index] for index, each in enumerate(fractions) if each > _MAX_STACKED_FRACTION]
+    found: dict[int, _Measures] = {}
+    for group in filter(None, [sparse, *dense]):
         size = image_size(masks[0])
         source_width, source_height = source_size or size
         scale = float(source_width / size.width), float(source_height / size.height)
-        canvases = [crop(masks[index])[0] for index in cracked]
-        found = dict(zip(cracked, _measure_canvases(canvases, scale), strict=True))
+        canvases = [crop(masks[index])[0] for index in group]
+        found.update(zip(group, _measure_canvases(canvases, scale), strict=True))
     return [
         Topology(float(fraction), *found.get(index, _UNCRACKED))
         for index, fraction in enumerate(fractions)

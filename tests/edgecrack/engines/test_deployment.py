@@ -156,7 +156,7 @@ def test_a_camera_falls_back_and_goes_on_with_the_frames_in_flight(roads, spoil_
 
     class Camera:
         label, frame_size, rate, expected_frames = "camera", SIZE, Fraction(30), None
-        dropped_frames, gaps, entered, yuv, decoder = 0, (), 0, None, "cpu"
+        dropped_frames, gaps, entered, yuv, decoder, live = 0, (), 0, None, "cpu", True
 
         def __enter__(self):
             assert not self.entered
