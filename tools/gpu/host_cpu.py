@@ -50,6 +50,13 @@ def record_masks(video: Path, file: Path) -> None:
         np.save(file, np.array(list(predict_masks(engine, images)), np.uint8))
 
 
+def time_decoding(video: Path) -> dict[str, float]:
+    """While it is steady, like the run. The benchmark's figure includes the decoder's start."""
+    with av.open(str(video)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        return {"all": steady_ms([time.process_time() for _ in container.decode(video=0)])}
+
+
 def steady_ms(times_s: list[float]) -> float:
     """The mean step from frame to frame."""
     if len(steady_s := times_s[UNSTEADY_FRAMES:-UNSTEADY_FRAMES]) < UNSTEADY_FRAMES:
@@ -124,16 +131,14 @@ def _hollow_gpu(masks: Any) -> Any:
 @click.option("--before", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 def main(videos: tuple[Path, ...], before: Path | None, rounds: int) -> None:
-    from tools.benchmarks.workloads import time_decoding
-
     checkouts = {**({"before": before} if before else {}), "now": ROOT}
     click.echo("| Video | Program | CPU ms a frame | Of it, in the engine |\n|---|---|---|---|")
     for video in videos:
-        times_ms: dict[str, list[dict[str, float]]] = defaultdict(list)
+        times_ms = defaultdict(list)
         with tempfile.TemporaryDirectory() as folder:
             record_masks(video, masks := Path(folder, "masks.npy"))
             for _ in range(rounds):
-                times_ms["decoding alone"].append({"all": time_decoding(video).cpu_ms or 0})
+                times_ms["decoding alone"].append(time_decoding(video))
                 for name, checkout in checkouts.items():
                     times_ms[name].append(time_checkout(checkout, video, masks))
         for name, each in times_ms.items():
