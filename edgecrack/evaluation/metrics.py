@@ -92,9 +92,9 @@ def skeleton_match(predicted: Mask, labelled: Mask) -> PrecisionRecall:
     return match_skeletons((predicted, labelled), (_dilate(predicted), _dilate(labelled)))
 
 
-def centreline_match(predicted: Mask, labelled: Mask) -> PrecisionRecall:
+def centreline_match(predicted: Mask, labelled: Mask, at_least_px: float = 0) -> PrecisionRecall:
     """Matches the pixels of two centrelines that lie within CENTRELINE_TOLERANCE of each other."""
-    tolerance_px = CENTRELINE_TOLERANCE * max(predicted.shape)
+    tolerance_px = max(CENTRELINE_TOLERANCE * max(predicted.shape), at_least_px)
     near = _distance_to(predicted) <= tolerance_px, _distance_to(labelled) <= tolerance_px
     return match_skeletons((predicted, labelled), near)
 

@@ -1,99 +1,169 @@
-"""Read the two public datasets, and write the library of photographs that scenes start from.
+"""The four public datasets whose licences allow shipping the weights, and their splits."""
 
-The "roads" are Cracks and Potholes in Road Images, and the "walls" are crack-seg.
-"""
-
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from edgecrack.data.shapes import rasterise
 from edgecrack_runtime.arrays import Mask, RgbImage, image_size
-from edgecrack_runtime.engines.pooled import cores
-from edgecrack_runtime.progress import track
+from edgecrack_runtime.card import TrainingData
 from edgecrack_runtime.sources.images import read_image
-from tools.bundled_model.labels import (
-    clean_road_label,
-    clean_wall_label,
-    pseudo_label_road,
-    pseudo_label_wall,
-)
+from tools.bundled_model import labels
 from tools.bundled_model.scenes.canvas import Array
 
-TEST_SECTIONS = ("290RS294095", "020BDF0070")
-VAL_SECTIONS = ("080BDF0090", "290RS150131")
-ROAD_ROWS = 630
-"""Road frames are cropped to this height. Most have ten rows more."""
 
-Teacher = Callable[[RgbImage, bool], Array]
-"""Takes a photograph and whether it shows a road. Returns each pixel's probability of crack."""
+@dataclass(frozen=True)
+class PublicDataset(ABC):
+    folder: Path
+
+    name = licence = credit = ""
+    teacher_scales = (0.75, 1.25)
+
+    @abstractmethod
+    def files(self, split: str) -> list[Path]:
+        """The photographs of `train`, `val` or `test`."""
+
+    @abstractmethod
+    def cracks(self, file: Path) -> Mask:
+        """The public label of a photograph, as it is."""
+
+    @abstractmethod
+    def label(self, file: Path, probability: Array | None) -> Array:
+        """Each pixel's `Label`: for the teacher, or, given its `probability`, for the student."""
+
+    def image(self, file: Path) -> RgbImage:
+        return read_image(file)
+
+    def training_data(self) -> TrainingData:
+        images = len(self.files("train"))
+        return TrainingData(self.name, images, licence=self.licence, credit=self.credit)
 
 
-def list_road_frames(roads: Path, split: str) -> list[Path]:
-    """The frames' folders. Splits are by road section, so that no road is in two of them."""
+class Roads(PublicDataset):
+    """Frames from a survey vehicle. They are split by road section."""
 
-    def frame_split(frame: Path) -> str:
-        section = frame.name.split("_")[3]
-        return "test" if section in TEST_SECTIONS else "val" if section in VAL_SECTIONS else "train"
-
-    return [frame for frame in sorted(roads.iterdir()) if frame_split(frame) == split]
-
-
-def read_road(frame: Path) -> tuple[RgbImage, Mask, Mask, Mask]:
-    """The photograph, and the masks of its cracks, lane and potholes."""
-    cracks, lane, potholes = (
-        read_image(frame / f"{frame.name}_{kind}.png")[..., 0] > 127
-        for kind in ("CRACK", "LANE", "POTHOLE")
+    name, licence = "CracksAndPotholes", "MIT"
+    credit = "Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)"
+    teacher_scales = (0.5, 0.8)
+    SECTIONS = (
+        ("290RS294095", "test"),
+        ("020BDF0070", "test"),
+        ("080BDF0090", "val"),
+        ("290RS150131", "val"),
     )
-    return read_image(frame / f"{frame.name}_RAW.jpg"), cracks, lane, potholes
+    ROWS = 630
+    """Frames are cropped to this height. Most have ten rows more."""
+
+    def files(self, split: str) -> list[Path]:
+        return [
+            frame / f"{frame.name}_RAW.jpg"
+            for frame in sorted(self.folder.iterdir())
+            if dict(self.SECTIONS).get(frame.name.split("_")[3], "train") == split
+        ]
+
+    def image(self, file: Path) -> RgbImage:
+        return read_image(file)[: self.ROWS]
+
+    def mask(self, file: Path, kind: str) -> Mask:
+        """`kind` is CRACK, LANE or POTHOLE."""
+        return self.image(file.with_name(f"{file.parent.name}_{kind}.png"))[..., 0] > 127
+
+    def cracks(self, file: Path) -> Mask:
+        return self.mask(file, "CRACK")
+
+    def label(self, file: Path, probability: Array | None) -> Array:
+        dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
+        if probability is None:
+            return labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
+        return labels.pseudo_label_road(probability, dashes, lane=lane, potholes=potholes)
 
 
-def list_wall_images(walls: Path, split: str) -> list[Path]:
-    """One file for each photograph. The dataset holds three rotated copies of each."""
-    files = sorted((walls / split / "images").iterdir())
-    return list({file.name.split(".rf.")[0]: file for file in files}.values())
+class Walls(PublicDataset):
+    """Close-ups of walls and concrete."""
+
+    name, licence, credit = "crack-seg", "Public domain", 'Roboflow user "University" (2022)'
+    teacher_scales = (0.4, 0.7)
+
+    def files(self, split: str) -> list[Path]:
+        """The dataset holds three rotated copies of each photograph, and one of them is used."""
+        files = sorted((self.folder / split.replace("val", "valid") / "images").iterdir())
+        return list({file.name.split(".rf.")[0]: file for file in files}.values())
+
+    def cracks(self, file: Path) -> Mask:
+        size = image_size(self.image(file))
+        rows = (file.parents[1] / "labels" / f"{file.stem}.txt").read_text("utf-8").splitlines()
+        polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * size for row in rows]
+        return rasterise(polygons, size)
+
+    def label(self, file: Path, probability: Array | None) -> Array:
+        cleaned = labels.clean_wall_label(self.image(file), self.cracks(file))
+        if probability is None:
+            return cleaned
+        return labels.pseudo_label_wall(probability, cleaned, self.cracks(file))
 
 
-def read_wall(file: Path) -> tuple[RgbImage, Mask]:
-    image = read_image(file)
-    rows = (file.parents[1] / "labels" / f"{file.stem}.txt").read_text("utf-8").splitlines()
-    polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * image_size(image) for row in rows]
-    return image, rasterise(polygons, image_size(image))
+class _Asphalt(PublicDataset):
+    """Numbered photographs of asphalt from above, whose masks follow the cracks closely.
+
+    Neighbouring numbers can show one place. So whole runs of numbers are held out, and the
+    photograph on each side of a test run is in no split.
+    """
+
+    HELD_OUT: tuple[tuple[str, int, int], ...] = ()
+    """A split, and the first and last number of a run."""
+
+    def files(self, split: str) -> list[Path]:
+        files = sorted((self.folder / "images").iterdir(), key=lambda file: int(file.stem))
+        return [file for file in files if self._split(int(file.stem)) == split]
+
+    def cracks(self, file: Path) -> Mask:
+        (mask,) = (self.folder / "masks").glob(f"{file.stem}.*")
+        return read_image(mask)[..., 0] > 127
+
+    def label(self, file: Path, probability: Array | None) -> Array:
+        return labels.asphalt_label(self.cracks(file), probability)
+
+    def _split(self, number: int) -> str | None:
+        for split, first, last in self.HELD_OUT:
+            if first <= number <= last:
+                return split
+            if split == "test" and number in (first - 1, last + 1):
+                return None
+        return "train"
 
 
-def build_library(roads: Path, walls: Path, library: Path, teacher: Teacher | None = None) -> None:
-    """Write the training images with cleaned labels, or with the teacher's pseudo-labels."""
+class CrackSC(_Asphalt):
+    """Photographs 227 to 245 are mostly copies of 130 to 146, so neither run is held out."""
 
-    def labelled_road(frame: Path) -> Array:
-        image, dashes, lane, potholes = read_road(frame)
-        if teacher:
-            label = pseudo_label_road(teacher(image, True), dashes, lane=lane, potholes=potholes)
-        else:
-            label = clean_road_label(image, dashes, lane=lane, potholes=potholes)
-        return np.dstack([image, label])[:ROAD_ROWS]
-
-    def labelled_wall(file: Path) -> Array:
-        image, polygons = read_wall(file)
-        if teacher:
-            return np.dstack([image, pseudo_label_wall(teacher(image, False), image, polygons)])
-        return np.dstack([image, clean_wall_label(image, polygons)])
-
-    library.mkdir(parents=True, exist_ok=True)
-    _write_stack(library / "roads.npy", list_road_frames(roads, "train"), labelled_road)
-    _write_stack(library / "walls.npy", list_wall_images(walls, "train"), labelled_wall)
+    name, licence, credit = "CrackSC", "MIT", "Feng Guo (2022)"
+    HELD_OUT = (
+        ("test", 161, 172),
+        ("test", 206, 218),
+        ("test", 294, 307),
+        ("val", 188, 195),
+        ("val", 255, 262),
+    )
 
 
-def _write_stack(file: Path, sources: Sequence[Path], read: Callable[[Path], Array]) -> None:
-    if file.exists():
-        return
-    unfinished, shape = file.with_suffix(".part"), (len(sources), *read(sources[0]).shape)
-    stacked = np.lib.format.open_memmap(unfinished, "w+", np.uint8, shape)
-    with ThreadPoolExecutor(cores()) as pool:
-        each = pool.map(read, sources)
-        for index in track(range(len(sources)), f"Labelling {file.stem}"):
-            stacked[index] = next(each)
-    stacked.flush()
-    del stacked  # Windows cannot rename a file that is memory-mapped.
-    unfinished.rename(file)
+class SutCrack(_Asphalt):
+    name, licence, credit = "SUT-Crack", "CC BY 4.0", "Sabouri and Sepidbar (2023)"
+    HELD_OUT = (("val", 116, 130),)
+
+
+@dataclass(frozen=True)
+class Datasets:
+    roads: Roads
+    walls: Walls
+    crack_sc: CrackSC
+    sut: SutCrack
+
+    @classmethod
+    def open(cls, *, roads: Path, walls: Path, data: Path) -> "Datasets":
+        return cls(
+            Roads(roads), Walls(walls), CrackSC(data / CrackSC.name), SutCrack(data / SutCrack.name)
+        )
+
+    def by_key(self) -> dict[str, PublicDataset]:
+        return dict(vars(self))

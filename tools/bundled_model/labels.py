@@ -1,8 +1,8 @@
 """Training labels made from the public datasets' imprecise ones.
 
-The first round of training uses labels that are cleaned by rules. The second uses pseudo-labels,
-which are model-labelled: a pixel is a crack where the public label and the teacher, the first
-round's network, agree. In both, uncertain pixels are `Label.UNKNOWN` and left out of the loss.
+The teacher trains on labels that are cleaned by rules. The student trains on pseudo-labels, which
+are model-labelled: a pixel is a crack where the public label and the teacher agree. In both,
+ uncertain pixels are `Label.UNKNOWN` and left out of the loss.
 """
 
 import cv2
@@ -31,7 +31,7 @@ def clean_wall_label(image: RgbImage, polygons: Mask) -> Array:
     fine = _darkness(image, 7)
     lines = _keep_longer(fine > max(0.05, 3.5 * float(np.median(fine))), 36)
     label = np.where(_dilate(near | lines, 2), Label.UNKNOWN, Label.PAVEMENT).astype(np.uint8)
-    label[_keep_longer(crack, 5)] = Label.CRACK
+    label[_keep_longer(crack, 5)] = Label.REAL_CRACK
     # The dataset's images were rotated, which left black corners.
     corners = _keep_longer(image.max(axis=2) < 45, 60) & ~_dilate(polygons, 6)
     label[_dilate(corners, 2) & ~near] = Label.OTHER
@@ -64,7 +64,7 @@ def clean_road_label(image: RgbImage, dashes: Mask, *, lane: Mask, potholes: Mas
     crack = blur(centreline(_keep_longer(joined & distinct, 24)).astype(np.float32), 1.1) > 0.17
     # A line needs background beside it, or the loss would not penalise predicting a blob.
     label[_dilate(crack, 6) & ~ridges & ~lines] = Label.OTHER
-    label[crack] = Label.CRACK
+    label[crack] = Label.REAL_CRACK
     label[_dilate(potholes, 4) & ~_dilate(dashes, 6)] = Label.OTHER
     return label
 
@@ -84,22 +84,31 @@ def pseudo_label_road(probability: Array, dashes: Mask, *, lane: Mask, potholes:
     label[_dilate(possible & ~false_positives, 1) | dashes] = Label.UNKNOWN
     label[_dilate(crack, 4) & ~possible] = Label.OTHER
     label[false_positives | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
-    label[crack] = Label.CRACK
+    label[crack] = Label.REAL_CRACK
     return label
 
 
-def pseudo_label_wall(probability: Array, image: RgbImage, polygons: Mask) -> Array:
+def pseudo_label_wall(probability: Array, cleaned: Array, polygons: Mask) -> Array:
     """The teacher's `probability` narrows the polygons, and finds minor cracks that have none."""
     possible, near = probability > POSSIBLE, _dilate(polygons, 4)
     agreed = _keep_touching(probability > LIKELY, near) & (near | (probability > SURE))
     crack = _keep_longer(agreed, 16)
-    cleaned = clean_wall_label(image, polygons)
     label = np.where(cleaned == Label.OTHER, cleaned, Label.PAVEMENT).astype(np.uint8)
-    uncertain = _dilate(possible, 1) | (polygons & ~_dilate(crack, 4)) | (cleaned == Label.CRACK)
-    label[uncertain] = Label.UNKNOWN
+    missed = (polygons & ~_dilate(crack, 4)) | (cleaned == Label.REAL_CRACK)
+    label[_dilate(possible, 1) | missed] = Label.UNKNOWN
     plausible = _keep_touching(possible, near | _keep_longer(possible, 40))
     label[possible & ~plausible] = Label.HARD_NEGATIVE
-    label[crack] = Label.CRACK
+    label[crack] = Label.REAL_CRACK
+    return label
+
+
+def asphalt_label(cracks: Mask, probability: Array | None) -> Array:
+    """These masks are precise, and stay. Other cracks that the teacher finds become unknown."""
+    label = np.full(cracks.shape, Label.PAVEMENT, np.uint8)
+    if probability is not None:
+        label[_dilate(probability > LIKELY, 1) & ~_dilate(cracks, 4)] = Label.UNKNOWN
+    # The output stride is 4, so the model cannot predict an unbroken line much under 3 pixels wide.
+    label[cracks | (blur(centreline(cracks).astype(np.float32), 0.9) > 0.22)] = Label.REAL_CRACK
     return label
 
 

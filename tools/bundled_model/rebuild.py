@@ -4,102 +4,84 @@
 
 `--roads` is `Dataset/` of github.com/biankatpas/Cracks-and-Potholes-in-Road-Images-Dataset, and
 `--walls` is `datasets/crack-seg/` of github.com/laijin8078/crack-detection-system. `--data` holds
-DeepCrack, CrackForest, CrackMap and `video/`. Those are never trained on: DeepCrack's training half
-helps to choose the threshold, and the rest is only scored.
+CrackSC and SUT-Crack, each with `images/` and `masks/`. It also holds DeepCrack, CrackForest,
+CrackMap and `video/`, which are never trained on: DeepCrack's training half helps to choose the
+threshold, and the rest is only scored.
 
-It needs 10 GB of disk in `--work`, and 2 GB of memory for the images alone. If it is stopped, run
-the same command again to resume.
+It downloads the teacher's encoder, and needs 8 GB of disk in `--work` and 6 GB of memory. If it is
+stopped, run the same command again to resume.
 """
 
 import json
 import logging
 import shutil
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
+import torch
 from PIL import Image
 
 import edgecrack
-from edgecrack.io.folders import BUNDLED
+from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network
-from edgecrack.models.weights import save_model
-from edgecrack.training.distributed import choose_device
-from edgecrack.training.state import resolve_architecture, resolve_preprocessing
+from edgecrack.models.weights import load_network, save_model
+from edgecrack.training.distributed import ProcessGroup, choose_device
+from edgecrack.training.state import initial_state, resolve_architecture, resolve_preprocessing
 from edgecrack_calibration.frames import evenly_spaced
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.store import WEIGHTS_FILE
-from tools.bundled_model.datasets import build_library, list_road_frames, list_wall_images
-from tools.bundled_model.scenes.photographs import open_library
+from tools.bundled_model.datasets import Datasets
+from tools.bundled_model.library import write_photographs, write_teacher_labels
 from tools.bundled_model.scenes.sampling import render_test_scene
-from tools.bundled_model.scores import choose_threshold, score_test_sets
-from tools.bundled_model.training import (
-    FIRST_ROUND,
-    NORM_BATCHES,
-    SECOND_ROUND,
-    SECOND_ROUND_WEIGHT,
-    Round,
-    average_weights,
-    load_batches,
-    predict_probabilities,
-    train,
-)
+from tools.bundled_model.scores import choose_threshold, score_test_sets, validation_sets
+from tools.bundled_model.teacher import ENCODER, ENCODER_LICENCE, Teacher
+from tools.bundled_model.training import STUDENT, TEACHER, Recipe, train
 
-NORM_SEED = 5
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
+CALIBRATION_IMAGES = 24
+"""From each dataset, and of rendered scenes."""
 
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def _train_both_rounds(
-    roads: Path, walls: Path, work: Path, *, first: Round, second: Round
-) -> Network:
-    build_library(roads, walls, work / "cleaned")
-    device = choose_device("auto")
-    teacher = train(first, work / "cleaned", work / "first").to(device)
-    build_library(roads, walls, work / "agreed", partial(predict_probabilities, teacher))
-    student = train(second, work / "agreed", work / "second", start=teacher)
-    batches = load_batches(work / "agreed", NORM_SEED, range(NORM_BATCHES), device=device)
-    return average_weights(teacher, student, batches)
+def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
+    """Train the teacher on the public labels, and let it label the library for the student."""
+    library = work / "library"
+    for key, dataset in datasets.by_key().items():
+        write_photographs(dataset, library / key)
+    torch.manual_seed(recipe.settings.seed)
+    teacher = Teacher(pretrained=True).to(choose_device("auto"))
+    teacher.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimizer = teacher.optimizer(recipe.settings.weight_decay)
+    train(teacher, optimizer, recipe, library=library, checkpoint=work / "teacher.pt")
+    for key, dataset in datasets.by_key().items():
+        write_teacher_labels(dataset, library / key, teacher)
 
 
-def _training_data(work: Path, scenes: int) -> tuple[TrainingData, ...]:
-    library = open_library(work / "agreed")
-    return (
-        TrainingData(
-            "CracksAndPotholes",
-            len(library.roads),
-            licence="MIT",
-            credit="Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)",
-        ),
-        TrainingData(
-            "crack-seg",
-            len(library.walls),
-            licence="Public domain",
-            credit='Roboflow user "University" (2022)',
-        ),
-        TrainingData("rendered scenes", scenes, rendered=True, licence="MIT"),
-    )
+def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
+    state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
+    if start:
+        state.network.load_state_dict(start.state_dict())
+    checkpoint = work / "student.pt"
+    train(state.network, state.optimizer, recipe, library=work / "library", checkpoint=checkpoint)
+    return state.network
 
 
-def _card_settings(config: Round) -> dict[str, object]:
-    settings = {
-        name: each for name, each in asdict(config.settings).items() if name not in UNUSED_SETTINGS
-    }
-    return settings | {"steps_per_lot": config.steps_per_lot}
+def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
+    every = asdict(recipe)
+    every = every.pop("settings") | every
+    return {name: each for name, each in every.items() if name not in UNUSED_SETTINGS + left_out}
 
 
-def _write_calibration_images(roads: Path, walls: Path, out: Path) -> Path:
+def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
     out.mkdir(exist_ok=True)
-    frames = [
-        frame / f"{frame.name}_RAW.jpg"
-        for frame in evenly_spaced(list_road_frames(roads, "train"), 40)
-    ]
-    for file in (*frames, *evenly_spaced(list_wall_images(walls, "train"), 40)):
-        shutil.copyfile(file, out / file.name)
-    for number in range(2000, 2040):
+    for key, dataset in datasets.by_key().items():
+        for file in evenly_spaced(dataset.files("train"), CALIBRATION_IMAGES):
+            shutil.copyfile(file, out / f"{key}-{file.name}")
+    for number in range(2000, 2000 + CALIBRATION_IMAGES):
         Image.fromarray(render_test_scene(number)[0]).save(out / f"scene-{number}.png")
     return out
 
@@ -109,6 +91,7 @@ def _write_calibration_images(roads: Path, walls: Path, out: Path) -> Path:
 @click.option("--walls", type=folder, required=True)
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--from", "start", help="A model whose weights the student starts from.")
 @click.option(
     "--share",
     type=click.FloatRange(0, min_open=True),
@@ -117,27 +100,37 @@ def _write_calibration_images(roads: Path, walls: Path, out: Path) -> Path:
     "files are not replaced.",
 )
 @click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
-def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install: bool) -> None:
+def main(
+    roads: Path, walls: Path, data: Path, work: Path, start: str | None, share: float, install: bool
+) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
-    first, second = FIRST_ROUND.shorten(share), SECOND_ROUND.shorten(share)
-    network = _train_both_rounds(roads, walls, work, first=first, second=second)
-    model = work / "model"
-    preprocessing = resolve_preprocessing(second.settings)
+    datasets = Datasets.open(roads=roads, walls=walls, data=data)
+    first = find_model(start) if start else None
+    teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
+    label_photographs(datasets, work, teacher)
+    network = train_student(work, student, load_network(first) if first else None)
 
-    threshold, validation = choose_threshold(network, preprocessing, walls=walls, data=data)
+    preprocessing = resolve_preprocessing(student.settings)
+    threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
+    teacher_settings = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
+    teacher_settings |= _card_settings(teacher, "arch", "network", "encoder_weights", "size")
     card = Card(
-        resolve_architecture(second.settings),
+        resolve_architecture(student.settings),
         preprocessing,
         threshold,
-        training_data=_training_data(work, first.scenes + second.scenes),
-        training=_card_settings(second)
-        | {"share": SECOND_ROUND_WEIGHT, "first_round": _card_settings(first)},
-        metrics={"val": validation},
+        training_data=(
+            *(each.training_data() for each in datasets.by_key().values()),
+            TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"),
+        ),
+        training=_card_settings(student)
+        | {"teacher": teacher_settings, "from_sha256": first and first.card.weights_sha256},
+        metrics={"val": scores},
     )
+    model = work / "model"
     model.mkdir(exist_ok=True)
     save_model(model, network, card)
-    frames = _write_calibration_images(roads, walls, work / "calibration")
+    frames = _write_calibration_images(datasets, work / "calibration")
     if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
         raise click.ClickException(
             f"An exported file in {model} missed its parity budget, so nothing was installed."
@@ -145,7 +138,7 @@ def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install
     if install and share >= 1:
         for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
             shutil.copyfile(file, BUNDLED / file.name)
-    click.echo(json.dumps(score_test_sets(model, roads=roads, data=data, work=work), indent=2))
+    click.echo(json.dumps(score_test_sets(model, datasets, data=data, work=work), indent=2))
 
 
 if __name__ == "__main__":

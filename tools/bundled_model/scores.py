@@ -1,7 +1,6 @@
 """Choose the bundled model's threshold on validation images, and score it on test images."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -19,31 +18,34 @@ from edgecrack.training.validation import predict
 from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
 from edgecrack_runtime.metrics import PrecisionRecall, Ratio
 from edgecrack_runtime.preprocess import Preprocessing, resize_mask, to_logit
-from edgecrack_runtime.progress import track
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
-from tools.bundled_model.datasets import list_road_frames, list_wall_images, read_road, read_wall
+from tools.bundled_model.datasets import Datasets, PublicDataset, Roads
 from tools.bundled_model.scenes.sampling import render_test_scene
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
-BENCHMARKS = {"DeepCrack": "test", "CrackForest": "all", "CrackMap": "all"}
+MIN_TOLERANCE_PX = 4
+"""Only CrackMap's images are so small that 1% of their side, `eval`'s tolerance, is less."""
+ENLARGED_SIDE = 3 * 544
 
 Labelled = tuple[RgbImage, Mask]
 
 
-def choose_threshold(
-    network: Network, preprocessing: Preprocessing, *, walls: Path, data: Path
-) -> tuple[float, dict[str, Any]]:
-    """The threshold with the best mean centreline F1, and each validation set's F1 at it.
-
-    The road dataset is not used, because it labels crazing that is too fine to see at this size.
-    """
-    deep_crack = open_dataset(data / "DeepCrack", seed=0, for_training=False)
-    sets: dict[str, Iterable[Labelled]] = {
-        "DeepCrack": (each.read() for each in (*deep_crack.train, *deep_crack.val)[::2]),
-        "crack-seg": map(read_wall, list_wall_images(walls, "valid")[::2]),
+def validation_sets(datasets: Datasets, data: Path) -> dict[str, Iterable[Labelled]]:
+    """The road dataset is left out: it labels crazing that is too fine to see at this size."""
+    return {
+        "CrackSC": _labelled(datasets.crack_sc, "val"),
+        "SUT-Crack": _labelled(datasets.sut, "val"),
+        "crack-seg": _labelled(datasets.walls, "val", step=2),
+        "DeepCrack": _benchmark(data / "DeepCrack", "train", "val", step=2),
         "rendered scenes": (render_test_scene(1000 + number)[:2] for number in range(100)),
     }
+
+
+def choose_threshold(
+    network: Network, preprocessing: Preprocessing, sets: dict[str, Iterable[Labelled]]
+) -> tuple[float, dict[str, Any]]:
+    """The threshold with the best mean centreline F1, and each validation set's F1 at it."""
     f1_by_set = {
         name: _f1_by_threshold(network, preprocessing, each) for name, each in sets.items()
     }
@@ -89,57 +91,98 @@ def _f1_by_threshold(
         line = centreline(label)
         for threshold in THRESHOLDS:
             mask = resize_mask(logits > to_logit(threshold), image_size(image))
-            matches[threshold] += centreline_match(centreline(mask), line)
+            matches[threshold] += centreline_match(centreline(mask), line, MIN_TOLERANCE_PX)
     return {threshold: match.f1 for threshold, match in matches.items()}
 
 
-def score_test_sets(model: Path, *, roads: Path, data: Path, work: Path) -> dict[str, Any]:
+def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) -> dict[str, Any]:
     """The scores of the model's INT8 file."""
-    scores: dict[str, Any] = {}
-    for name, split in BENCHMARKS.items():
-        out = work / "scores" / name
-        result = edgecrack.evaluate(
-            data / name, model=model, split=split, precision="int8", out=out, overwrite=True
-        )
-        scores[name] = {
-            key: round(value, 4)
-            for key, value in asdict(result).items()
-            if key.startswith("centreline") or key in ("images", "miou", "cldice")
-        }
+
+    def deep_crack() -> Iterator[Labelled]:
+        return _benchmark(data / "DeepCrack", "test")
+
+    sets = {
+        "CrackSC": _labelled(datasets.crack_sc, "test"),
+        "DeepCrack": deep_crack(),
+        "DeepCrack at half its contrast": map(halve_contrast, deep_crack()),
+        "CrackForest": _benchmark(data / "CrackForest", "train", "val", "test"),
+        "CrackMap": _benchmark(data / "CrackMap", "train", "val", "test"),
+    }
     with edgecrack.Segmenter(model, precision="int8") as segment:
-        scores["CracksAndPotholes"] = _score_lanes(segment, roads)
+        scores = {name: _score(segment, images) for name, images in sets.items()}
+        scores[Roads.name] = score_lanes(segment, datasets.roads, "test")
         for name in ("dashcam", "handheld"):
-            fractions = list(_crack_fractions(segment, data / "video" / f"{name}.mp4"))
+            with VideoSource(data / "video" / f"{name}.mp4") as source:
+                flagged = [float(segment(frame.image).mask.mean()) for frame in source]
             scores[name] = {
-                "frames": len(fractions),
-                "flagged": mean(fractions),
-                "frames_with_cracks": sum(map(bool, fractions)),
+                "frames": len(flagged),
+                "flagged": mean(flagged),
+                "frames_with_cracks": sum(map(bool, flagged)),
             }
+    with edgecrack.Segmenter(model, precision="int8", size=ENLARGED_SIDE) as segment:
+        scores["DeepCrack enlarged"] = _score(segment, map(enlarge, deep_crack()))
+    survey = edgecrack.survey(
+        video=data / "video" / "shadows.mp4",
+        height_m=1.22,
+        hfov_deg=58,
+        model=model,
+        precision="int8",
+        out=work / "shadows",
+        overwrite=True,
+    )
+    scores["shadows"] = {"crack_m": survey.longitudinal_m + survey.transverse_m + survey.pattern_m}
     return scores
 
 
-def _score_lanes(segment: edgecrack.Segmenter, roads: Path) -> dict[str, float]:
+def halve_contrast(labelled: Labelled) -> Labelled:
+    image, label = labelled
+    return np.rint((image + image.mean(axis=(0, 1))) / 2).astype(np.uint8), label
+
+
+def enlarge(labelled: Labelled) -> Labelled:
+    image, label = labelled
+    size = Size(3 * image.shape[1], 3 * image.shape[0])
+    enlarged = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
+    return np.asarray(enlarged, np.uint8), resize_mask(label, size)
+
+
+def score_lanes(segment: edgecrack.Segmenter, roads: Roads, split: str) -> dict[str, float]:
     match, false_positives, crack_free = PrecisionRecall(), Ratio(), 0
-    frames = list_road_frames(roads, "test")
-    for frame in track(frames, "CracksAndPotholes"):
-        image, cracks, lane, _ = read_road(frame)
-        mask = segment(image).mask & lane
+    files = roads.files(split)
+    for file in files:
+        cracks, lane = roads.cracks(file), roads.mask(file, "LANE")
+        mask = segment(roads.image(file)).mask & lane
         if cracks.any():
             match += centreline_match(centreline(mask), centreline(cracks))
         else:
             false_positives += Ratio(int(mask.sum()), int(lane.sum()))
             crack_free += 1
+    uncracked = {"crack_free_images": crack_free, "crack_free_flagged": float(false_positives)}
+    return _summarise(match, len(files) - crack_free) | uncracked
+
+
+def _score(segment: edgecrack.Segmenter, images: Iterable[Labelled]) -> dict[str, float]:
+    matches = [
+        centreline_match(centreline(segment(image).mask), centreline(label), MIN_TOLERANCE_PX)
+        for image, label in images
+    ]
+    return _summarise(sum(matches, PrecisionRecall()), len(matches))
+
+
+def _summarise(match: PrecisionRecall, images: int) -> dict[str, float]:
     return {
-        "images": len(frames) - crack_free,
+        "images": images,
         "centreline_f1": round(match.f1, 4),
-        "centreline_precision": round(float(match.precision), 4),
-        "centreline_recall": round(float(match.recall), 4),
-        "crack_free_images": crack_free,
-        "crack_free_flagged": float(false_positives),
+        "precision": round(float(match.precision), 4),
+        "recall": round(float(match.recall), 4),
     }
 
 
-def _crack_fractions(segment: edgecrack.Segmenter, video: Path) -> Iterator[float]:
-    with VideoSource(video) as source:
-        for frame in source:
-            yield float(segment(frame.image).mask.mean())
+def _labelled(dataset: PublicDataset, split: str, step: int = 1) -> Iterator[Labelled]:
+    return ((dataset.image(file), dataset.cracks(file)) for file in dataset.files(split)[::step])
+
+
+def _benchmark(folder: Path, *splits: str, step: int = 1) -> Iterator[Labelled]:
+    dataset = open_dataset(folder, seed=0, for_training=False)
+    samples = [sample for split in splits for sample in getattr(dataset, split)]
+    return (sample.read() for sample in samples[::step])

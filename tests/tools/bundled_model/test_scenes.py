@@ -1,18 +1,26 @@
 """The bundled model's training data: the public datasets, their labels and the scenes."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from edgecrack_runtime.arrays import Size
-from tools.bundled_model import datasets, labels, training
-from tools.bundled_model.scenes import camera, distractors, photographs, sampling, surroundings
+from tools.bundled_model import labels, library, training
+from tools.bundled_model.datasets import CrackSC, Datasets
+from tools.bundled_model.scenes import (
+    camera,
+    distractors,
+    photographs,
+    sampling,
+    shadows,
+    surroundings,
+)
 from tools.bundled_model.scenes.canvas import Canvas, Label, Rng, View
 
-UNKNOWN, CRACK, HARD_NEGATIVE = 2, 3, 4
+UNKNOWN, CRACK, HARD_NEGATIVE, REAL_CRACK = 2, 3, 4, 5
 DOWN = np.array([0, 1], np.int32)
 WAVE = np.array([[x, 300 + 25 * np.sin(x / 20)] for x in range(100, 500)], np.int32)
 
@@ -27,7 +35,7 @@ def drawn(path, thickness, shape=(640, 640)):
 
 @pytest.fixture
 def public_sets(tmp_path):
-    """A frame of each of three road sections and two copies of a wall, laid out as published."""
+    """Three road frames, two copies of a wall and a few of asphalt, laid out as published."""
     image, crack = pavement(), drawn(WAVE, 2)
     image[crack] = 50
     for section in ("386RS289112", "080BDF0090", "020BDF0070"):
@@ -44,52 +52,111 @@ def public_sets(tmp_path):
         (tmp_path / f"walls/train/labels/{copy}.txt").write_text(
             " ".join(map(str, [0, *outline.flat]))
         )
-    return tmp_path / "roads", tmp_path / "walls", tmp_path / "work"
+    for name, numbers in (("CrackSC", (159, 160, 161, 188)), ("SUT-Crack", (1, 130))):
+        for kind, picture in (("images", image), ("masks", 255 * crack.astype(np.uint8))):
+            (tmp_path / name / kind).mkdir(parents=True)
+            for number in numbers:
+                cv2.imwrite(str(tmp_path / name / kind / f"{number}.bmp"), picture)
+    return Datasets.open(roads=tmp_path / "roads", walls=tmp_path / "walls", data=tmp_path)
 
 
-def test_no_held_out_section_and_no_copy_is_trained_on(public_sets):
-    datasets.build_library(*public_sets)
-    library = photographs.open_library(public_sets[2])
-    assert (len(library.roads), len(library.walls)) == (1, 1)
-    assert [frame.name for frame in datasets.list_road_frames(public_sets[0], "train")] == [
-        "1_RS_386_386RS289112_1"
-    ]
+@pytest.fixture
+def photos(public_sets, tmp_path):
+    for key, dataset in public_sets.by_key().items():
+        library.write_photographs(dataset, tmp_path / "library" / key)
+    return tmp_path / "library"
 
 
-def test_a_teacher_that_sees_nothing_leaves_no_crack_in_the_library(public_sets):
-    datasets.build_library(*public_sets, lambda image, _: np.zeros(image.shape[:2]))
-    for name in ("roads", "walls"):
-        (label,) = np.load(public_sets[2] / f"{name}.npy")[..., 3]
-        assert (label[WAVE[:, 1], WAVE[:, 0]] == UNKNOWN).all()
+def test_nothing_held_out_and_no_copy_or_neighbour_of_a_test_image_is_trained_on(public_sets):
+    trained = [file.name for each in public_sets.by_key().values() for file in each.files("train")]
+    assert trained == ["1_RS_386_386RS289112_1_RAW.jpg", "wall.rf.b.jpg", "159.bmp", "1.bmp"]
+    assert [file.stem for file in public_sets.crack_sc.files("test")] == ["161"]
 
 
 @pytest.mark.slow
-def test_workers_render_batches_after_the_library_has_been_built(public_sets, monkeypatch):
-    datasets.build_library(*public_sets)
-    monkeypatch.setattr(training, "cores", lambda: 8)
+def test_a_fifth_of_crack_sc_is_for_testing_and_shares_no_pavement_with_the_rest(real_data):
+    dataset, sift = CrackSC(real_data / "CrackSC"), cv2.SIFT_create(400)
+
+    def describe(file):
+        return sift.detectAndCompute(dataset.image(file), None)[1]
+
+    def matches(first, second):
+        pairs = cv2.BFMatcher().knnMatch(first, second, 2)
+        return sum(best.distance < 0.6 * other.distance for best, other in pairs)
+
+    test, train = ({f.stem: describe(f) for f in dataset.files(s)} for s in ("test", "train"))
+    assert len(test) == 197 // 5
+    assert matches(train["131"], train["245"]) > 100
+    assert max(matches(one, other) for one in test.values() for other in train.values()) < 15
+
+
+def test_a_teacher_that_sees_nothing_overrules_only_the_imprecise_labels(public_sets, tmp_path):
+    blind = SimpleNamespace(predict=lambda image, scales: np.zeros(image.shape[:2]))
+    for key, dataset in public_sets.by_key().items():
+        library.write_teacher_labels(dataset, tmp_path / key, blind)
+        (label,) = np.load(tmp_path / f"{key}.distilled.npy")
+        expected = UNKNOWN if key in ("roads", "walls") else REAL_CRACK
+        assert (label[WAVE[:, 1], WAVE[:, 0]] == expected).all()
+
+
+@pytest.mark.slow
+def test_workers_render_batches_after_the_library_has_been_built(photos, monkeypatch):
+    monkeypatch.setattr(training, "cores", lambda: 2)
     monkeypatch.setattr(training, "DataLoader", partial(training.DataLoader, timeout=120))
-    ((images, _),) = training.load_batches(public_sets[2], 0, range(1), device=torch.device("cpu"))
+    ((images, _),) = training.load_batches(photos, training.TEACHER, range(1))
     assert images.shape == (64, 320, 320, 3)
 
 
-def test_a_batch_depends_only_on_its_seed_and_index(public_sets, monkeypatch):
-    work = public_sets[2]
-    datasets.build_library(*public_sets)
+def test_a_batch_depends_only_on_its_seed_and_index(photos, monkeypatch):
     monkeypatch.setattr(sampling, "SCENES_PER_BATCH", 8)
     monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
-    first, other, again = (sampling.render_batch(work, 0, number) for number in (5, 6, 5))
+    first, other, again = (
+        sampling.render_batch(photos, library.CLEANED, 0.3, (0, number)) for number in (5, 6, 5)
+    )
     assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
     images, counts = first
     assert (images.shape, counts.shape) == ((16, 320, 320, 3), (16, 160, 160))
     assert set(np.unique(counts[counts > 0])) == {1, 2, 3, 4}
 
 
+def test_a_crack_that_only_the_teacher_finds_in_asphalt_is_unknown():
+    crack, other = drawn(WAVE, 1), drawn(WAVE + 200 * DOWN, 3)
+    label = labels.asphalt_label(crack, 0.9 * other)
+    assert (label[crack] == REAL_CRACK).all() and (label[other] == UNKNOWN).all()
+    assert 2 < (label == REAL_CRACK).sum() / crack.sum() < 4
+
+
+def test_an_erased_crack_is_gone_or_unknown_and_its_shade_stays():
+    crack, image = drawn(WAVE, 5), pavement()
+    image[:, 300:] //= 2
+    shaded = image.copy()
+    image[crack] = 10
+    view = View.from_camera(Size(640, 640))
+    canvas = Canvas.from_image(image, REAL_CRACK * crack.astype(np.uint8), view)
+    photographs.erase_cracks(canvas, Rng(0))
+    known = canvas.label == Label.PAVEMENT
+    known[:, 190:410] = False  # The shadow's edge may be copied too.
+    assert canvas.label.max() <= UNKNOWN and known[crack].mean() > 0.25
+    assert np.abs(canvas.planes[1] - shaded[..., 1])[known].max() < 25
+
+
+def test_a_birds_eye_view_is_blurred_along_the_road_and_keeps_a_crack_in_its_place():
+    view, crack = View.from_camera(Size(320, 320)), drawn(WAVE - (100, 150), 7, (320, 320))
+    image = np.random.default_rng(0).normal(140, 25, (320, 320, 1)).astype(np.uint8).repeat(3, 2)
+    image[crack] = 10
+    for seed in range(3):
+        canvas = Canvas.from_image(image, CRACK * crack.astype(np.uint8), view)
+        grey = camera.birds_eye_view(canvas, Rng(seed)).planes[1]
+        along, across = (np.abs(np.diff(grey[:100], axis=axis)).mean() for axis in (0, 1))
+        assert along < 0.9 * across and grey[crack].mean() < 90
+
+
 def test_a_wide_polygon_is_narrowed_to_its_crack():
     image, crack, polygon = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
     image[crack] = 50
     label = labels.clean_wall_label(image, polygon)
-    assert (label[crack] == CRACK).mean() > 0.9
-    assert (label == CRACK).sum() < 1.5 * crack.sum()
+    assert (label[crack] == REAL_CRACK).mean() > 0.9
+    assert (label == REAL_CRACK).sum() < 1.5 * crack.sum()
     assert (label[polygon] >= UNKNOWN).all() and not label[:200].any()
 
 
@@ -99,7 +166,7 @@ def test_dashes_are_joined_and_a_crack_outside_the_lane_is_unknown():
     dashes, lane = crack & (np.arange(640) % 16 < 11), np.zeros_like(crack)
     lane[:450] = True
     label = labels.clean_road_label(image, dashes, lane=lane, potholes=crack & False)
-    assert (label[drawn(WAVE, 1) & ~dashes] == CRACK).mean() > 0.9
+    assert (label[drawn(WAVE, 1) & ~dashes] == REAL_CRACK).mean() > 0.9
     assert (label[outside] == UNKNOWN).all()
 
 
@@ -112,7 +179,9 @@ def test_a_teacher_joins_dashes_and_is_overruled_only_in_an_uncracked_lane():
         labels.pseudo_label_road(probability, each, lane=lane, potholes=none)
         for each in (dashes, none)
     )
-    assert ((cracked == CRACK) == crack).all() and (cracked[unlabelled | outside] == UNKNOWN).all()
+    assert ((cracked == REAL_CRACK) == crack).all() and (
+        cracked[unlabelled | outside] == UNKNOWN
+    ).all()
     assert (uncracked[crack | unlabelled] == HARD_NEGATIVE).all() and (
         uncracked[outside] == UNKNOWN
     ).all()
@@ -124,8 +193,10 @@ def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
     image[crack | missed] = 50
     polygons = drawn(WAVE, 21) | drawn(WAVE + 200 * DOWN, 21)
     probability = 0.9 * (crack | minor | speck)
-    label = labels.pseudo_label_wall(probability, image, polygons)
-    assert ((label == CRACK) == crack).all() and (label[missed | minor] == UNKNOWN).all()
+    label = labels.pseudo_label_wall(
+        probability, labels.clean_wall_label(image, polygons), polygons
+    )
+    assert ((label == REAL_CRACK) == crack).all() and (label[missed | minor] == UNKNOWN).all()
     assert (label[speck] == HARD_NEGATIVE).all()
 
 
@@ -133,7 +204,7 @@ def test_a_pasted_crack_darkens_only_the_pavement():
     crack = drawn(WAVE, 5)
     view = View.from_camera(Size(640, 640))
     wall = np.where(crack[..., None], 40, pavement() + 70)
-    source = Canvas.from_image(wall, CRACK * crack.astype(np.uint8), view)
+    source = Canvas.from_image(wall, REAL_CRACK * crack.astype(np.uint8), view)
     road = Canvas.from_image(pavement(), np.zeros((640, 640), np.uint8), view)
     road.label[:, 300:] = Label.OTHER
     photographs.paste_cracks(source, road, Rng(0))
@@ -141,15 +212,14 @@ def test_a_pasted_crack_darkens_only_the_pavement():
         assert (found[:, :295] == crack[:, :295]).all() and not found[:, 305:].any()
 
 
-def test_a_labelled_crack_is_darker_than_the_pavement_beside_it():
-    cracked = 0
+def test_nearly_every_labelled_crack_is_darker_than_the_pavement_beside_it():
+    darker = []
     for number in range(30):
         image, crack, unknown = sampling.render_test_scene(number)
         if crack.sum() > 200:
             beside = (cv2.dilate(crack.view(np.uint8), np.ones((9, 9))) > 0) & ~crack & ~unknown
-            assert image[crack].mean() < image[beside].mean()
-            cracked += 1
-    assert 15 < cracked < 30
+            darker.append(image[crack].mean() < image[beside].mean())
+    assert 12 < len(darker) < 30 and np.mean(darker) > 0.8
 
 
 def test_a_crack_that_cannot_be_seen_is_unknown():
@@ -160,6 +230,14 @@ def test_a_crack_that_cannot_be_seen_is_unknown():
     assert (relabelled[:, :280] == label[:, :280]).all() and not (
         relabelled[:, 340:] == CRACK
     ).any()
+
+
+def test_a_pale_crack_stays_labelled_and_so_does_any_real_one():
+    crack = drawn(WAVE, 3)
+    for value, grey in ((CRACK, 210), (REAL_CRACK, 140)):
+        image = np.where(crack[..., None], np.uint8(grey), pavement())
+        _, label = camera.simulate_camera(image, value * crack.astype(np.uint8), Rng(1))
+        assert ((label == CRACK) == crack).all()
 
 
 def test_a_landscape_hides_the_cracks_behind_it():
@@ -174,7 +252,8 @@ def test_no_distractor_or_shadow_is_labelled_as_crack():
     view = View.from_camera(Size(256, 256))
     others = (
         *distractors.BLEMISHES,
-        surroundings.add_shadow,
+        distractors.bridge_joint,
+        shadows.add_shadow,
     )
     for add in (*distractors.UNDER_CRACKS, *distractors.OVER_CRACKS, *others):
         each = Canvas.from_image(pavement(256, 256), np.zeros((256, 256), np.uint8), view)

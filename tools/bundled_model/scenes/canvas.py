@@ -76,6 +76,8 @@ class Label(IntEnum):
     CRACK = 3
     HARD_NEGATIVE = 4
     """A false positive of the teacher in a photograph."""
+    REAL_CRACK = 5
+    """A crack in a photograph. Unlike a rendered one, it stays labelled however faint it gets."""
 
 
 class View:

@@ -8,17 +8,23 @@ import numpy as np
 
 from edgecrack_runtime.arrays import Size
 from tools.bundled_model.scenes import distractors, surroundings
-from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View
+from tools.bundled_model.scenes.camera import birds_eye_view
+from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur
 from tools.bundled_model.scenes.cracks import add_cracks
-from tools.bundled_model.scenes.photographs import Library, paste_cracks
+from tools.bundled_model.scenes.photographs import Library, erase_cracks, paste_cracks
+from tools.bundled_model.scenes.shadows import add_shadow
 from tools.bundled_model.scenes.surfaces import render_surface, render_texture
 
 Option = TypeVar("Option")
 
 
-def compose_scene(rng: Rng, size: Size, library: Library | None = None) -> tuple[Array, Array]:
+def compose_scene(
+    rng: Rng, size: Size, library: Library | None = None, photo_share: float = 0
+) -> tuple[Array, Array]:
     """An RGB image and each pixel's `Label`. Without a library, the scene is wholly rendered."""
-    if library and rng.bernoulli(PHOTO_PROBABILITY):
+    if library and rng.bernoulli(photo_share):
+        canvas = _photograph(rng, size, library)
+    elif library and rng.bernoulli(PHOTO_PROBABILITY):
         canvas = _weighted_choice(rng, PHOTO_SCENES)(rng, size, library)
     else:
         canvas = _weighted_choice(rng, RENDERED_SCENES)(rng, size)
@@ -57,7 +63,7 @@ def _close_up(rng: Rng, size: Size) -> Canvas:
 
 
 def _wall_photo(rng: Rng, size: Size, library: Library) -> Canvas:
-    around = _weighted_choice(rng, {Label.CRACK: 0.5, Label.HARD_NEGATIVE: 0.15, None: 0.35})
+    around = _weighted_choice(rng, {Label.REAL_CRACK: 0.5, Label.HARD_NEGATIVE: 0.15, None: 0.35})
     canvas = library.walls.random_crop(rng, size, around)
     if rng.bernoulli(0.35):  # Give the wall the texture of asphalt.
         grain = render_texture(rng, canvas.view) - 1
@@ -74,20 +80,80 @@ def _road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
     return canvas
 
 
-def _unaltered_road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
-    around = _weighted_choice(rng, {Label.CRACK: 0.55, Label.HARD_NEGATIVE: 0.25, None: 0.2})
-    return library.roads.random_crop(rng, size, around)
+def _photograph(rng: Rng, size: Size, library: Library) -> Canvas:
+    """A crop with its own cracks and no others."""
+    shares = {library.crack_sc: 0.42, library.roads: 0.35, library.sut: 0.13, library.walls: 0.1}
+    around = _weighted_choice(rng, {Label.REAL_CRACK: 0.6, Label.HARD_NEGATIVE: 0.2, None: 0.2})
+    canvas = _weighted_choice(rng, shares).random_crop(rng, size, around)
+    if rng.bernoulli(0.1):
+        _weighted_choice(rng, OVER_PHOTOGRAPHS)(canvas, rng)
+    if rng.bernoulli(0.25):
+        add_shadow(canvas, rng)
+    return canvas
+
+
+def _real_asphalt(rng: Rng, size: Size, library: Library, zoom: float | None = None) -> Canvas:
+    """Real pavement without its cracks."""
+    stack = _weighted_choice(rng, {library.crack_sc: 0.55, library.sut: 0.45})
+    canvas = stack.random_crop(rng, size, zoom=zoom)
+    erase_cracks(canvas, rng)
+    return canvas
+
+
+def _asphalt_photo(rng: Rng, size: Size, library: Library) -> Canvas:
+    canvas = _real_asphalt(rng, size, library)
+    _add_blemishes(canvas, rng, 0.3)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.8, cracked=0.65, wide=0.15)
+    return canvas
+
+
+def _coarse_close_up(rng: Rng, size: Size, library: Library) -> Canvas:
+    """A phone held near coarse asphalt. Stones are ten pixels and more, and cracks are wider."""
+    zoom, kind = rng.log_uniform(1.8, 4.5), rng.random()
+    if kind < 0.4:
+        stack = _weighted_choice(rng, {library.crack_sc: 0.55, library.sut: 0.45})
+        canvas = stack.random_crop(rng, size, Label.REAL_CRACK, zoom)
+    elif kind < 0.7:
+        canvas = _real_asphalt(rng, size, library, zoom)
+    else:
+        canvas = _bare_pavement(rng, _overhead_view(rng, size), coarse=1)
+    if kind < 0.7:  # Give the enlarged photograph back its contrast and its fine detail.
+        grain = canvas.planes[1] / (blur(canvas.planes[1], 4 * zoom) + 1)
+        canvas.planes *= grain.clip(0.3, 1.6) ** rng.uniform(0, 1)
+        canvas.planes *= 1 + rng.uniform(0, 0.8) * (render_texture(rng, canvas.view) - 1)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.4, cracked=0.8 * (kind > 0.4), wide=0.9)
+    return canvas
+
+
+def _survey_strip(rng: Rng, size: Size, library: Library) -> Canvas:
+    """At the 5 or 6 mm a pixel of a survey, cracks are narrow, and broad dark bands are shadows."""
+    kind = rng.random()
+    if kind < 0.25:
+        stack = _weighted_choice(rng, {library.crack_sc: 0.5, library.roads: 0.5})
+        canvas = stack.random_crop(rng, size, Label.REAL_CRACK, rng.uniform(0.6, 1.2))
+    elif kind < 0.55:
+        canvas = _real_asphalt(rng, size, library, rng.uniform(0.5, 1))
+    else:
+        canvas = _bare_pavement(rng, View.from_camera(size, yaw=rng.normal(0, 0.05)), coarse=0)
+        canvas.planes *= rng.uniform(0.55, 1.1)
+    if kind > 0.25 and rng.bernoulli(0.15):
+        distractors.bridge_joint(canvas, rng)
+    _add_blemishes(canvas, rng, 0.2)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.8, cracked=0.5 * (kind > 0.25), wide=0)
+    for _ in range(rng.choice([0, 0, 1, 1, 2])):
+        add_shadow(canvas, rng, of_trees=True)
+    return birds_eye_view(canvas, rng)
 
 
 def _pasted_crack(rng: Rng, size: Size, library: Library) -> Canvas:
-    """All real close-ups of cracks are of walls, so some are pasted onto road as well."""
-    if rng.bernoulli(0.35):
-        canvas = library.roads.random_crop(rng, size)
+    """The walls have the widest real cracks, so some of those are pasted onto road."""
+    if rng.bernoulli(0.6):
+        canvas = _real_asphalt(rng, size, library)
     else:
         canvas = _bare_pavement(rng, _overhead_view(rng, size))
     _add_blemishes(canvas, rng, 0.25)
     _add_cracks_and_distractors(canvas, rng, clutter=0.5, cracked=0)
-    paste_cracks(library.walls.random_crop(rng, size, Label.CRACK), canvas, rng)
+    paste_cracks(library.walls.random_crop(rng, size, Label.REAL_CRACK), canvas, rng)
     return canvas
 
 
@@ -144,10 +210,9 @@ def _overhead_view(rng: Rng, size: Size) -> View:
     return View.from_camera(size, yaw=rng.uniform(0, 6.3))
 
 
-def _bare_pavement(rng: Rng, view: View) -> Canvas:
-    return Canvas(
-        render_surface(rng, view), np.full(view.size[::-1], Label.PAVEMENT, np.uint8), view
-    )
+def _bare_pavement(rng: Rng, view: View, coarse: float = 0.18) -> Canvas:
+    label = np.full(view.size[::-1], Label.PAVEMENT, np.uint8)
+    return Canvas(render_surface(rng, view, coarse), label, view)
 
 
 def _add_blemishes(canvas: Canvas, rng: Rng, amount: float) -> None:
@@ -157,11 +222,11 @@ def _add_blemishes(canvas: Canvas, rng: Rng, amount: float) -> None:
 
 
 def _add_cracks_and_distractors(
-    canvas: Canvas, rng: Rng, *, clutter: float, cracked: float
+    canvas: Canvas, rng: Rng, *, clutter: float, cracked: float, wide: float = 0.24
 ) -> None:
     """`clutter` scales the distractors' probabilities. `cracked` is the probability of cracks."""
     # Paint or a patch would hide a photograph's own cracks, which would still be labelled.
-    if (canvas.label == Label.CRACK).any():
+    if (canvas.label == Label.REAL_CRACK).any():
         if rng.bernoulli(0.2):
             distractors.pits(canvas, rng)
     else:
@@ -169,25 +234,32 @@ def _add_cracks_and_distractors(
             if rng.bernoulli(clutter * probability):
                 add(canvas, rng)
     if rng.bernoulli(cracked):
-        add_cracks(canvas, rng)
-        if rng.bernoulli(0.12):
-            add_cracks(canvas, rng)
-    for add, probability in (*distractors.OVER_CRACKS.items(), (surroundings.add_shadow, 0.25)):
+        for _ in range(1 + rng.bernoulli(0.12)):
+            add_cracks(canvas, rng, wide=wide)
+    for add, probability in (*distractors.OVER_CRACKS.items(), (add_shadow, 0.35)):
         if rng.bernoulli(clutter * probability):
             add(canvas, rng)
 
 
-PHOTO_PROBABILITY = 0.55
+OVER_PHOTOGRAPHS = {
+    distractors.stains: 0.3,
+    distractors.wet_patches: 0.3,
+    distractors.tyre_marks: 0.2,
+    distractors.litter: 0.2,
+}
+PHOTO_PROBABILITY = 0.75
 PHOTO_SCENES = {
-    _wall_photo: 0.29,
-    _road_photo: 0.26,
-    _unaltered_road_photo: 0.27,
-    _pasted_crack: 0.18,
+    _wall_photo: 0.14,
+    _road_photo: 0.12,
+    _asphalt_photo: 0.2,
+    _pasted_crack: 0.1,
+    _coarse_close_up: 0.24,
+    _survey_strip: 0.2,
 }
 RENDERED_SCENES = {
-    _downward_view: 0.38,
-    _blemished_road: 0.18,
+    _downward_view: 0.27,
+    _blemished_road: 0.15,
     _close_up: 0.12,
-    _forward_view: 0.17,
-    motorway_scene: 0.15,
+    _forward_view: 0.22,
+    motorway_scene: 0.24,
 }

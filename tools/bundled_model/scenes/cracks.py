@@ -1,4 +1,4 @@
-"""Rendered cracks, from a hairline to 70 pixels wide: open, silted, damp or sealed."""
+"""Rendered cracks, from a hairline to 70 pixels wide: open, filled, damp or sealed."""
 
 import cv2
 import numpy as np
@@ -20,9 +20,9 @@ FADE_SCALE = 0.3
 """Cracks fade out in the distance, where the view's relative scale falls below this."""
 
 
-def add_cracks(canvas: Canvas, rng: Rng) -> None:
-    """Draw a group of cracks on the canvas's pavement, and label them."""
-    width_px = rng.log_uniform(0.9, 8) if rng.bernoulli(0.76) else rng.log_uniform(7, 70)
+def add_cracks(canvas: Canvas, rng: Rng, *, wide: float) -> None:
+    """Draw and label a group of cracks. `wide` is the probability that they are over 7 pixels."""
+    width_px = rng.log_uniform(7, 70) if rng.bernoulli(wide) else rng.log_uniform(0.9, 8)
     sealed = 3 < width_px < 25 and rng.bernoulli(0.1)
     batches = _crack_outlines(canvas, rng, width_px)
     paths = [path for batch in batches for path in centrelines(batch)]
@@ -35,7 +35,7 @@ def add_cracks(canvas: Canvas, rng: Rng) -> None:
     centreline = stroke(canvas.size, map(canvas.view.project, paths), 1)
     if rng.bernoulli(0.8):
         gap, centreline = _meander(rng, canvas, gap, centreline)
-    if width_px > 5 and not sealed and rng.bernoulli(0.6):
+    if width_px > 5 and not sealed and rng.bernoulli(0.75):
         gap = _add_spalling(rng, canvas, gap, centreline=centreline, width_px=width_px)
 
     paved = blur((canvas.label == Label.PAVEMENT).astype(np.float32), 1)
@@ -51,6 +51,8 @@ def add_cracks(canvas: Canvas, rng: Rng) -> None:
         canvas.label[uncertain & (canvas.label == Label.PAVEMENT)] = Label.UNKNOWN
     if sealed:
         _draw_sealant(canvas, rng, gap)
+    elif width_px > 2 and rng.bernoulli(0.4 if width_px > 7 else 0.2):
+        _draw_filled_crack(canvas, rng, gap, centreline=centreline, width_px=width_px)
     else:
         _draw_open_crack(canvas, rng, gap, width_px)
     canvas.label[labelled & (visible > 0.1) & (canvas.label != Label.CRACK)] = Label.UNKNOWN
@@ -109,8 +111,17 @@ def _add_spalling(
     """Roughen the edges, where stones have broken out or jut into the crack."""
     soft = blur(gap, width_px * rng.uniform(0.15, 0.35))
     stones = rng.fractal_noise(canvas.size, max(4, width_px * rng.log_uniform(0.4, 1.5)))
+    if rng.bernoulli(0.6):  # The crack runs round the pavement's own pale stones.
+        stones = 0.6 * stones - _stones(canvas, width_px / 12)
     bitten = ramp(soft * np.exp(rng.uniform(0.2, 0.5) * stones), 0.44, 0.52)
     return np.asarray(np.maximum(bitten, gap * ramp(blur(centreline, 1.5), 0.08, 0.16)))
+
+
+def _stones(canvas: Canvas, size_px: float) -> Array:
+    """The pavement's brightness at the size of its stones, in standard deviations."""
+    fine = blur(canvas.planes[1], max(0.7, size_px))
+    grain = fine - blur(fine, 4 + 4 * size_px)
+    return np.asarray((grain / (float(grain[::3, ::3].std()) + 1e-3)).clip(-2.5, 2.5))
 
 
 def _meander(rng: Rng, canvas: Canvas, *planes: Array) -> list[Array]:
@@ -130,7 +141,7 @@ def _draw_open_crack(canvas: Canvas, rng: Rng, gap: Array, width_px: float) -> N
     roughness = 1.25 * float(np.abs(grain[::3, ::3]).mean())
     # The faintest crack that can still be told from the grain.
     min_darkness = min(0.8, (0.1 + 3 * roughness) / min(1, width_px / 2))
-    min_darkness = max(min_darkness, min(0.6, width_px / 40))  # Or it would look like a stain.
+    min_darkness = max(min_darkness, min(0.5, width_px / 50))  # Or it would look like a stain.
     darkness = min_darkness + (0.97 - min_darkness) * rng.random() ** (1.5 if width_px < 7 else 0.6)
     if width_px < 4 and rng.bernoulli(0.33):  # A faint trace, as in a shrunken large frame.
         darkness = min_darkness * rng.uniform(0.45, 1.1)
@@ -168,6 +179,35 @@ def _draw_open_crack(canvas: Canvas, rng: Rng, gap: Array, width_px: float) -> N
         colour = np.array(filling, np.float32) * canvas.brightness
         canvas.paint(gap * rng.uniform(0.3, 1), colour)
     canvas.darken(gap * depth)
+
+
+def _draw_filled_crack(
+    canvas: Canvas, rng: Rng, gap: Array, *, centreline: Array, width_px: float
+) -> None:
+    """Soil, dust or grit fills it. It is smoother than the road, and may be paler."""
+    size, light = canvas.size, blur(canvas.planes[1], 8 + width_px / 2)
+    pale = rng.bernoulli(0.55 if width_px < 15 else 0.25)
+    gain = rng.uniform(1.1, 1.55) if pale else rng.uniform(0.4, 0.85)
+    warmth = rng.uniform(0, 0.25)
+    hue = (1 + warmth / 2, 1, 1 - warmth) if rng.bernoulli(0.9) else (0.85, 1, 0.6)
+    grit = 1 + rng.uniform(0.04, 0.25) * rng.fractal_noise(size, 2 + width_px / 8)
+    soil = np.array(hue, np.float32)[:, None, None] * (gain * light * grit)
+    rubble = np.roll(canvas.planes, 77, axis=2) * rng.uniform(0.7, 1.15)
+    loose = ramp(np.roll(_stones(canvas, width_px / 15), 77, axis=1), 0.6, 1)
+    canvas.paint(blur(gap, 0.6) * rng.uniform(0.7, 1), soil)
+    # The filling has shrunk from a wall, or has cracked again. That line is dark in places.
+    if rng.bernoulli(0.6):
+        parting = gap - shift(gap, rng.direction() * (0.8 + width_px * rng.uniform(0.05, 0.3)))
+        parting = parting.clip(0, 1) + rng.uniform(0, 0.6) * gap * (1 - blur(gap, 1 + width_px / 9))
+    else:
+        parting = ramp(blur(centreline, 0.5 + width_px / 14) * (1 + width_px / 7), 0.1, 0.7) * gap
+    broken = ramp(rng.fractal_noise(size, 6 + 2 * width_px), rng.uniform(-2, 0), 0.5)
+    canvas.darken((parting * broken).clip(0, 1) * rng.uniform(0.3, 0.9))
+    if width_px > 7:
+        canvas.darken(gap * ramp(rng.fractal_noise(size, width_px / 2), 0.5, 1.1) * rng.random())
+        loose *= gap * ramp(rng.noise(size, 2 * width_px), rng.uniform(-1, 0.5), 0.8)
+        canvas.darken(0.6 * blur(shift(loose, rng.direction() * (1 + width_px / 15)), 1))
+        canvas.paint(loose, rubble)
 
 
 def _draw_sealant(canvas: Canvas, rng: Rng, band: Array) -> None:

@@ -81,6 +81,16 @@ def joints(canvas: Canvas, rng: Rng) -> None:
     canvas.darken(gap * dirt * rng.uniform(0.1, 0.5 if many else 0.8))
 
 
+def bridge_joint(canvas: Canvas, rng: Rng) -> None:
+    """A straight, dirty seam at any angle, where one pavement meets another."""
+    middle, heading, width = canvas.view.random_point(rng), rng.direction(), rng.log_uniform(2, 14)
+    deck = render_surface(rng, canvas.view)
+    canvas.paint(_bands(canvas, middle, heading, np.array([400]), 800), deck, hides=Label.PAVEMENT)
+    dirt = ramp(rng.fractal_noise(canvas.size, rng.log_uniform(6, 30)), -2.5, 0.5)
+    seam = _bands(canvas, middle, heading, np.zeros(1), width)
+    canvas.darken(seam * dirt * rng.uniform(0.4, 0.9))
+
+
 def grooves(canvas: Canvas, rng: Rng) -> None:
     """A wide joint that a tool has rounded: one wall is lit, and dirt lies on its floor."""
     middle = canvas.view.random_point(rng)
@@ -154,6 +164,32 @@ def stains(canvas: Canvas, rng: Rng) -> None:
         canvas.paint(stain * rng.uniform(0.3, 0.9), rng.colour(90, 240, 0.15))
 
 
+def wet_patches(canvas: Canvas, rng: Rng) -> None:
+    """Road that dries unevenly. Water stays in ragged tongues, and glints on the stones."""
+    size, edge = canvas.size, rng.uniform(-0.3, 1)
+    spread = rng.fractal_noise(size, rng.log_uniform(30, 160), rng.log_uniform(0.3, 3))
+    wet = ramp(spread + 0.15 * rng.noise(size, 3), edge, edge + rng.log_uniform(0.05, 0.4))
+    glints = ramp(canvas.planes[1] / (canvas.brightness + 1) + 0.2 * rng.noise(size, 2), 1.25, 1.5)
+    canvas.darken(wet * rng.uniform(0.25, 0.6))
+    canvas.paint(wet * glints * ramp(rng.noise(size, 90), 0, 1), rng.colour(200, 255))
+
+
+def pothole(canvas: Canvas, rng: Rng) -> None:
+    """One wall casts a dark arc, which is as ragged as a crack."""
+    size, radius = canvas.size, rng.log_uniform(14, 110)
+    radii = radius, radius * rng.uniform(0.6, 1)
+    outline = superellipse(canvas.view.random_point(rng), radii, rng.uniform(0, 3))
+    rounded = blur(canvas.view.coverage([outline]), radius / 5)
+    hole = ramp(rounded * np.exp(0.3 * rng.fractal_noise(size, radius / 1.5)), 0.48, 0.52)
+    floor = render_surface(rng, canvas.view) * (1 + 0.15 * rng.fractal_noise(size, radius / 6))
+    soil = np.exp(rng.uniform(0, 0.2) * np.array([1, 0, -1]), dtype=np.float32)[:, None, None]
+    floor *= soil * canvas.brightness / float(floor.mean()) * rng.uniform(0.5, 1.35)
+    canvas.paint(hole, floor, hides=Label.OTHER)
+    wall = hole - shift(hole, rng.direction() * radius * rng.log_uniform(0.04, 0.4))
+    rim = hole * (1 - blur(hole, 1 + radius / 15))
+    canvas.darken((rng.uniform(0.3, 0.85) * wall + rng.random() * rim).clip(-0.15, 0.9))
+
+
 def patch(canvas: Canvas, rng: Rng) -> None:
     radii = rng.log_uniform(25, 250), rng.log_uniform(25, 250)
     outline = superellipse(
@@ -218,7 +254,8 @@ def litter(canvas: Canvas, rng: Rng) -> None:
         1 + 0.2 * rng.noise(canvas.size, length / 2)
     )
     canvas.paint(shape, colour)
-    canvas.label[(shape > 0.5) & (canvas.label == Label.CRACK)] = Label.UNKNOWN
+    cracked = np.isin(canvas.label, (Label.CRACK, Label.REAL_CRACK))
+    canvas.label[(shape > 0.5) & cracked] = Label.UNKNOWN
 
 
 def scuffs(canvas: Canvas, rng: Rng) -> None:
@@ -325,8 +362,10 @@ UNDER_CRACKS: dict[Distractor, float] = {
     pits: 0.2,
     kerb: 0.05,
     lane_lines: 0.22,
-    tyre_marks: 0.12,
+    tyre_marks: 0.16,
     manhole: 0.04,
+    wet_patches: 0.08,
+    pothole: 0.05,
 }
 OVER_CRACKS: dict[Distractor, float] = {litter: 0.12, lettering: 0.06}
 BLEMISHES: dict[Distractor, float] = {

@@ -14,20 +14,24 @@ HORIZON_ROW = -120
 
 
 class PhotoStack:
-    """An N×H×W×4 file of RGB and labels, memory-mapped so that processes share one copy."""
+    """Photographs of one size and their labels, memory-mapped so that processes share one copy."""
 
-    def __init__(self, file: Path, *, in_perspective: bool) -> None:
-        self._stack: Array = np.load(file, mmap_mode="r")
-        self._in_perspective = in_perspective
+    def __init__(
+        self, stem: Path, labels: str, zooms: tuple[float, float], *, in_perspective: bool = False
+    ) -> None:
+        self._images, self._labels = (
+            np.load(stem.with_suffix(f".{kind}.npy"), mmap_mode="r") for kind in ("images", labels)
+        )
+        self._zooms, self._in_perspective = zooms, in_perspective
 
-    def __len__(self) -> int:
-        return len(self._stack)
-
-    def random_crop(self, rng: Rng, size: Size, around: Label | None = None) -> Canvas:
+    def random_crop(
+        self, rng: Rng, size: Size, around: Label | None = None, zoom: float | None = None
+    ) -> Canvas:
         """A randomly scaled, rotated and mirrored crop, if possible near a pixel of `around`."""
-        photograph, middle = self._pick_centre(rng, around)
+        index, middle = self._pick_centre(rng, around)
         upright = self._in_perspective and rng.bernoulli(0.7)
-        zoom = rng.log_uniform(0.5, 2.3) if self._in_perspective else rng.log_uniform(0.45, 3)
+        if zoom is None:
+            zoom = rng.log_uniform(*(self._zooms if rng.bernoulli(0.5) else (0.7, 1.3)))
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
@@ -35,9 +39,11 @@ class PhotoStack:
         linear = np.array([[cos, sin], [-sin / tall, cos / tall]]) * (rng.choice([-1, 1]), 1)
         to_source = np.column_stack([linear, middle - linear @ (np.array(size) / 2)])
 
-        def warp(flags: int) -> Array:
+        def warp(stack: Array, flags: int) -> Array:
             flags |= cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(photograph, to_source, size, None, flags, cv2.BORDER_REFLECT_101)
+            return cv2.warpAffine(
+                stack[index], to_source, size, None, flags, cv2.BORDER_REFLECT_101
+            )
 
         view = View.from_camera(size, yaw=rng.uniform(0, 6.3))
         if upright:
@@ -46,18 +52,18 @@ class PhotoStack:
             view = View.from_camera(
                 size, squash=min(1, tall * depth_px / 1100), horizon_px=horizon_px, roll=roll
             )
-        label = _smooth_label(warp(cv2.INTER_NEAREST)[..., 3].copy(), zoom)
-        return Canvas.from_image(warp(cv2.INTER_LINEAR), label, view)
+        label = _smooth_label(warp(self._labels, cv2.INTER_NEAREST), zoom)
+        return Canvas.from_image(warp(self._images, cv2.INTER_LINEAR), label, view)
 
-    def _pick_centre(self, rng: Rng, around: Label | None) -> tuple[Array, Array]:
+    def _pick_centre(self, rng: Rng, around: Label | None) -> tuple[int, Array]:
         """A photograph and a point in it. Up to four are searched for a pixel of `around`."""
-        for index in rng.integers(len(self), size=4):
-            photograph = self._stack[index]
-            rows, columns = np.nonzero(photograph[::6, ::6, 3] == around) if around else ((), ())
+        for index in rng.integers(len(self._labels), size=4):
+            label = self._labels[index]
+            rows, columns = np.nonzero(label[::6, ::6] == around) if around else ((), ())
             if len(rows):
                 at = rng.integers(len(rows))
-                return photograph, 6 * np.array([columns[at], rows[at]]) + rng.normal(0, 40, 2)
-        return photograph, rng.uniform(0.15, 0.85, 2) * photograph.shape[1::-1]
+                return index, 6 * np.array([columns[at], rows[at]]) + rng.normal(0, 40, 2)
+        return index, rng.uniform(0.15, 0.85, 2) * label.shape[::-1]
 
 
 @dataclass(frozen=True)
@@ -66,19 +72,38 @@ class Library:
 
     roads: PhotoStack
     walls: PhotoStack
+    crack_sc: PhotoStack
+    sut: PhotoStack
 
 
-def open_library(folder: Path) -> Library:
-    """Open what `datasets.build_library` wrote."""
+def open_library(folder: Path, labels: str) -> Library:
+    """Open what `library` wrote."""
     return Library(
-        PhotoStack(folder / "roads.npy", in_perspective=True),
-        PhotoStack(folder / "walls.npy", in_perspective=False),
+        PhotoStack(folder / "roads", labels, (0.5, 2.3), in_perspective=True),
+        PhotoStack(folder / "walls", labels, (0.45, 4)),
+        PhotoStack(folder / "crack_sc", labels, (0.55, 3.5)),
+        PhotoStack(folder / "sut", labels, (0.45, 4)),
     )
+
+
+def erase_cracks(canvas: Canvas, rng: Rng) -> None:
+    """Cover a photograph's cracks with its own pavement from nearby, in the light that is there."""
+    cracked = np.isin(canvas.label, (Label.REAL_CRACK, Label.UNKNOWN)).astype(np.float32)
+    if not cracked.any():
+        return
+    cover = ramp(blur(cracked, 5), 0.005, 0.05)
+    kept = 1.001 - cover
+    light = blur(canvas.planes[1] * kept, 12) / blur(kept, 12) + 1
+    offset = np.rint(rng.direction() * rng.uniform(40, 90)).astype(int).tolist()
+    cracked_too = np.roll(cracked, offset, (0, 1))
+    grain = np.roll(canvas.planes / light, offset, (1, 2))
+    canvas.paint(cover, grain * light, hides=Label.PAVEMENT)
+    canvas.label[blur(cover * cracked_too, 2) > 0.1] = Label.UNKNOWN
 
 
 def paste_cracks(source: Canvas, canvas: Canvas, rng: Rng) -> None:
     """Darken the canvas's pavement as much as the source's cracks darken their surroundings."""
-    crack = (source.label == Label.CRACK).view(np.uint8)
+    crack = (source.label == Label.REAL_CRACK).view(np.uint8)
     near = cv2.dilate(crack, np.ones((7, 7), np.uint8)).astype(np.float32)
     grey, away = source.planes[1], 1 - near
     median = float(np.median(grey[::8, ::8]))
@@ -93,8 +118,8 @@ def paste_cracks(source: Canvas, canvas: Canvas, rng: Rng) -> None:
 def _smooth_label(label: Array, zoom: float) -> Array:
     """Remove the steps from enlarged cracks, and keep shrunken ones wide enough to predict."""
     label[label == Label.HARD_NEGATIVE] = Label.OTHER
-    crack = label == Label.CRACK
+    crack = label == Label.REAL_CRACK
     share = blur(crack.astype(np.float32), max(0.9, 0.5 * zoom))
     label[crack] = Label.UNKNOWN
-    label[share > np.interp(zoom, (0.5, 1.1), (0.24, 0.5))] = Label.CRACK
+    label[share > np.interp(zoom, (0.5, 1.1), (0.24, 0.5))] = Label.REAL_CRACK
     return label

@@ -27,15 +27,17 @@ TEST_SIZE = Size(512, 320)
 _library = cache(open_library)
 
 
-def render_batch(library: Path, seed: int, index: int) -> tuple[Array, Array]:
+def render_batch(
+    folder: Path, labels: str, photo_share: float, seed: tuple[int, int]
+) -> tuple[Array, Array]:
     """Images, N×H×W×3, and targets, N×h×w.
 
     A target counts the crack pixels in each cell of `TARGET_STRIDE` pixels square. It is negative
     where the label is unknown.
     """
     cv2.setNumThreads(1)
-    rng = Rng(seed, index)
-    scenes = [compose_scene(rng, CROP, _library(library)) for _ in range(SCENES_PER_BATCH)]
+    rng, library = Rng(*seed), _library(folder, labels)
+    scenes = [compose_scene(rng, CROP, library, photo_share) for _ in range(SCENES_PER_BATCH)]
     samples = [_training_sample(each, rng) for each in scenes * IMAGES_PER_SCENE]
     images, counts = zip(*samples, strict=True)
     return np.stack(images), np.stack(counts)

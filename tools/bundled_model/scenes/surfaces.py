@@ -15,9 +15,9 @@ TILE = Size(384, 384)
 TILES = 600
 
 
-def render_texture(rng: Rng, view: View) -> Array:
-    """Three planes of factors around 1, to multiply a colour by."""
-    zoom = rng.log_uniform(0.4, 1.3) if rng.bernoulli(0.82) else rng.log_uniform(1.3, 3.5)
+def render_texture(rng: Rng, view: View, coarse: float = 0.18) -> Array:
+    """Three planes of factors around 1. `coarse` is the probability of a close-up."""
+    zoom = rng.log_uniform(1.3, 3.5) if rng.bernoulli(coarse) else rng.log_uniform(0.4, 1.3)
     # A camera that sees the horizon is too far away to resolve single stones.
     zoom /= 1 + 500 * abs(float(view.to_ground[2, 1]))
     (cos, sin), (left, top) = rng.direction() / zoom, rng.uniform(0, TILE)
@@ -29,10 +29,10 @@ def render_texture(rng: Rng, view: View) -> Array:
     return np.asarray(1 + (np.stack(cv2.split(warped)) - np.float32(100)) * gain)
 
 
-def render_surface(rng: Rng, view: View) -> Array:
+def render_surface(rng: Rng, view: View, coarse: float = 0.18) -> Array:
     """Bare pavement, as RGB planes from 0 to about 255."""
-    planes = render_texture(rng, view)
-    if rng.bernoulli(0.25):
+    planes = render_texture(rng, view, coarse)
+    if rng.bernoulli(max(0.25, coarse)):
         planes += rng.uniform(0.3, 0.8) * (render_texture(rng, view) - 1)
     planes *= 1 + rng.log_uniform(0.01, 0.1) * rng.fractal_noise(
         view.size, rng.log_uniform(15, 150)

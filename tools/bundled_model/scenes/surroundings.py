@@ -137,15 +137,6 @@ def add_landscape(canvas: Canvas, rng: Rng, horizon_row: float) -> None:
         _add_vehicle(canvas, rng, np.array([column, foot[column] + 0.6 * half_px]), half_px)
 
 
-def add_shadow(canvas: Canvas, rng: Rng) -> None:
-    """The shadow of a pole, a railing, wires, a tree or a vehicle."""
-    kinds = (_pole_shadow, _wire_shadow, *[_foliage_shadow] * 2, _tree_shadow, _block_shadow)
-    shade = kinds[rng.integers(6)](canvas, rng)
-    # The sky still lights a shadow, so it loses less blue.
-    losses = np.array([1, 0.97, rng.uniform(0.82, 0.97)], np.float32) * rng.uniform(0.25, 0.8)
-    canvas.planes *= 1 - losses[:, None, None] * shade
-
-
 def _paint_object(canvas: Canvas, shape: Array, colour: Array) -> None:
     canvas.paint(shape, colour, hides=Label.OTHER)
 
@@ -258,7 +249,7 @@ def _add_building(canvas: Canvas, rng: Rng, foot: Array) -> None:
 
 def _add_tree(canvas: Canvas, rng: Rng, foot: Array) -> None:
     height = rng.uniform(46, 100)
-    outlines = _tree_outlines(rng, foot, UP, length=height, width=height / 12)
+    outlines = tree_outlines(rng, foot, UP, length=height, width=height / 12)
     _paint_object(canvas, coverage(canvas.size, outlines), rng.colour(20, 90))
     if rng.bernoulli(0.7):
         crown = blur(
@@ -326,7 +317,7 @@ def _lone_trees(
     return ramp(rounded * (1 + 0.4 * crowns), 0.45, 0.6)
 
 
-def _tree_outlines(
+def tree_outlines(
     rng: Rng, root: Array, heading: Array, *, length: float, width: float
 ) -> list[Array]:
     """The outlines of a bare tree. Unlike cracks, its branches are smooth and taper evenly."""
@@ -336,44 +327,7 @@ def _tree_outlines(
         for start, turn in ((-1, 0.4), (-1, -0.4), (rng.integers(3, 7), rng.normal(0, 0.8))):
             onward = heading + rng.normal(turn, 0.2) * perpendicular(heading)
             shorter = length * rng.uniform(0.4, 0.7)
-            outlines += _tree_outlines(
+            outlines += tree_outlines(
                 rng, path[start], onward / np.hypot(*onward), length=shorter, width=0.55 * width
             )
     return outlines
-
-
-def _pole_shadow(canvas: Canvas, rng: Rng) -> Array:
-    """The shadow of one pole, or of the many posts of a railing."""
-    middle, heading, width = canvas.view.random_point(rng), rng.direction(), rng.log_uniform(3, 40)
-    offsets = width * rng.uniform(2, 6) * np.arange(rng.choice([1, 1, 12]))
-    paths = [line(middle + each * perpendicular(heading), heading, 900) for each in offsets]
-    return blur(canvas.view.coverage(band_outline(np.array(paths), width)), rng.uniform(0.5, 3))
-
-
-def _wire_shadow(canvas: Canvas, rng: Rng) -> Array:
-    middle, heading, bend = canvas.view.random_point(rng), rng.direction(), rng.normal(0, 0.06)
-    paths = [line(middle + rng.normal(0, 25, 2), heading, 1200, bend) for _ in rng.repeats(1, 4)]
-    width = rng.log_uniform(1.5, 6)
-    return blur(canvas.view.coverage(band_outline(np.array(paths), width)), rng.uniform(0.6, 2.2))
-
-
-def _foliage_shadow(canvas: Canvas, rng: Rng) -> Array:
-    stretch, edge = rng.log_uniform(1, 6), rng.uniform(-0.5, 1)
-    crown = rng.noise(canvas.size, 110)
-    leaves = rng.fractal_noise(canvas.size, rng.log_uniform(7, 40) / stretch**0.5, stretch)
-    return ramp(crown + rng.uniform(0.4, 1.2) * leaves, edge, edge + rng.log_uniform(0.2, 1.2))
-
-
-def _tree_shadow(canvas: Canvas, rng: Rng) -> Array:
-    heading, width = rng.direction(), rng.log_uniform(7, 35)
-    root = canvas.view.random_point(rng) - 200 * heading
-    outlines = _tree_outlines(rng, root, heading, length=rng.uniform(110, 200), width=width)
-    tree = canvas.view.coverage(outlines)
-    return blur(tree, rng.uniform(1.2, 3))
-
-
-def _block_shadow(canvas: Canvas, rng: Rng) -> Array:
-    radii = rng.log_uniform(30, 300), rng.log_uniform(30, 300)
-    middle = canvas.view.random_point(rng, 0.2)
-    outline = superellipse(middle, radii, rng.uniform(0, 3), rng.log_uniform(0.1, 1))
-    return blur(canvas.view.coverage([outline]), rng.log_uniform(0.6, 6))
