@@ -78,11 +78,13 @@ def pseudo_label_road(probability: Array, dashes: Mask, *, lane: Mask, potholes:
     There they are merely too wide, and become background.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
-    crack = _keep_longer(_keep_touching(probability > LIKELY, _dilate(dashes, 3)) & cracked, 16)
+    found = _keep_longer(_keep_touching(probability > LIKELY, _dilate(dashes, 3)) & cracked, 16)
+    # The teacher sees the frames reduced, and draws their hairline cracks too wide.
+    crack = found & _dilate(centreline(found), 2)
     label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
     false_positives = possible & lane & ~dashes.any()
     label[_dilate(possible & ~false_positives, 1) | dashes] = Label.UNKNOWN
-    label[_dilate(crack, 4) & ~possible] = Label.OTHER
+    label[_dilate(crack, 4) & ~found] = Label.OTHER
     label[false_positives | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
     label[crack] = Label.REAL_CRACK
     return label

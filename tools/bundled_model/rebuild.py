@@ -105,6 +105,7 @@ def main(
 ) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
+    torch.set_num_threads(1)  # Training and labelling have a thread of their own for each core.
     datasets = Datasets.open(roads=roads, walls=walls, data=data)
     first = find_model(start) if start else None
     teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)

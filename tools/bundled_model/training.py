@@ -7,7 +7,9 @@ and each step samples its own batch from there. An image is thus used several ti
 import io
 import time
 from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
+from functools import reduce
 from pathlib import Path
 
 import click
@@ -56,15 +58,17 @@ class Recipe:
         return replace(self, settings=replace(self.settings, epochs=epochs))
 
 
-_SETTINGS = TrainingSettings(encoder_weights="none", size=672, bce_weight=6.0, cldice_weight=0.7)
+_SETTINGS = TrainingSettings(
+    encoder_weights="none", size=672, learning_rate=1.5e-3, bce_weight=6.0, cldice_weight=0.7
+)
 TEACHER = Recipe(
-    replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw", learning_rate=1.5e-3),
+    replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw"),
     CLEANED,
     photo_share=0.7,
     steps_per_batch=6,
 )
 STUDENT = Recipe(
-    replace(_SETTINGS, epochs=60, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
+    replace(_SETTINGS, epochs=44, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
     DISTILLED,
     photo_share=0.35,
     steps_per_batch=8,
@@ -80,40 +84,60 @@ def train(
     checkpoint: Path,
 ) -> None:
     """Train `network` on its device, from where `checkpoint` left off."""
-    settings, device = recipe.settings, next(network.parameters()).device
+    settings, buffer = recipe.settings, ReplayBuffer(next(network.parameters()).device)
     done = _resume(network, optimizer, recipe, checkpoint) if checkpoint.exists() else 0
+    steps = BATCHES_PER_EPOCH * recipe.steps_per_batch
     if done < settings.epochs:
         first, last = (epochs * BATCHES_PER_EPOCH for epochs in (done, settings.epochs))
         batches = load_batches(library, recipe, range(first, last + PREFILL_BATCHES))
-        buffer = ReplayBuffer(device)
         for _ in range(PREFILL_BATCHES):
             buffer.add(*next(batches))
-    criterion, steps = Loss(settings), BATCHES_PER_EPOCH * recipe.steps_per_batch
-    mixed = autocast_dtype(device, settings.mixed_precision) == torch.bfloat16
     network.train()
     for epoch in range(done, settings.epochs):
         torch.manual_seed(1000 * settings.seed + epoch)
-        started_s, total = time.monotonic(), torch.zeros((), device=device)
-        for step in range(steps):
-            if step % recipe.steps_per_batch == 0:
-                buffer.add(*next(batches))
-            rate = learning_rate(settings, epoch * steps + step, steps)
-            for group in optimizer.param_groups:
-                group["lr"] = rate * group.get("share", 1)
-            images, targets = buffer.sample(settings.batch_size, settings.crop)
-            with torch.autocast(device.type, torch.bfloat16, mixed):
-                logits = network(images)
-            loss = criterion(logits.float(), targets, TARGET_STRIDE)
-            loss.backward()
-            optimizer.step()
-            optimizer.zero_grad()
-            total += loss.detach()
+        started_s, total = time.monotonic(), 0.0
+        with ThreadPoolExecutor(cores()) as pool:
+            for step in range(steps):
+                if step % recipe.steps_per_batch == 0:
+                    buffer.add(*next(batches))
+                rate = learning_rate(settings, epoch * steps + step, steps)
+                for group in optimizer.param_groups:
+                    group["lr"] = rate * group.get("share", 1)
+                total += _backpropagate(network, buffer, settings, pool)
+                optimizer.step()
         took_s = time.monotonic() - started_s
-        click.echo(f"Epoch {epoch + 1}: loss {float(total) / steps:.4f}, {took_s:.0f} s", err=True)
+        click.echo(f"Epoch {epoch + 1}: loss {total / steps:.4f}, {took_s:.0f} s", err=True)
         state = asdict(recipe), epoch + 1, network.state_dict(), optimizer.state_dict()
         torch.save(state, content := io.BytesIO())
         write_atomically(checkpoint, content.getvalue())
     network.eval()
+
+
+def _backpropagate(
+    network: nn.Module, buffer: "ReplayBuffer", settings: TrainingSettings, pool: Executor
+) -> float:
+    """Set the gradients for one batch, and return its loss.
+
+    On a CPU, two threads take half of the batch each. That is far faster than PyTorch's own
+    threads, which gain a seventh from a second core on layers as small as RIFT-E's.
+    """
+    device, shards = buffer.device, 1 if buffer.device.type == "cuda" else min(2, cores())
+    mixed = autocast_dtype(device, settings.mixed_precision) == torch.bfloat16
+    parameters = [each for each in network.parameters() if each.requires_grad]
+
+    def differentiate(_: int) -> tuple[Tensor, ...]:
+        images, targets = buffer.sample(settings.batch_size // shards, settings.crop)
+        with torch.autocast(device.type, torch.bfloat16, mixed):
+            logits = network(images)
+        loss = Loss(settings)(logits.float(), targets, TARGET_STRIDE) / shards
+        return loss.detach(), *torch.autograd.grad(loss, parameters)
+
+    results = zip(*pool.map(differentiate, range(shards)), strict=True)
+    loss, *gradients = (reduce(torch.add, each) for each in results)
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        # A fused optimizer needs each gradient laid out in memory as its parameter is.
+        parameter.grad = torch.empty_like(parameter).copy_(gradient)
+    return float(loss)
 
 
 def _resume(
@@ -163,7 +187,7 @@ class ReplayBuffer:
         cells = [side // TARGET_STRIDE for side in CROP[::-1]]
         self._images = torch.empty(count, *CROP[::-1], 3, dtype=torch.uint8, device=device)
         self._counts = torch.empty(count, *cells, dtype=torch.int8, device=device)
-        self._batches, self._device = 0, device
+        self._batches, self.device = 0, device
 
     def add(self, images: Tensor, counts: Tensor) -> None:
         """Store a rendered batch. Once the buffer is full, it replaces the oldest one."""
@@ -176,7 +200,7 @@ class ReplayBuffer:
         """The middles of random images, and their targets. Half are flipped, and all get jitter."""
 
         def jitter(spread: float, channels: int = 1) -> Tensor:
-            return (spread * torch.randn(batch_size, 1, 1, channels, device=self._device)).exp()
+            return (spread * torch.randn(batch_size, 1, 1, channels, device=self.device)).exp()
 
         def middle(maps: Tensor, side: int) -> Tensor:
             margin = (maps.shape[1] - side) // 2
@@ -185,9 +209,10 @@ class ReplayBuffer:
             return maps
 
         filled = min(self._batches, BUFFER_BATCHES) * IMAGES_PER_BATCH
-        chosen = torch.randint(filled, (batch_size,), device=self._device)
+        chosen = torch.randint(filled, (batch_size,), device=self.device)
         pixels, counts = middle(self._images, side), middle(self._counts, side // TARGET_STRIDE)
-        light = 255 * jitter(0.08) * jitter(0.025, 3)
-        images = ((pixels / 255) ** jitter(0.1) * light).clamp(max=255)
+        # Broadcasting over three interleaved channels is slow, so the gains fill a whole row.
+        gains = (jitter(0.12) * jitter(0.025, 3)).repeat(1, 1, side, 1)
+        images = pixels.float().mul_(gains).clamp_(max=255)
         targets = torch.where(counts < 0, IGNORE_INDEX, counts / TARGET_STRIDE**2)
         return images.permute(0, 3, 1, 2), targets[:, None]

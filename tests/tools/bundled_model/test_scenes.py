@@ -179,9 +179,11 @@ def test_a_teacher_joins_dashes_and_is_overruled_only_in_an_uncracked_lane():
         labels.pseudo_label_road(probability, each, lane=lane, potholes=none)
         for each in (dashes, none)
     )
-    assert ((cracked == REAL_CRACK) == crack).all() and (
-        cracked[unlabelled | outside] == UNKNOWN
-    ).all()
+    assert (
+        (cracked[drawn(WAVE, 1)] == REAL_CRACK).all()
+        and (cracked[~crack] != REAL_CRACK).all()
+        and (cracked[unlabelled | outside] == UNKNOWN).all()
+    )
     assert (uncracked[crack | unlabelled] == HARD_NEGATIVE).all() and (
         uncracked[outside] == UNKNOWN
     ).all()
