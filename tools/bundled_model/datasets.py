@@ -75,9 +75,10 @@ class Roads(PublicDataset):
 
     def label(self, file: Path, probability: Array | None) -> Array:
         dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
+        cleaned = labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
         if probability is None:
-            return labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
-        return labels.pseudo_label_road(probability, dashes, lane=lane, potholes=potholes)
+            return cleaned
+        return labels.pseudo_label_road(probability, cleaned, dashes, lane=lane, potholes=potholes)
 
 
 class Walls(PublicDataset):

@@ -1,7 +1,7 @@
 """Training labels made from the public datasets' imprecise ones.
 
 The teacher trains on labels that are cleaned by rules. The student trains on pseudo-labels, which
-are model-labelled: a pixel is a crack where the public label and the teacher agree. In both,
+are model-labelled: they combine the public label with the teacher's prediction. In both,
  uncertain pixels are `Label.UNKNOWN` and left out of the loss.
 """
 
@@ -69,23 +69,24 @@ def clean_road_label(image: RgbImage, dashes: Mask, *, lane: Mask, potholes: Mas
     return label
 
 
-def pseudo_label_road(probability: Array, dashes: Mask, *, lane: Mask, potholes: Mask) -> Array:
-    """The teacher's `probability` of crack joins the dashes.
+def pseudo_label_road(
+    probability: Array, cleaned: Array, dashes: Mask, *, lane: Mask, potholes: Mask
+) -> Array:
+    """The teacher's `probability` of crack joins the dashes, and adds to the `cleaned` label.
 
-    What it predicts in a lane without any labelled crack is a hard negative. Its other predictions
-    away from the dashes are unknown: they are mostly fainter cracks, or cracks outside the lane.
-    Dashes that it does not find are unknown too, except right beside a crack that it does find.
-    There they are merely too wide, and become background.
+    It cannot replace that label: the teacher sees the frames reduced, and misses fine crazing.
+    What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
-    found = _keep_longer(_keep_touching(probability > LIKELY, _dilate(dashes, 3)) & cracked, 16)
-    # The teacher sees the frames reduced, and draws their hairline cracks too wide.
-    crack = found & _dilate(centreline(found), 2)
+    found = _keep_longer((probability > LIKELY) & _dilate(dashes, 6), 16)
+    crack = cleaned == Label.REAL_CRACK
+    lines = centreline(found) & ~_dilate(crack, 3)
+    lines |= centreline(_keep_longer(dashes, 14)) & _dilate(possible, 10) & ~_dilate(lines, 3)
+    crack |= blur(lines.astype(np.float32), 1.1) > 0.17
     label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
-    false_positives = possible & lane & ~dashes.any()
-    label[_dilate(possible & ~false_positives, 1) | dashes] = Label.UNKNOWN
-    label[_dilate(crack, 4) & ~found] = Label.OTHER
-    label[false_positives | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
+    label[possible | dashes | ((cleaned == Label.UNKNOWN) & lane)] = Label.UNKNOWN
+    label[_dilate(crack, 4) & ~dashes] = Label.OTHER
+    label[(possible & lane & ~cracked) | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
     label[crack] = Label.REAL_CRACK
     return label
 

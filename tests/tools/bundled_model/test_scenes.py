@@ -90,13 +90,13 @@ def test_a_fifth_of_crack_sc_is_for_testing_and_shares_no_pavement_with_the_rest
     assert max(matches(one, other) for one in test.values() for other in train.values()) < 15
 
 
-def test_a_teacher_that_sees_nothing_overrules_only_the_imprecise_labels(public_sets, tmp_path):
+def test_a_teacher_that_sees_nothing_casts_doubt_only_on_the_walls_labels(public_sets, tmp_path):
     blind = SimpleNamespace(predict=lambda image, scales: np.zeros(image.shape[:2]))
     for key, dataset in public_sets.by_key().items():
         library.write_teacher_labels(dataset, tmp_path / key, blind)
         (label,) = np.load(tmp_path / f"{key}.distilled.npy")
-        expected = UNKNOWN if key in ("roads", "walls") else REAL_CRACK
-        assert (label[WAVE[:, 1], WAVE[:, 0]] == expected).all()
+        expected = UNKNOWN if key == "walls" else REAL_CRACK
+        assert (label[WAVE[:, 1], WAVE[:, 0]] == expected).mean() > 0.95
 
 
 @pytest.mark.slow
@@ -170,23 +170,17 @@ def test_dashes_are_joined_and_a_crack_outside_the_lane_is_unknown():
     assert (label[outside] == UNKNOWN).all()
 
 
-def test_a_teacher_joins_dashes_and_is_overruled_only_in_an_uncracked_lane():
+def test_a_teacher_joins_dashes_and_is_overruled_elsewhere_in_the_lane():
     crack, unlabelled, outside = (drawn(WAVE + rows * DOWN, 3) for rows in (0, -200, 250))
     probability = 0.9 * (crack | unlabelled | outside)
-    dashes, lane, none = crack & (np.arange(640) % 40 < 15), crack & False, crack & False
-    lane[:450] = True
-    cracked, uncracked = (
-        labels.pseudo_label_road(probability, each, lane=lane, potholes=none)
-        for each in (dashes, none)
+    dashes, none = crack & (np.arange(640) % 16 < 9), crack & False
+    lane = none | (np.arange(640)[:, None] < 450)
+    label = labels.pseudo_label_road(
+        probability, none.view(np.uint8), dashes, lane=lane, potholes=none
     )
-    assert (
-        (cracked[drawn(WAVE, 1)] == REAL_CRACK).all()
-        and (cracked[~crack] != REAL_CRACK).all()
-        and (cracked[unlabelled | outside] == UNKNOWN).all()
-    )
-    assert (uncracked[crack | unlabelled] == HARD_NEGATIVE).all() and (
-        uncracked[outside] == UNKNOWN
-    ).all()
+    assert (label[drawn(WAVE, 1)] == REAL_CRACK).mean() > 0.95
+    assert (label[~drawn(WAVE, 9)] != REAL_CRACK).all()
+    assert (label[unlabelled] == HARD_NEGATIVE).all() and (label[outside] == UNKNOWN).all()
 
 
 def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():

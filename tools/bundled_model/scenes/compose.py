@@ -64,7 +64,8 @@ def _close_up(rng: Rng, size: Size) -> Canvas:
 
 def _wall_photo(rng: Rng, size: Size, library: Library) -> Canvas:
     around = _weighted_choice(rng, {Label.REAL_CRACK: 0.5, Label.HARD_NEGATIVE: 0.15, None: 0.35})
-    canvas = library.walls.random_crop(rng, size, around)
+    zoom = rng.uniform(2, 4.5) if rng.bernoulli(0.3) else None
+    canvas = library.walls.random_crop(rng, size, around, zoom)
     if rng.bernoulli(0.35):  # Give the wall the texture of asphalt.
         grain = render_texture(rng, canvas.view) - 1
         canvas.planes *= (1 + rng.uniform(0.3, 0.9) * grain) * rng.uniform(0.5, 1)
@@ -82,7 +83,7 @@ def _road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
 
 def _photograph(rng: Rng, size: Size, library: Library) -> Canvas:
     """A crop with its own cracks and no others."""
-    shares = {library.crack_sc: 0.42, library.roads: 0.35, library.sut: 0.13, library.walls: 0.1}
+    shares = {library.crack_sc: 0.38, library.roads: 0.4, library.sut: 0.08, library.walls: 0.14}
     around = _weighted_choice(rng, {Label.REAL_CRACK: 0.6, Label.HARD_NEGATIVE: 0.2, None: 0.2})
     canvas = _weighted_choice(rng, shares).random_crop(rng, size, around)
     if rng.bernoulli(0.1):
@@ -249,11 +250,11 @@ OVER_PHOTOGRAPHS = {
 }
 PHOTO_PROBABILITY = 0.75
 PHOTO_SCENES = {
-    _wall_photo: 0.14,
+    _wall_photo: 0.2,
     _road_photo: 0.12,
-    _asphalt_photo: 0.2,
+    _asphalt_photo: 0.18,
     _pasted_crack: 0.1,
-    _coarse_close_up: 0.24,
+    _coarse_close_up: 0.2,
     _survey_strip: 0.2,
 }
 RENDERED_SCENES = {
