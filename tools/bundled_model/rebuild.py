@@ -53,8 +53,8 @@ def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
     for key, dataset in datasets.by_key().items():
         write_photographs(dataset, library / key)
     torch.manual_seed(recipe.settings.seed)
-    teacher = Teacher(pretrained=True).to(choose_device("auto"))
-    teacher.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    teacher, device = Teacher(pretrained=True), choose_device("auto")
+    teacher.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = teacher.optimizer(recipe.settings.weight_decay)
     train(teacher, optimizer, recipe, library=library, checkpoint=work / "teacher.pt")
     for key, dataset in datasets.by_key().items():

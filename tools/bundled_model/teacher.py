@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import timm
 import torch
+from timm.layers.norm import LayerNorm2d
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -20,7 +21,7 @@ WIDTH = 48
 
 def _conv_norm_gelu(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, 3, stride, 1)
-    return nn.Sequential(conv, timm.layers.LayerNorm2d(outputs), nn.GELU())
+    return nn.Sequential(conv, LayerNorm2d(outputs), nn.GELU())
 
 
 class Teacher(nn.Module):
@@ -45,7 +46,7 @@ class Teacher(nn.Module):
         ):
             self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1))
         self.laterals = nn.ModuleList(
-            nn.Sequential(timm.layers.LayerNorm2d(width), nn.Conv2d(width, WIDTH, 1))
+            nn.Sequential(LayerNorm2d(width), nn.Conv2d(width, WIDTH, 1))
             for width in (96, 192, 384)
         )
         self.refine = nn.ModuleList(_conv_norm_gelu(WIDTH, WIDTH) for _ in range(2))
