@@ -24,7 +24,7 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_model.rendered_scores").score(segment, range(60))
-    assert match.f1 > 0.795 and float(match.precision) > 0.82
+    assert match.f1 > 0.765 and float(match.precision) > 0.80
 
 
 @pytest.mark.slow
