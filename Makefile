@@ -36,7 +36,7 @@ test-newest: END_PYTHON = $(NEWEST_PYTHON)
 test-newest: RESOLUTION = highest
 test-oldest test-newest: test-%: .venv/installed
 	$(UV) venv --quiet --clear --python $(END_PYTHON) .venv-$*
-	$(UV) pip install --quiet --python .venv-$* --resolution $(RESOLUTION) --editable ".[cluster,export,survey]"
+	$(UV) pip install --quiet --python .venv-$* --resolution $(RESOLUTION) --editable ".[cluster,export,map,survey]"
 	$(UV) pip freeze --python .venv-$* --exclude-editable > .venv-$*/versions.txt
 	@xargs < .venv-$*/versions.txt
 	.venv-$*/bin/edgecrack demo --out .venv-$*/demo

@@ -52,6 +52,29 @@ def tool():
     return lambda name: importlib.import_module(f"tools.{name}")
 
 
+@pytest.fixture
+def open_report():
+    """Opens a file in Chromium, offline. The page's `complaints` gathers errors and downloads."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    def opened(file, size=(1280, 800)):
+        viewport = dict(zip(("width", "height"), size, strict=True))
+        page = browser.new_page(offline=True, viewport=viewport)
+        page.complaints = found = []
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: found.append(what))
+        page.on("request", lambda asked: asked.url.startswith("file:") or found.append(asked.url))
+        page.route("http*://**", lambda route: route.abort())
+        page.goto(Path(file).absolute().as_uri())
+        return page
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        yield opened
+
+
 class Cli:
     def __call__(self, *arguments, code=0):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -66,7 +66,9 @@ def test_the_wheel_holds_every_module_and_the_bundled_model(wheel):
     for outer in ("export", "calibration", "runtime"):
         modules |= {file.relative_to(ROOT / outer) for file in (ROOT / outer).rglob("*.py")}
     assert {module.as_posix() for module in modules} <= names
-    assert sum(name.endswith(("/preview.html", "/report.html")) for name in names) == 2
+    pages = [file for kind in ("html", "css", "js") for file in ROOT.glob(f"edgecrack/**/*.{kind}")]
+    assert {file.relative_to(ROOT).as_posix() for file in pages} <= names
+    assert any(name.endswith("/preview.html") for name in names)
     assert {"edgecrack/bundled/model.json", "edgecrack/bundled/model.int8.onnx"} <= names
 
 

@@ -9,7 +9,7 @@ clock from samples of the footage. pipeline.py then streams the frames through t
 4. odometry/          The distance at which each frame was taken.
 5. gps/               An optional track, which corrects that distance and places the results.
 6. mosaic/            Strips of the road that was seen, segmented and stitched together.
-7. cracks/            Polylines traced from the stitched masks, then classified and measured.
+7. cracks/            Polylines traced from the stitched masks, classified and measured by zone.
 8. report/            The totals of each section, and the files that a survey writes.
 
 checks.py judges the result. check_rig.py and demo.py are `survey --check-rig` and `demo --survey`.

@@ -11,7 +11,8 @@ class EdgecrackError(Exception):
 _EXTRA_MODULES = {
     "cluster": ("distributed",),
     "export": ("onnx",),
-    "survey": ("dateutil", "jinja2", "mapillary_tools", "pynmea2"),
+    "map": ("jinja2", "pyogrio", "pyproj", "scipy", "shapely", "xstatic"),
+    "survey": ("dateutil", "jinja2", "mapillary_tools", "pynmea2", "xstatic"),
     "train": ("torch", "safetensors", "onnx", "onnxscript", "matplotlib"),
 }
 

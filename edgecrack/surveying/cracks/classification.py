@@ -47,6 +47,12 @@ class Thresholds:
     oblique_band_m: Annotated[float, Range(0, 1)] = 0.15
     severity_mm: Annotated[Sequence[float], Range(0.1, 1000, shapes=[(2,)])] = (6, 19)
     classes_m_per_100m2: Annotated[Sequence[float], Range(0, 10_000, shapes=[(3,)])] = (5, 15, 40)
+    wheel_path_m: Annotated[float, Range(0.2, 2)] = 1
+    wheel_path_gap_m: Annotated[float, Range(0, 2)] = 0.75
+    rating_percent: Annotated[Sequence[float], Range(0, 100, shapes=[(2,)])] = (5, 20)
+    repeat_days: Annotated[float, Range(0, 10_000)] = 30
+    change_m_per_100m2: Annotated[float, Range(0, 10_000)] = 1
+    change_percent: Annotated[float, Range(0, 1000)] = 20
 
     @property
     def pixel_for_width_mm(self) -> float:

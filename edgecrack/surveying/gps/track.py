@@ -53,6 +53,10 @@ class Track:
         sides_s = times_s - _MAX_EXTRAPOLATION_S, times_s, times_s + _MAX_EXTRAPOLATION_S
         return np.asarray(np.any([self._step_s(each) <= MAX_OUTAGE_S for each in sides_s], axis=0))
 
+    def fixes_until(self, times_s: Doubles) -> NDArray[np.intp]:
+        """How many fixes there are up to each time."""
+        return self._times_s.searchsorted(times_s, "right")
+
     def is_outage(self, time_s: float) -> bool:
         """Whether that time lies in a long gap between two fixes, or outside the track."""
         return bool(self._step_s(np.array(time_s)) > self._gap_s)

@@ -49,7 +49,7 @@ class GeoJsonWriter:
 
 def feature(degrees: Doubles | None, properties: Mapping[str, object], area: bool = False) -> str:
     """A line or a closed outline, in longitude and latitude. Without extent, it is null."""
-    sides = [] if degrees is None else _cut_at_date_line(degrees, area)
+    sides = [] if degrees is None else cut_at_date_line(degrees, area)
     parts = []
     for side in sides:
         steps = np.rint(side * _STEPS_PER_DEGREE).astype(np.int64)
@@ -69,7 +69,7 @@ def feature(degrees: Doubles | None, properties: Mapping[str, object], area: boo
     return json.dumps(whole, separators=(",", ":"), allow_nan=False)
 
 
-def _cut_at_date_line(degrees: Doubles, area: bool) -> list[Doubles]:
+def cut_at_date_line(degrees: Doubles, area: bool) -> list[Doubles]:
     """As RFC 7946 asks, or a map would draw the line round the world."""
     if np.ptp(degrees[:, 0]) < 180:
         return [degrees]

@@ -1,21 +1,15 @@
-"""Renders `report.html`, a single file that has no scripts and loads nothing from the network."""
+"""Renders a survey's `report.html`. Its worst sections' pictures are inside it."""
 
 import base64
-import math
 import os
 import re
 import sys
-from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.metadata import version
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import numpy as np
-
-from edgecrack.surveying.cracks.classification import CrackType
+from edgecrack.surveying.cracks.classification import Thresholds
 from edgecrack.surveying.footage.drive import public_names
-from edgecrack.surveying.report.pictures import COLOURS
 from edgecrack.surveying.report.results import (
     GRID_FILE,
     REPORT_FILE,
@@ -23,30 +17,48 @@ from edgecrack.surveying.report.results import (
     SurveyResult,
     plain_name,
 )
+from edgecrack.surveying.report.totals import MIN_RATED_SHARE, rate
+from edgecrack.surveying.report.units import METRIC
+from edgecrack.surveying.report.viewer import (
+    MEASURES,
+    RATING_SYMBOLS,
+    Column,
+    Entry,
+    Legend,
+    Picture,
+    Symbol,
+    Viewer,
+    compass,
+    density_label,
+    density_legend,
+    render,
+    round_step,
+    video_time,
+)
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.card import Card
 from edgecrack_runtime.files import cache_folder, write_atomically
 
-_M_PER_DEGREE = 111_200
-_WIDTH, _MAX_HEIGHT, _MIN_HEIGHT, _MARGIN = 960, 520, 200, 50
-
 _WORST_COUNT = 5
-_MIN_RATED_SHARE = 0.25
-"""How much of a section must be seen to rate it. One metre says nothing about the rest."""
-
+_NOT_RATED = Symbol("not rated", "#6b6b6b", 3, dashed=True)
+_COLUMNS = (
+    Column("start_m", "From", in_table=True),
+    Column("end_m", "To", in_table=True),
+    Column("rating", "Rating", in_table=True, legend=1),
+    *(replace(column, in_table=True) for column in MEASURES[:6]),
+    *MEASURES[6:],
+    Column("recorded", "Recorded, UTC", in_table=True),
+    Column("bound", "Direction", in_table=True),
+    Column("not_surveyed_because", "Not seen because", in_table=True),
+    Column("video", "Video"),
+    Column("position", "Latitude, longitude"),
+)
 _FOLDERS = re.compile(r"""(?<![^\s("'])(?:[A-Za-z]:)?(?:[/\\][^/\\\s]+)+[/\\]""")
 
 
 def write_report(
     folder: Path, result: SurveyResult, centrelines: Sequence[Doubles | None], card: Card
 ) -> None:
-    import jinja2
-
-    def css_class(section: Section) -> str:
-        if not _is_rated(section, result):
-            return "unseen"
-        return f"class-{bisect_right(breaks, section.crack_m_per_100m2 or 0)}"
-
     def embedded(name: str) -> str:
         return f"data:image/jpeg;base64,{base64.b64encode((folder / name).read_bytes()).decode()}"
 
@@ -54,33 +66,50 @@ def write_report(
         named = *result.videos, result.gps, result.out, result.model
         return _strip_folders(message, [Path(each) for each in named if each])
 
-    breaks = result.thresholds["classes_m_per_100m2"]
-    template = jinja2.Template(
-        Path(__file__).with_name(REPORT_FILE).read_text(encoding="utf-8"),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = template.render(
+    thresholds = Thresholds(**result.thresholds)
+    densities = density_legend(thresholds, METRIC)
+    placed = zip(result.sections, centrelines, strict=True)
+    entries = {each: _entry(each, line, result, thresholds) for each, line in placed}
+    legends = [densities, Legend("Rating", [*RATING_SYMBOLS, _NOT_RATED])]
+    symbols = {symbol.label: symbol for symbol in densities.symbols}
+    page = render(
+        Path(__file__).with_name(REPORT_FILE),
+        Viewer(METRIC, _COLUMNS, legends, list(entries.values())),
         survey=result,
         names=[Path(video).name for video in result.videos],
         public=public,
         card=card,
-        version=version("edgecrack"),
-        breaks=breaks,
         worst=_worst_sections(result),
-        map=_lay_out_map(result.sections, centrelines),
+        densities=densities,
+        symbol_of=lambda section: symbols[entries[section].labels[0]],
         unseen_example=next((s for s in result.sections if s.picture and not s.coverage), None),
         grid_picture=GRID_FILE if (folder / GRID_FILE).exists() else None,
-        width=_WIDTH,
-        colours={kind.value: f"rgb{COLOURS[kind]}" for kind in CrackType},
-        css_class=css_class,
         embedded=embedded,
         plain_name=plain_name,
         round_step=round_step,
+        video_time=video_time,
     )
-    write_atomically(folder / REPORT_FILE, page.encode(errors="replace"))
+    write_atomically(folder / REPORT_FILE, page)
+
+
+def _entry(
+    section: Section, line: Doubles | None, result: SurveyResult, thresholds: Thresholds
+) -> Entry:
+    is_rated, picture = _is_rated(section, result), section.picture
+    rating = rate(section.cracking_percent if is_rated else None, thresholds) or _NOT_RATED.label
+    density = density_label(section.crack_m_per_100m2 if is_rated else None, thresholds, METRIC)
+    latitude, longitude, time = section.latitude, section.longitude, section.recorded_at
+    values = asdict(section) | {
+        "rating": rating,
+        "seen_percent": 100 * section.coverage,
+        "recorded": time and time.replace("T", " ").removesuffix("Z"),
+        "bound": compass(section.heading_deg),
+        "position": None if latitude is None else f"{latitude:.5f}, {longitude:.5f}",
+    }
+    caption = video_time(section.video, section.video_time_s)
+    pictures = [Picture(caption, picture, plain_name(picture))] if picture else []
+    title = METRIC.span(section.start_m, section.end_m)
+    return Entry(title, line, [density, rating], values, pictures)
 
 
 def _is_rated(section: Section, result: SurveyResult) -> bool:
@@ -88,7 +117,7 @@ def _is_rated(section: Section, result: SurveyResult) -> bool:
         return False
     seen_m = section.coverage * (section.end_m - section.start_m)
     return (
-        seen_m >= _MIN_RATED_SHARE * min(result.section_m, result.sections[-1].end_m) and seen_m > 0
+        seen_m >= MIN_RATED_SHARE * min(result.section_m, result.sections[-1].end_m) and seen_m > 0
     )
 
 
@@ -98,41 +127,6 @@ def _worst_sections(result: SurveyResult) -> list[Section]:
 
     seen = [section for section in result.sections if section.picture and section.coverage]
     return sorted(seen, key=rank, reverse=True)[:_WORST_COUNT]
-
-
-@dataclass(frozen=True)
-class _RouteMap:
-    """The sections' centrelines in SVG coordinates, with north at the top."""
-
-    height: float
-    paths: list[tuple[Section, list[list[float]]]]
-    scale_m: float
-    scale_width: float
-
-
-def _lay_out_map(
-    sections: Sequence[Section], centrelines: Sequence[Doubles | None]
-) -> _RouteMap | None:
-    placed = {s: line for s, line in zip(sections, centrelines, strict=True) if line is not None}
-    if not placed:
-        return None
-    origin = next(iter(placed.values()))[0]
-    to_metres = np.array([math.cos(math.radians(origin[1])), -1]) * _M_PER_DEGREE
-    lines_m = [((line - origin + 180) % 360 - 180) * to_metres for line in placed.values()]
-    points_m = np.concatenate(lines_m)
-    low_m, extent_m = points_m.min(axis=0), np.ptp(points_m, axis=0).clip(10)
-    per_m = float((np.subtract((_WIDTH, _MAX_HEIGHT), 2 * _MARGIN) / extent_m).min())
-    height = max(_MIN_HEIGHT, extent_m[1] * per_m + 2 * _MARGIN)
-    corner = (np.array([_WIDTH, height]) - extent_m * per_m) / 2
-    paths = [((line_m - low_m) * per_m + corner).round(1).tolist() for line_m in lines_m]
-    scale_m = round_step(80 / per_m)
-    return _RouteMap(height, list(zip(placed, paths, strict=True)), scale_m, scale_m * per_m)
-
-
-def round_step(minimum: float) -> float:
-    """Rounds up to the next of 1, 2, 5, 10, 20 and so on."""
-    power = 10 ** math.floor(math.log10(max(minimum, 1e-9)))
-    return float(next(factor * power for factor in (1, 2, 5, 10) if factor * power >= minimum))
 
 
 def _strip_folders(message: str, paths: Sequence[Path]) -> str:

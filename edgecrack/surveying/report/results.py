@@ -17,11 +17,14 @@ from edgecrack.surveying.mosaic.visibility import Cause
 
 FORMAT_VERSION = 1
 
-TABLE_FILE, PICTURES_FOLDER = "sections.csv", "top-views"
+TABLE_FILE, INTERVALS_FILE, PICTURES_FOLDER = "sections.csv", "intervals.csv", "top-views"
 GEOJSON_FILES = ("sections.geojson", "cracks.geojson")
 REPORT_FILE = "report.html"
 RIG_FILE, GRID_FILE = "rig.toml", "rig-grid.jpg"
-RESULT_FILES = (SUMMARY_FILE, TABLE_FILE, REPORT_FILE, *GEOJSON_FILES, PICTURES_FOLDER, GRID_FILE)
+RESULT_FILES = (
+    *(SUMMARY_FILE, TABLE_FILE, INTERVALS_FILE, REPORT_FILE),
+    *(*GEOJSON_FILES, PICTURES_FOLDER, GRID_FILE),
+)
 _PICTURE_NAME = re.compile(rf"{PICTURES_FOLDER}/\d{{5}}(-plain)?\.jpg")
 
 _MIN_DISTANCE_M = 2
@@ -54,6 +57,12 @@ class Section:
     recorded_at: str | None = None
     heading_deg: float | None = None
     not_surveyed_because: str | None = None
+    left_edge_m: float | None = None
+    left_wheel_path_m: float | None = None
+    centre_m: float | None = None
+    right_wheel_path_m: float | None = None
+    right_edge_m: float | None = None
+    cracking_percent: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class SurveyResult:
     complete: bool
     cut_short_by: str | None
     model: str
+    model_sha256: str
+    """Of its weights. It tells two models apart that have one name."""
     engine: str
     precision: str
     rig: dict[str, Any]
@@ -83,6 +94,7 @@ class SurveyResult:
     near_m: float
     """How far ahead of the camera, at the first frame, chainage 0 lies."""
     mm_per_pixel: float
+    network_mm_per_pixel: float
     no_widths_because: str | None
     frames: int
     matched_frames: int

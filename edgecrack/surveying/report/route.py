@@ -33,6 +33,7 @@ class Route:
         """No line is drawn from one leg to the next, since no road was filmed between them."""
         self._bridged_m: list[float] = []
         """The chainages of the knots that lie in an outage of the track."""
+        self._counted_fixes: int | None = None
 
     def add(self, capture: Capture) -> None:
         if track := self._track:
@@ -55,9 +56,27 @@ class Route:
         """The capture in which that chainage was closest to the start of the window."""
         return min(self._captures, key=lambda c: abs(c.chainage_m + self._lead_m - chainage_m))
 
+    def captures_at(self, chainages_m: Doubles) -> list[Capture | None]:
+        """Like `capture_at`, for many chainages."""
+        if not self._captures:
+            return [None] * len(chainages_m)
+        shown_m = self._chainages_m() + self._lead_m
+        nearest = ((shown_m[:-1] + shown_m[1:]) / 2).searchsorted(chainages_m)
+        return [self._captures[index] for index in nearest]
+
+    def count_fixes(self, ends_m: Doubles) -> list[int]:
+        """How many GPS fixes were taken on the way to each chainage, since the one before it."""
+        if not self._track or not self._captures:
+            return [0] * len(ends_m)
+        times_s = np.interp(ends_m, self._chainages_m(), [each.time_s for each in self._captures])
+        counts = self._track.fixes_until(times_s)
+        before = counts[0] if self._counted_fixes is None else min(self._counted_fixes, counts[0])
+        self._counted_fixes = int(counts[-1])
+        return list(np.diff(counts, prepend=before).tolist())
+
     def time_at(self, chainage_m: float) -> float:
         """When that chainage was at the start of the window, on the drive's clock."""
-        shown_m = np.maximum.accumulate([c.chainage_m + self._lead_m for c in self._captures])
+        shown_m = self._chainages_m() + self._lead_m
         return float(np.interp(chainage_m, shown_m, [c.time_s for c in self._captures]))
 
     def is_bridged(self, start_m: float, end_m: float) -> bool:
@@ -83,9 +102,27 @@ class Route:
         beyond_m = line.imag - inside_m
         return to_lon_lat(centres + beyond_m[:, None] * ahead + line.real[:, None] * right)
 
+    def locate(self, chainages_m: Doubles) -> Doubles:
+        """Longitude and latitude on the centreline. NaN where the track does not reach."""
+        degrees = np.full((len(chainages_m), 2), np.nan)
+        for first_m, last_m in self._spans_m(-math.inf, math.inf):
+            if (inside := (chainages_m >= first_m) & (chainages_m < last_m)).any():
+                degrees[inside] = self.georeference(np.asarray(1j * chainages_m[inside]))
+        return degrees
+
     def centreline(self, start_m: float, end_m: float) -> Doubles | None:
         """The lane's centreline between two chainages, as far as one leg of the track reaches."""
-        spans_m = [
+        spans_m = self._spans_m(start_m, end_m)
+        start_m, end_m = max(spans_m, key=lambda span: span[1] - span[0], default=(0, 0))
+        steps = int(np.ceil((end_m - start_m) / _KNOT_M))
+        if steps <= 0:
+            return None
+        chainages_m = np.linspace(start_m, end_m, steps + 1)
+        return self.georeference(np.asarray(1j * chainages_m, np.complex128))
+
+    def _spans_m(self, start_m: float, end_m: float) -> list[tuple[float, float]]:
+        """The part of that road which each leg reaches."""
+        return [
             (
                 max(start_m, first_m, leg[0][0] - _MAX_EXTRAPOLATION_M + 1),
                 min(end_m, last_m, leg[-1][0] + _MAX_EXTRAPOLATION_M - 1),
@@ -93,12 +130,9 @@ class Route:
             for leg, (first_m, last_m) in zip(self._legs, pairwise(self._bounds_m()), strict=False)
             if len(leg) > 1
         ]
-        start_m, end_m = max(spans_m, key=lambda span: span[1] - span[0], default=(0, 0))
-        steps = int(np.ceil((end_m - start_m) / _KNOT_M))
-        if steps <= 0:
-            return None
-        chainages_m = np.linspace(start_m, end_m, steps + 1)
-        return self.georeference(np.asarray(1j * chainages_m, np.complex128))
+
+    def _chainages_m(self) -> Doubles:
+        return np.maximum.accumulate([float(each.chainage_m) for each in self._captures])
 
     def _add_knot(self, chainage_m: float, position: Doubles, *, is_bridged: bool) -> None:
         last_m, last = self._legs[-1][-1] if self._legs else (-math.inf, position)

@@ -1,6 +1,6 @@
 """Writes a section's row, GeoJSON features and pictures as soon as it is finished."""
 
-from bisect import bisect_left
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgecrack.surveying.cracks.classification import CrackType, Thresholds
+from edgecrack.surveying.cracks.classification import Thresholds
 from edgecrack.surveying.cracks.measuring import Stretch
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.visibility import Cause
@@ -18,6 +18,7 @@ from edgecrack.surveying.report.geojson import GeoJsonWriter, feature
 from edgecrack.surveying.report.pictures import SectionPicture
 from edgecrack.surveying.report.results import (
     GEOJSON_FILES,
+    INTERVALS_FILE,
     PICTURES_FOLDER,
     TABLE_FILE,
     Section,
@@ -25,16 +26,17 @@ from edgecrack.surveying.report.results import (
     plain_name,
 )
 from edgecrack.surveying.report.route import Route, heading_deg
+from edgecrack.surveying.report.totals import QUANTITIES, SectionTotals, classify_severity
 from edgecrack_runtime.arrays import Doubles, Polyline
 from edgecrack_runtime.files import write_atomically
 from edgecrack_runtime.sinks.table import CsvWriter
 
-SURVEYED, PARTLY, NOT_SURVEYED = "surveyed", "partly surveyed", "not surveyed"
-SEVERITIES = ("low", "moderate", "high")
-_FULL_COVERAGE = 0.95
-_MIN_CAUSE_SHARE = 0.1
-"""Of a section's unseen road. A smaller cause is not named."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+INTERVAL_COLUMNS = (
+    *("start_m", "end_m", "latitude", "longitude", "fixes"),
+    *QUANTITIES,
+    *("video", "video_time_s"),
+)
 
 
 class SectionWriter:
@@ -63,6 +65,8 @@ class SectionWriter:
         with ExitStack() as opened:
             table = CsvWriter(folder / TABLE_FILE, [each.name for each in fields(Section)])
             self._table = opened.enter_context(closing(table))
+            intervals = CsvWriter(folder / INTERVALS_FILE, INTERVAL_COLUMNS)
+            self._intervals = opened.enter_context(closing(intervals))
             self._geojson_writers = [
                 opened.enter_context(closing(GeoJsonWriter(folder / name)))
                 for name in GEOJSON_FILES * route.has_track
@@ -107,7 +111,9 @@ class SectionWriter:
 
     def _begin_section(self) -> None:
         self._start_m = len(self.sections) * self._section_m
-        self._totals = SectionTotals(self._grid.width_m, self._thresholds, self._resolves_width)
+        self._totals = SectionTotals(
+            self._grid, self._thresholds, self._start_m, resolves_width=self._resolves_width
+        )
         self._picture, self._filmed_from_m = None, self._start_m
         self._features: list[str] = []
 
@@ -117,7 +123,7 @@ class SectionWriter:
         self._totals.add_gaps(end_m - start_m, blank_m)
         for cause, length_m in self._totals.unseen_m.items():
             self._unseen_m[cause] += length_m
-        row = self._totals.row(len(self.sections) + 1, start_m, end_m)
+        row = self._totals.row(len(self.sections) + 1, end_m)
         time_s = None
         if self._picture:
             name, capture = picture_name(row.section), route.capture_at(self._filmed_from_m)
@@ -143,11 +149,31 @@ class SectionWriter:
             sections_file, cracks_file = self._geojson_writers
             cracks_file.add(self._features)
             sections_file.add([feature(centreline, asdict(row))])
+        self._intervals.add(*self._interval_rows(end_m, is_placed=centreline is not None))
         self._table.add(astuple(row))
         self.sections.append(row)
         self.centrelines.append(centreline)
         route.forget_before(end_m)
         self._begin_section()
+
+    def _interval_rows(self, end_m: float, *, is_placed: bool) -> Iterator[list[object]]:
+        def cells(values: Doubles, digits: int) -> list[object]:
+            rounded = values.round(digits).tolist()
+            return [None if math.isnan(each) else each or 0 for each in rounded]
+
+        edges_m, totals = self._totals.intervals(end_m)
+        middles_m = (edges_m[:-1] + edges_m[1:]) / 2
+        places = self._route.locate(middles_m) if is_placed else np.full((len(totals), 2), np.nan)
+        fixes = self._route.count_fixes(edges_m[1:])
+        for index, capture in enumerate(self._route.captures_at(middles_m)):
+            shown = capture and self._picture and [capture.video, round(capture.video_time_s, 2)]
+            yield [
+                *cells(edges_m[index : index + 2], 3),
+                *cells(places[index, ::-1], 7),
+                fixes[index],
+                *cells(totals[index], 4),
+                *(shown or [None, None]),
+            ]
 
     def _crack_features(self, stretch: Stretch) -> Iterator[str]:
         def georeferenced(line: Polyline, kind: str, area: bool = False, **measures: object) -> str:
@@ -163,75 +189,9 @@ class SectionWriter:
                 crack.kind.reported_as,
                 length_m=round(crack.length_m, 3),
                 width_mm=crack.width_mm and round(crack.width_mm, 1),
-                severity=_classify_severity(crack.width_mm, self._thresholds),
+                severity=classify_severity(crack.width_mm, self._thresholds),
             )
         for patch in stretch.patches:
             if len(patch.outline) > 3:
                 area_m2 = round(patch.area_m2, 3)
                 yield georeferenced(patch.outline, "pattern area", area=True, area_m2=area_m2)
-
-
-class SectionTotals:
-    """Sums a section's row over the stretches of it that were seen."""
-
-    def __init__(self, width_m: float, thresholds: Thresholds, resolves_width: bool) -> None:
-        self._width_m, self._thresholds, self._resolves_width = width_m, thresholds, resolves_width
-        self._seen_m = self._cells_m2 = self._width_by_length = 0.0
-        self.unseen_m = defaultdict[Cause, float](float)
-        self._by_kind_m = defaultdict[CrackType, float](float)
-        self._by_severity_m = dict.fromkeys(SEVERITIES, 0.0)
-
-    def add(self, stretch: Stretch) -> None:
-        unseen_m = stretch.unseen_m()
-        self._seen_m += stretch.end_m - stretch.start_m - sum(unseen_m.values())
-        for cause, length_m in unseen_m.items():
-            self.unseen_m[cause] += length_m
-        self._cells_m2 += sum(patch.area_m2 for patch in stretch.patches)
-        for crack in stretch.cracks:
-            self._by_kind_m[crack.kind] += crack.length_m
-            severity = _classify_severity(crack.width_mm, self._thresholds)
-            if crack.width_mm and severity:
-                self._by_severity_m[severity] += crack.length_m
-                self._width_by_length += crack.width_mm * crack.length_m
-
-    def add_gaps(self, section_m: float, blank_m: dict[Cause, float]) -> None:
-        """Gives a cause to the road that no stretch covered."""
-        missing_m = max(0, section_m - self._seen_m - sum(self.unseen_m.values()))
-        for cause, length_m in [*blank_m.items(), (Cause.NO_FRAMES, missing_m)]:
-            self.unseen_m[cause] += min(length_m, missing_m)
-            missing_m -= min(length_m, missing_m)
-
-    def row(self, number: int, start_m: float, end_m: float) -> Section:
-        span = number, round(start_m, 2), round(end_m, 2)
-        least_m = _MIN_CAUSE_SHARE * sum(self.unseen_m.values())
-        causes = sorted(self.unseen_m, key=lambda cause: -self.unseen_m[cause])
-        because = "; ".join(cause.label for cause in causes if self.unseen_m[cause] > least_m)
-        if self._seen_m < 1e-6:
-            return Section(*span, NOT_SURVEYED, 0, not_surveyed_because=because)
-        coverage, by_kind_m = min(1.0, self._seen_m / (end_m - start_m)), self._by_kind_m
-        oblique_m2 = by_kind_m[CrackType.OBLIQUE] * self._thresholds.oblique_band_m
-        density = 100 * sum(by_kind_m.values()) / self._seen_m / self._width_m
-        measured_m = sum(self._by_severity_m.values())
-        low_m, moderate_m, high_m = (
-            round(each, 2) if self._resolves_width else None
-            for each in self._by_severity_m.values()
-        )
-        return Section(
-            *span,
-            SURVEYED if coverage >= _FULL_COVERAGE else PARTLY,
-            max(round(coverage, 3), 0.001),
-            longitudinal_m=round(by_kind_m[CrackType.LONGITUDINAL], 2),
-            transverse_m=round(by_kind_m[CrackType.TRANSVERSE], 2),
-            pattern_m2=round(self._cells_m2 + oblique_m2, 2),
-            pattern_m=round(by_kind_m[CrackType.CELLS] + by_kind_m[CrackType.OBLIQUE], 2),
-            crack_m_per_100m2=round(density, 1),
-            mean_width_mm=round(self._width_by_length / measured_m, 1) if measured_m else None,
-            low_m=low_m,
-            moderate_m=moderate_m,
-            high_m=high_m,
-            not_surveyed_because=because if coverage < _FULL_COVERAGE else None,
-        )
-
-
-def _classify_severity(width_mm: float | None, thresholds: Thresholds) -> str | None:
-    return None if width_mm is None else SEVERITIES[bisect_left(thresholds.severity_mm, width_mm)]

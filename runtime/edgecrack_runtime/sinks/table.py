@@ -64,11 +64,11 @@ class CsvWriter:
             self.add(columns)
             self.close = opened.pop_all().close
 
-    def add(self, row: Iterable[object]) -> None:
-        line = csv_bytes([row])
-        self._file.write(line)
+    def add(self, *rows: Iterable[object]) -> None:
+        lines = csv_bytes(rows)
+        self._file.write(lines)
         self._file.flush()
-        self._complete_bytes += len(line)
+        self._complete_bytes += len(lines)
 
 
 def csv_bytes(rows: Iterable[Iterable[object]]) -> bytes:
@@ -86,3 +86,7 @@ def escape_formula(name: str) -> str:
     In locales with a decimal comma, each semicolon starts a new cell, so that is escaped too.
     """
     return re.sub(r"(^|[;\t\r\n])(?=\s*[=+\-@'])", r"\1'", name)
+
+
+def unescape_formula(cell: str) -> str:
+    return re.sub(r"(^|[;\t\r\n])'(?=\s*[=+\-@'])", r"\1", cell)

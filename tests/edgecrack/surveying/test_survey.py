@@ -62,34 +62,41 @@ def test_the_table_leaves_unseen_road_empty_and_gdal_finds_each_crack_in_place(s
     )
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
-@pytest.mark.slow
-def test_the_report_opens_offline_without_errors(surveyed):
-    from playwright.sync_api import sync_playwright
+def test_the_intervals_add_up_to_the_sections_and_place_each_crack_by_the_metre(surveyed, drives):
+    with Path(surveyed.out, "intervals.csv").open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
 
-    complaints, address = [], Path(surveyed.out, "report.html").absolute().as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(
-            offline=True
-        )
-        for event in ("console", "pageerror", "dialog", "requestfailed"):
-            page.on(event, lambda what: complaints.append(what))
-        page.on("request", lambda asked: asked.url == address or complaints.append(asked.url))
-        page.goto(address)
-        text = page.inner_text("body")
-        assert page.locator(".map polyline").count() == 4
-        assert page.locator(".map .unseen").count() == 1
-        assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 7
-        page.uncheck("#lines")
-        assert (
-            page.locator(".plain").first.is_visible() and page.locator(".drawn").first.is_hidden()
-        )
-    assert not complaints
+    def column(name):
+        return np.array([float(row[name]) for row in rows])
+
+    assert column("longitudinal_m")[:9] == pytest.approx([0, 0, 1, 1, 1, 1, 0, 0, 0], abs=0.1)
+    assert column("seen_m").sum() == pytest.approx(surveyed.surveyed_m, abs=0.02)
+    assert column("transverse_m").sum() == pytest.approx(surveyed.transverse_m, abs=0.02)
+    north_m = (column("latitude") - drives.ORIGIN_DEG[0]) * drives.M_PER_DEGREE[0]
+    assert north_m[:-1] == pytest.approx(column("start_m")[:-1] + 0.5 - 1.2, abs=0.3)
+    assert column("fixes").sum() == 4 and rows[0]["video"] == f"'{HOSTILE}.mp4"
+    first = surveyed.sections[0]
+    assert first.left_wheel_path_m == pytest.approx(4 + 0.625, abs=0.15)
+
+
+@pytest.mark.slow
+def test_the_report_opens_offline_without_errors(surveyed, open_report):
+    page = open_report(Path(surveyed.out, "report.html"))
+    text = page.inner_text("body")
+    assert page.locator("#sections tbody tr").count() == 4
+    assert "too little to judge" in page.inner_text("#legend")
+    assert page.evaluate("[...document.images].filter(each => each.naturalWidth).length") == 7
+    page.uncheck("#lines")
+    assert page.locator(".plain").first.is_visible() and page.locator(".drawn").first.is_hidden()
+    page.locator("#map").click(position=page.evaluate("viewer.map.pointOf(viewer.sections[0])"))
+    assert page.inner_text("#details h3") == "0–10 m"
+    page.wait_for_function("document.querySelector('#details img').naturalWidth")
+    assert not page.complaints
     for words in (
         HOSTILE,
         "height_m = 2.0",
         "bundled",
-        "not surveyed: no frames",
+        "no frames",
         "2026-03-04 10:00:03",
         "of the road was surveyed",
         "severity are not given",
@@ -144,7 +151,13 @@ def test_what_is_passed_on_does_not_name_the_user(cli, drive, drives, tmp_path, 
     inputs = ("--video", video, "--rig", video.with_suffix(".toml"), "--gps", track)
     printed = cli("survey", *inputs, "--model", model, "--out", out, *QUICK, code=1).stderr
 
-    for name in ("report.html", "sections.csv", "sections.geojson", "cracks.geojson"):
+    for name in (
+        "report.html",
+        "sections.csv",
+        "intervals.csv",
+        "sections.geojson",
+        "cracks.geojson",
+    ):
         text = (out / name).read_text(encoding="utf-8")
         assert "Lovelace" not in text and tmp_path.name not in text, name
     report = (out / "report.html").read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ from edgecrack.surveying.cracks.classification import CrackType, Thresholds
 from edgecrack.surveying.cracks.measuring import CrackMeasurer
 from edgecrack.surveying.geometry.birds_eye import Grid
 from edgecrack.surveying.mosaic.stitching import Mosaic
-from edgecrack.surveying.report.section_writer import SectionTotals
+from edgecrack.surveying.report.totals import SectionTotals
 
 DEFAULTS = Thresholds()
 
@@ -27,16 +27,16 @@ def measure_stretches(
     road = Mosaic(
         image, mask > 0, 0 * mask, np.full(rows, cell_m, np.float32), np.arange(rows + 1) * cell_m
     )
-    measurer = CrackMeasurer(Grid(0, 0, cell_m, columns, rows), thresholds, section_m)
+    measurer = CrackMeasurer(Grid(-1.5, 0, cell_m, columns, rows), thresholds, section_m)
     parts = [road.rows(first, first + 77) for first in range(0, rows, 77)]
     return [stretch for part in (*parts, None) for stretch in measurer.add(part)]
 
 
 def measure_section(lines, thresholds=DEFAULTS, **options):
-    totals = SectionTotals(3, thresholds, resolves_width=True)
+    totals = SectionTotals(Grid(-1.5, 0, 0.01, 300, 1), thresholds, 0, resolves_width=True)
     for stretch in measure_stretches(lines, thresholds=thresholds, **options):
         totals.add(stretch)
-    return totals.row(1, 0, 8)
+    return totals.row(1, 8)
 
 
 def lengths_by_type(lines, **options):
@@ -129,3 +129,22 @@ def test_width_is_measured_in_the_image_and_not_in_the_mask(width_mm, severity):
 
 def test_there_is_no_width_where_a_pixel_is_too_coarse():
     assert measure_section([[1 + 1j, 1 + 3j]]).mean_width_mm is None
+
+
+def test_cracks_count_in_their_zone_and_only_wheel_paths_count_as_cracked_area():
+    lengths_m = {0.06: 1, 0.6: 2, 1.5: 3, 2.4: 4, 2.94: 5}
+    row = measure_section([[x + 1j, x + (1 + m) * 1j] for x, m in lengths_m.items()])
+    zones_m = (
+        row.left_edge_m,
+        row.left_wheel_path_m,
+        row.centre_m,
+        row.right_wheel_path_m,
+        row.right_edge_m,
+    )
+    assert zones_m == pytest.approx(list(lengths_m.values()), abs=0.06)
+    assert row.cracking_percent == pytest.approx(100 * (2 + 4) / (3 * 8), abs=1)
+
+
+def test_a_wheel_path_counts_once_and_not_for_a_transverse_crack():
+    row = measure_section([[0.25 + 1j, 0.25 + 4j], [1 + 1j, 1 + 4j], [0.2 + 6j, 2.8 + 6j]])
+    assert row.cracking_percent == pytest.approx(100 * 3 / (3 * 8), abs=0.6)

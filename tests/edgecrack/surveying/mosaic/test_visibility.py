@@ -157,7 +157,7 @@ def test_a_survey_of_a_night_drive_fails_and_is_not_green(drive, drives):
     assert (section["status"], section["not_surveyed_because"]) == ("not surveyed", "too dark")
     assert section["longitudinal_m"] is None
     page = (out / "report.html").read_text(encoding="utf-8")
-    assert "This survey failed" in page and '<rect class="class-' not in page
+    assert "This survey failed" in page and 'class="unseen"' in page and 'class="rated"' not in page
 
 
 @pytest.mark.slow
@@ -166,7 +166,7 @@ def test_a_survey_of_next_to_no_distance_fails_and_is_not_green(drive, drives):
     with pytest.raises(edgecrack.EdgecrackError, match=r"only 0.4 m"):
         drives.survey(video, True)
     page = Path(video.with_suffix(""), "report.html").read_text(encoding="utf-8")
-    assert "This survey failed" in page and '<rect class="class-' not in page
+    assert "This survey failed" in page and 'class="unseen"' in page and 'class="rated"' not in page
 
 
 @pytest.mark.slow
