@@ -13,6 +13,8 @@ from edgecrack.inference.demo import demo
 from edgecrack.inference.propose import propose_labels
 from edgecrack.inference.run import run
 from edgecrack.inference.segmenter import Segmentation, Segmenter
+from edgecrack.mapping.demo import demo_map
+from edgecrack.mapping.map_surveys import map_surveys
 from edgecrack.surveying.check_rig import check_rig
 from edgecrack.surveying.demo import demo_survey
 from edgecrack.surveying.survey import survey, survey_drives
@@ -31,11 +33,13 @@ __all__ = [
     "check_data",
     "check_rig",
     "demo",
+    "demo_map",
     "demo_survey",
     "doctor",
     "evaluate",
     "export",
     "import_checkpoint",
+    "map_surveys",
     "propose_labels",
     "run",
     "run_archive",

@@ -21,6 +21,7 @@ TOP_DOWN = [
     "edgecrack.__main__",
     "edgecrack.__init__",
     "edgecrack.cli",
+    "edgecrack.mapping",
     "edgecrack.surveying",
     "edgecrack.inference",
     "edgecrack.deploy",
@@ -109,7 +110,14 @@ def test_what_runs_on_the_device_never_imports_torch(package):
 
 
 def test_importing_the_package_and_its_commands_loads_nothing_heavy():
-    assert not modules_after("import edgecrack.cli") & {"torch", "onnx", "openvino", "matplotlib"}
+    assert not modules_after("import edgecrack.cli") & {
+        "torch",
+        "onnx",
+        "openvino",
+        "matplotlib",
+        "scipy",
+        "pyogrio",
+    }
 
 
 def test_a_run_without_the_reference_loads_neither_torch_nor_telemetry(clip):

@@ -15,6 +15,7 @@ from edgecrack.cli.doctor import doctor_command
 from edgecrack.cli.evaluate import evaluate_command
 from edgecrack.cli.export import export_command
 from edgecrack.cli.import_checkpoint import import_checkpoint_command
+from edgecrack.cli.map import map_command
 from edgecrack.cli.printing import show_logs
 from edgecrack.cli.run import run_command
 from edgecrack.cli.survey import survey_command
@@ -56,6 +57,7 @@ class _Commands(click.Group):
         export_command,
         run_command,
         survey_command,
+        map_command,
         bench_command,
         doctor_command,
     ],

@@ -12,15 +12,22 @@ PATH = click.Path(path_type=Path, readable=False)
 POSITIVE = click.IntRange(min=1)
 
 
+def repeat_flag(flag: str, args: list[str]) -> list[str]:
+    """Puts the flag before each further argument that follows it."""
+    spelled_out: list[str] = []
+    for argument in args:
+        follows = spelled_out[-2:-1] == [flag] or "".join(spelled_out[-1:]).startswith(f"{flag}=")
+        if follows and not argument.startswith("-"):
+            spelled_out.append(flag)
+        spelled_out.append(argument)
+    return spelled_out
+
+
 class TakesManyVideos(click.Command):
     """`--video a b` is `--video a --video b`, so that a shell's `*.mp4` works, in its order."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spelled_out: list[str] = []
-        for argument in args:
-            if spelled_out[-2:-1] == ["--video"] and not argument.startswith("-"):
-                spelled_out.append("--video")
-            spelled_out.append(argument)
+        spelled_out = repeat_flag("--video", args)
         # Click would quote what is left over, and that may be the rest of a pipeline.
         ctx.allow_extra_args = any(argument.startswith("--camera") for argument in args)
         if (left_over := super().parse_args(ctx, spelled_out)) and not ctx.resilient_parsing:

@@ -46,6 +46,21 @@ class Road:
             self._add_cracks(rng, float(start_m), float(share))
         self._tile = lru_cache(16)(self._render)
 
+    def wear(self, seed: int, start_m: float, end_m: float) -> None:
+        """Adds heavy cracking to that stretch, as a winter might."""
+        rng = np.random.default_rng(seed)
+        for at_m in np.arange(start_m, end_m - _SEGMENT_M + 1e-6, _SEGMENT_M):
+            self._add_cracks(rng, float(at_m), 1)
+        self._tile.cache_clear()
+
+    def repair(self, start_m: float, end_m: float) -> None:
+        """Removes the cracks that begin in that stretch."""
+        self._outlines = [
+            each for each in self._outlines if not start_m <= each[..., 1].min() < end_m
+        ]
+        self.cracks = [each for each in self.cracks if not start_m <= each.line.imag.min() < end_m]
+        self._tile.cache_clear()
+
     def rows(self, first: int, end: int) -> RgbImage:
         """Row 0 is at the road's start, and the middle column on the lane's centre."""
         return self._rows(first, end, 0)
