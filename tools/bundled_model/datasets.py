@@ -46,7 +46,7 @@ class Roads(PublicDataset):
 
     name, licence = "CracksAndPotholes", "MIT"
     credit = "Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)"
-    teacher_scales = (0.5, 0.8)
+    teacher_scales = (0.55, 0.9)
     SECTIONS = (
         ("290RS294095", "test"),
         ("020BDF0070", "test"),
@@ -75,10 +75,10 @@ class Roads(PublicDataset):
 
     def label(self, file: Path, probability: Array | None) -> Array:
         dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
-        cleaned = labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
+        image = self.image(file)
         if probability is None:
-            return cleaned
-        return labels.pseudo_label_road(probability, cleaned, dashes, lane=lane, potholes=potholes)
+            return labels.clean_road_label(image, dashes, lane=lane, potholes=potholes)
+        return labels.pseudo_label_road(image, probability, dashes, lane=lane, potholes=potholes)
 
 
 class Walls(PublicDataset):

@@ -2,7 +2,7 @@
 
 The teacher trains on labels that are cleaned by rules. The student trains on pseudo-labels, which
 are model-labelled: they combine the public label with the teacher's prediction. In both,
- uncertain pixels are `Label.UNKNOWN` and left out of the loss.
+uncertain pixels are `Label.UNKNOWN` and left out of the loss.
 """
 
 import cv2
@@ -12,7 +12,7 @@ from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.topology import centreline
 from tools.bundled_model.scenes.canvas import Array, Label, blur
 
-SURE, LIKELY, POSSIBLE = 0.85, 0.5, 0.2
+SURE, LIKELY, FAINT, POSSIBLE = 0.85, 0.5, 0.35, 0.2
 """Thresholds on the teacher's probability of crack."""
 
 
@@ -70,23 +70,21 @@ def clean_road_label(image: RgbImage, dashes: Mask, *, lane: Mask, potholes: Mas
 
 
 def pseudo_label_road(
-    probability: Array, cleaned: Array, dashes: Mask, *, lane: Mask, potholes: Mask
+    image: RgbImage, probability: Array, dashes: Mask, *, lane: Mask, potholes: Mask
 ) -> Array:
-    """The teacher's `probability` of crack joins the dashes, and adds to the `cleaned` label.
+    """A line that the teacher finds is a crack if dashes lie along it. Other dashes are unknown.
 
-    It cannot replace that label: the teacher sees the frames reduced, and misses fine crazing.
-    What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge.
+    What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge. So
+    are the narrow shadows there.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
-    found = _keep_longer((probability > LIKELY) & _dilate(dashes, 6), 16)
-    crack = cleaned == Label.REAL_CRACK
-    lines = centreline(found) & ~_dilate(crack, 3)
-    lines |= centreline(_keep_longer(dashes, 14)) & _dilate(possible, 10) & ~_dilate(lines, 3)
-    crack |= blur(lines.astype(np.float32), 1.1) > 0.17
+    found = _keep_touching((probability > FAINT) & _dilate(dashes, 15), _dilate(dashes, 2))
+    crack = blur(centreline(_keep_longer(found, 16)).astype(np.float32), 1.1) > 0.17
     label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
-    label[possible | dashes | ((cleaned == Label.UNKNOWN) & lane)] = Label.UNKNOWN
-    label[_dilate(crack, 4) & ~dashes] = Label.OTHER
-    label[(possible & lane & ~cracked) | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
+    label[possible | _dilate(dashes, 1)] = Label.UNKNOWN
+    label[_dilate(crack, 4) & ~dashes & (probability < SURE)] = Label.OTHER
+    suspect = (possible | (_darkness(image, 31) > 0.3)) & lane & ~cracked
+    label[suspect | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
     label[crack] = Label.REAL_CRACK
     return label
 

@@ -175,9 +175,7 @@ def test_a_teacher_joins_dashes_and_is_overruled_elsewhere_in_the_lane():
     probability = 0.9 * (crack | unlabelled | outside)
     dashes, none = crack & (np.arange(640) % 16 < 9), crack & False
     lane = none | (np.arange(640)[:, None] < 450)
-    label = labels.pseudo_label_road(
-        probability, none.view(np.uint8), dashes, lane=lane, potholes=none
-    )
+    label = labels.pseudo_label_road(pavement(), probability, dashes, lane=lane, potholes=none)
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).mean() > 0.95
     assert (label[~drawn(WAVE, 9)] != REAL_CRACK).all()
     assert (label[unlabelled] == HARD_NEGATIVE).all() and (label[outside] == UNKNOWN).all()

@@ -6,7 +6,7 @@ import numpy as np
 from edgecrack_runtime.arrays import Size, image_size
 from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur, ramp, stroke
 
-MIN_CONTRAST = 0.8
+MIN_CONTRAST = 0.9
 """The least contrast of a visible crack, in standard deviations of the texture around it."""
 
 
@@ -37,7 +37,7 @@ def _is_visible(image: Array, crack: Array) -> Array:
     grain = nearby(np.abs(depth) * outside) / around * 1.25 + 1
     within = nearby(inside) + 1e-3
     # A crack that is pale in places and dark in others shows by its spread, not by its mean.
-    spread = 1.25 * nearby(np.abs(depth) * inside) / within - 0.6 * grain
+    spread = 1.25 * nearby(np.abs(depth) * inside) / within - 0.75 * grain
     contrast = np.maximum(np.abs(nearby(depth * inside)) / within, spread)
     return cv2.resize(contrast / grain, image_size(image)) > MIN_CONTRAST
 

@@ -85,7 +85,10 @@ def _photograph(rng: Rng, size: Size, library: Library) -> Canvas:
     """A crop with its own cracks and no others."""
     shares = {library.crack_sc: 0.38, library.roads: 0.4, library.sut: 0.08, library.walls: 0.14}
     around = _weighted_choice(rng, {Label.REAL_CRACK: 0.6, Label.HARD_NEGATIVE: 0.2, None: 0.2})
-    canvas = _weighted_choice(rng, shares).random_crop(rng, size, around)
+    stack = _weighted_choice(rng, shares)
+    if stack is library.roads and rng.bernoulli(0.3):
+        around = Label.HARD_NEGATIVE
+    canvas = stack.random_crop(rng, size, around)
     if rng.bernoulli(0.1):
         _weighted_choice(rng, OVER_PHOTOGRAPHS)(canvas, rng)
     if rng.bernoulli(0.25):
@@ -128,6 +131,9 @@ def _coarse_close_up(rng: Rng, size: Size, library: Library) -> Canvas:
 
 def _survey_strip(rng: Rng, size: Size, library: Library) -> Canvas:
     """At the 5 or 6 mm a pixel of a survey, cracks are narrow, and broad dark bands are shadows."""
+    if rng.bernoulli(0.2):  # Real shadows, and the edges of real patches.
+        crop = library.roads.random_crop(rng, size, Label.HARD_NEGATIVE, rng.uniform(0.9, 2))
+        return birds_eye_view(crop, rng)
     kind = rng.random()
     if kind < 0.25:
         stack = _weighted_choice(rng, {library.crack_sc: 0.5, library.roads: 0.5})
@@ -250,12 +256,12 @@ OVER_PHOTOGRAPHS = {
 }
 PHOTO_PROBABILITY = 0.75
 PHOTO_SCENES = {
-    _wall_photo: 0.2,
-    _road_photo: 0.12,
+    _wall_photo: 0.18,
+    _road_photo: 0.1,
     _asphalt_photo: 0.18,
     _pasted_crack: 0.1,
     _coarse_close_up: 0.2,
-    _survey_strip: 0.2,
+    _survey_strip: 0.24,
 }
 RENDERED_SCENES = {
     _downward_view: 0.27,

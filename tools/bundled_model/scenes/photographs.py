@@ -56,8 +56,14 @@ class PhotoStack:
         return Canvas.from_image(warp(self._images, cv2.INTER_LINEAR), label, view)
 
     def _pick_centre(self, rng: Rng, around: Label | None) -> tuple[int, Array]:
-        """A photograph and a point in it. Up to four are searched for a pixel of `around`."""
-        for index in rng.integers(len(self._labels), size=4):
+        """A photograph and a point in it. Up to four are searched for a pixel of `around`.
+
+        Of hard negatives, most photographs have a speck, so the one that has most is taken.
+        """
+        indices = rng.integers(len(self._labels), size=4).tolist()
+        if around == Label.HARD_NEGATIVE:
+            indices.sort(key=lambda at: -np.count_nonzero(self._labels[at, ::6, ::6] == around))
+        for index in indices:
             label = self._labels[index]
             rows, columns = np.nonzero(label[::6, ::6] == around) if around else ((), ())
             if len(rows):
@@ -79,7 +85,7 @@ class Library:
 def open_library(folder: Path, labels: str) -> Library:
     """Open what `library` wrote."""
     return Library(
-        PhotoStack(folder / "roads", labels, (0.5, 2.3), in_perspective=True),
+        PhotoStack(folder / "roads", labels, (0.5, 1.1), in_perspective=True),
         PhotoStack(folder / "walls", labels, (0.45, 4)),
         PhotoStack(folder / "crack_sc", labels, (0.55, 3.5)),
         PhotoStack(folder / "sut", labels, (0.45, 4)),
