@@ -75,7 +75,8 @@ def pseudo_label_road(
     """A line that the teacher finds is a crack if dashes lie along it. Other dashes are unknown.
 
     What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge. So
-    are the narrow shadows there.
+    are the narrow shadows there. But many cracks have no dashes, so a long line that it is sure of
+    stays unknown.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
     found = _keep_touching((probability > FAINT) & _dilate(dashes, 15), _dilate(dashes, 2))
@@ -83,7 +84,8 @@ def pseudo_label_road(
     label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
     label[possible | _dilate(dashes, 1)] = Label.UNKNOWN
     label[_dilate(crack, 4) & ~dashes & (probability < SURE)] = Label.OTHER
-    suspect = (possible | (_darkness(image, 31) > 0.3)) & lane & ~cracked
+    unlabelled = _dilate(_keep_touching(possible, _keep_longer(probability > SURE, 50)), 1)
+    suspect = (possible | (_darkness(image, 31) > 0.3)) & lane & ~cracked & ~unlabelled
     label[suspect | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
     label[crack] = Label.REAL_CRACK
     return label

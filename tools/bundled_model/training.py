@@ -68,10 +68,10 @@ TEACHER = Recipe(
     steps_per_batch=6,
 )
 STUDENT = Recipe(
-    replace(_SETTINGS, epochs=24, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
+    replace(_SETTINGS, epochs=100, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
     DISTILLED,
     photo_share=0.45,
-    steps_per_batch=8,
+    steps_per_batch=10,
 )
 
 

@@ -172,13 +172,15 @@ def test_dashes_are_joined_and_a_crack_outside_the_lane_is_unknown():
 
 def test_a_teacher_joins_dashes_and_is_overruled_elsewhere_in_the_lane():
     crack, unlabelled, outside = (drawn(WAVE + rows * DOWN, 3) for rows in (0, -200, 250))
-    probability = 0.9 * (crack | unlabelled | outside)
+    probability = 0.9 * (crack | outside) + 0.6 * unlabelled
     dashes, none = crack & (np.arange(640) % 16 < 9), crack & False
     lane = none | (np.arange(640)[:, None] < 450)
     label = labels.pseudo_label_road(pavement(), probability, dashes, lane=lane, potholes=none)
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).mean() > 0.95
     assert (label[~drawn(WAVE, 9)] != REAL_CRACK).all()
     assert (label[unlabelled] == HARD_NEGATIVE).all() and (label[outside] == UNKNOWN).all()
+    sure = labels.pseudo_label_road(pavement(), 1.0 * unlabelled, none, lane=lane, potholes=none)
+    assert (sure[unlabelled] == UNKNOWN).all()
 
 
 def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
