@@ -1,5 +1,6 @@
 """`edgecrack data`: commands for labelled datasets."""
 
+import itertools
 import shlex
 from collections import defaultdict
 from pathlib import Path
@@ -91,6 +92,9 @@ def _print_proposal(result: Proposal) -> None:
         path = Path(result.out, *names)
         return shlex.quote("./" * str(path).startswith("-") + click.format_filename(path))
 
+    # Each export has the same file name, and would replace the corrections of the one before it.
+    rounds = (f"round-{number}" for number in itertools.count(1))
+    export = next(name for name in rounds if not Path(result.out, name).exists())
     cracked = sum(frame.polygons > 0 for frame in result.frames)
     click.echo(
         f"Proposed {len(result.frames)} of the {result.examined} frames examined. The model found "
@@ -104,6 +108,6 @@ def _print_proposal(result: Proposal) -> None:
         "\nCorrect the labels, and mark those that are right as `checked`:\n"
         f"  In LabelMe   labelme {quoted(IMAGES)}\n"
         f"  In CVAT      import {quoted(CVAT_ARCHIVE)} into a new project, as CVAT 1.1. Export it "
-        f'as "CVAT for images", and unpack that into {quoted()}\n'
+        f'as "CVAT for images", and unpack that into {quoted(export)}\n'
         f"Then: edgecrack train --from bundled --data {quoted()}"
     )

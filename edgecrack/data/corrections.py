@@ -13,9 +13,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from edgecrack.data.files.image_index import ImageIndex
+from edgecrack.data.files.image_index import MAX_FOLDER_DEPTH, ImageIndex, find_annotation_files
 from edgecrack.data.files.pairs import FilePair
-from edgecrack.data.files.paths import list_files, walk_folders
+from edgecrack.data.files.paths import SPLIT_ALIASES, list_files, split_in_path, walk_folders
 from edgecrack.data.findings import Findings
 from edgecrack.data.formats import FORMATS
 from edgecrack.data.labels.annotations import read_annotations
@@ -24,9 +24,10 @@ from edgecrack_runtime.errors import EdgecrackError
 from edgecrack_runtime.sources.images import IMAGE_ERRORS, open_image
 
 OWN_ARCHIVE_COMMENT = b"Written by edgecrack data propose"
-LABEL_DEPTH = 2
+_LABEL_DEPTH = 2
 """How many folders down an export is looked for."""
 
+_EXPORT_FILE = "annotations.xml"
 _MAX_MASK_COLOURS = 32
 
 
@@ -55,6 +56,7 @@ def merge_corrections(
         )
     _report_unread_labels(every, {image.stem for image in proposed}, findings)
     _report_packed_exports(findings)
+    _report_buried_exports(findings)
 
     versions: dict[object, list[FilePair]] = defaultdict(list)
     for pair in every:
@@ -62,7 +64,7 @@ def merge_corrections(
             proposed[pair.image] = found
         # An export may bring its own copy of the image.
         key = (pair.image.stem, proposed[pair.image]) if pair.image in proposed else pair.image
-        versions[key].append(pair)
+        versions[key].append(_without_accidental_split(pair, findings.root))
     return [_choose_version(each, proposed, findings) for each in versions.values()], proposed
 
 
@@ -85,6 +87,17 @@ def _pairs_of_other_formats(name: str, findings: Findings) -> list[FilePair]:
                     if problem not in known:
                         findings.problem(problem, remedy)
     return pairs
+
+
+def _without_accidental_split(pair: FilePair, root: Path) -> FilePair:
+    """An export's folder is named after its project, and `road-test` is no test split."""
+    export = pair.labels[0] if pair.labels else pair.image
+    is_accident = (
+        export.name == _EXPORT_FILE
+        and export.parent.name.lower() not in SPLIT_ALIASES
+        and pair.split == split_in_path(export, root)
+    )
+    return replace(pair, split=None) if is_accident else pair
 
 
 def _choose_version(
@@ -116,7 +129,7 @@ def _report_unread_labels(pairs: Sequence[FilePair], stems: set[str], findings: 
     read = {path for pair in pairs for path in (pair.image, *pair.labels)}
     unread = [
         path
-        for folder in walk_folders(findings.root, LABEL_DEPTH)
+        for folder in walk_folders(findings.root, _LABEL_DEPTH)
         if not (folder.parent / "frames.csv").exists()  # The masks of a run are no labels.
         for path in sorted(folder.iterdir())
         if path.stem in stems and path not in read and _may_be_a_label(path)
@@ -137,8 +150,18 @@ def _may_be_a_label(path: Path) -> bool:
     return path.suffix.lower() in (".json", ".txt", ".xml")
 
 
+def _report_buried_exports(findings: Findings) -> None:
+    read = find_annotation_files(findings.root, ".xml")
+    for folder in walk_folders(findings.root, MAX_FOLDER_DEPTH):
+        if (path := folder / _EXPORT_FILE).is_file() and path not in read:
+            findings.problem(
+                f"{findings.name(path)} lies too deep to be read.",
+                "Move it into a folder directly below the dataset's, such as round-2.",
+            )
+
+
 def _report_packed_exports(findings: Findings) -> None:
-    folders = walk_folders(findings.root, LABEL_DEPTH)
+    folders = walk_folders(findings.root, _LABEL_DEPTH)
     archives = [p for f in folders for p in list_files(f, ".zip") if not is_own_archive(p)]
     if not archives:
         return
@@ -146,12 +169,13 @@ def _report_packed_exports(findings: Findings) -> None:
     for path in archives:
         try:
             with zipfile.ZipFile(path) as archive:
-                checksum = archive.getinfo("annotations.xml").CRC
+                checksum = archive.getinfo(_EXPORT_FILE).CRC
         except (KeyError, zipfile.BadZipFile):
             findings.warn(f"{findings.name(path)} is not read. If it holds labels, unpack it")
             continue
         if checksum not in unpacked:
             findings.problem(
                 f"{findings.name(path)} holds labels from CVAT that are not unpacked.",
-                "Unpack the newest export into this folder, and move older ones out of it.",
+                "Unpack each round's newest export into a folder of its own in this one, such as "
+                "round-2, and move that round's older exports away.",
             )

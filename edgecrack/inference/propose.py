@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from edgecrack.data.proposals.folder import (
+    CVAT_ARCHIVE,
     IMAGES,
     MAX_JPEG_SIDE,
     RESULT_NAMES,
@@ -169,6 +170,11 @@ def _frames_that_stay(folder: Path, source: Path, overwrite: bool) -> list[Path]
     folders.check_output(folder, (), overwrite)
     if footage == folder.resolve() or any(map(footage.is_relative_to, written)):
         raise EdgecrackError(f"{folder} holds the footage. Choose another --out.")
+    if not overwrite and (folder / CVAT_ARCHIVE).exists():
+        raise EdgecrackError(
+            f"{folder} holds an earlier proposal. Choose another --out, or pass --overwrite to add "
+            "to it. That replaces only the frames that nobody has touched."
+        )
     folders.check_output(folder, RESULT_NAMES, overwrite)
     replaced = {folder / name for name in replaceable_names(folder)}
     return [image for image in proposed_images(folder) if image not in replaced]

@@ -10,6 +10,7 @@ CVAT's copy stays packed, so that the folder has only one label for each frame.
 import json
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
@@ -19,8 +20,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from PIL import Image
 
-from edgecrack.data.corrections import LABEL_DEPTH, OWN_ARCHIVE_COMMENT, is_own_archive
+from edgecrack.data.corrections import OWN_ARCHIVE_COMMENT, is_own_archive
 from edgecrack.data.crack_values import normalise_name
+from edgecrack.data.files.image_index import MAX_FOLDER_DEPTH
 from edgecrack.data.files.paths import walk_folders
 from edgecrack.data.provenance import CRACK, Provenance, polygons_digest, read_provenance
 from edgecrack.data.shapes import CHECKED, Points
@@ -63,7 +65,8 @@ def proposed_images(folder: Path) -> list[Path]:
 def replaceable_names(folder: Path) -> list[str]:
     """What `--overwrite` removes: the frames whose two files are byte for byte as written.
 
-    An export from another tool may refer to any frame, so beside one, every frame stays.
+    An export from another tool may refer to any frame, so beside one, every frame stays. So does a
+    frame that has a third file of its name, such as a mask.
     """
     images = proposed_images(folder)
     listed = read_summary(folder).get("frames")
@@ -72,22 +75,22 @@ def replaceable_names(folder: Path) -> list[str]:
         for frame in (listed if isinstance(listed, list) else ())
         if isinstance(frame, dict)
     }
-    names = []
-    for image in images if images and not _holds_an_export(folder) else ():
+    folders = walk_folders(folder, MAX_FOLDER_DEPTH) if images else []
+    files = [path for inner in folders for path in inner.iterdir()]
+    names, stems = [], Counter(path.stem for path in files)
+    for image in () if any(map(_may_be_an_export, files)) else images:
         label = image.with_suffix(".json")
-        if label.is_file() and sha256(image.read_bytes() + label.read_bytes()) in digests:
+        is_alone = stems[image.stem] == 2 and label.is_file()
+        if is_alone and sha256(image.read_bytes() + label.read_bytes()) in digests:
             names += [f"{IMAGES}/{label.name}", f"{IMAGES}/{image.name}"]
     return [*names, *RESULT_NAMES]
 
 
-def _holds_an_export(folder: Path) -> bool:
-    return any(
-        path.suffix.lower() in (".xml", ".zip")
-        or (path.suffix.lower() == ".json" and not path.with_suffix(".jpg").exists())
-        for inner in walk_folders(folder, LABEL_DEPTH)
-        for path in inner.iterdir()
-        if path.name not in RESULT_NAMES and not path.name.startswith(".")
-    )
+def _may_be_an_export(path: Path) -> bool:
+    if path.name in RESULT_NAMES or path.name.startswith("."):
+        return False
+    is_json = path.suffix.lower() == ".json" and not path.with_suffix(".jpg").exists()
+    return is_json or path.suffix.lower() in (".xml", ".zip")
 
 
 class ProposalWriter:
@@ -156,7 +159,7 @@ class ProposalWriter:
 
     def _free_stem(self, wanted: str) -> str:
         """Without the characters that XML, an archive or another system's disk could not hold."""
-        plain = re.sub(r"^[. ]|[^\w. -]", "_", wanted).encode()[-_MAX_STEM_BYTES:]
+        plain = re.sub(r"^[. ]|[^\w. ()-]", "_", wanted).encode()[-_MAX_STEM_BYTES:]
         base = plain.decode(errors="ignore").lstrip(". ")
         stems = (base if number == 1 else f"{base}_{number}" for number in count(1))
         stem = next(each for each in stems if normalise_name(each) not in self._taken)

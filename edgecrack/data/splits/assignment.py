@@ -102,7 +102,11 @@ def _hold_out(
             held += groups.pop(0)
         splits[split] = [item for copies in held for item in copies]
     held_out = {item.name for some in splits.values() for item in some}
-    return {"train": [item for item in items if item.name not in held_out], **splits}
+    train = [item for item in items if item.name not in held_out]
+    are_mixed = not all(item.model_labelled for item in items)
+    if findings.purpose != "eval" and are_mixed and all(item.model_labelled for item in train):
+        findings.warn("your only label is held out for validation, so none is trained on")
+    return {"train": train, **splits}
 
 
 def _group_neighbours(photographs: Sequence[Copies], most: int) -> list[list[Copies]]:
@@ -171,8 +175,12 @@ def apply_split_file(path: Path, items: Sequence[SplitItem], findings: Findings)
         return list(items)
     index = _NameIndex(items)
     chosen: dict[str, SplitItem] = {}
+    gone = []
     for split, name in listed:
         matches = index.find(name)
+        if not matches and split == "train" and findings.purpose == "eval":
+            gone.append(name)  # A model can still be scored after a training image was dropped.
+            continue
         matches = [item for item in matches if item.split == "train"] or matches
         if len(matches) != 1:
             fits = format_list(item.name for item in matches) or "no image"
@@ -188,6 +196,7 @@ def apply_split_file(path: Path, items: Sequence[SplitItem], findings: Findings)
                 f"{path} lists {first.name} under both {first.split} and {split}.",
                 "List each image once. If two images have the same name, give their paths.",
             )
+    findings.warn_of(f"training images that {path.name} lists are gone", gone, count=True)
     findings.warn_of(
         f"images that {path.name} does not list are left out",
         (item.name for item in items if item.name not in chosen),

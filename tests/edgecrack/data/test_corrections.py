@@ -167,6 +167,7 @@ def test_only_checked_labels_are_held_out_and_most_of_them_train(build, checked,
     assert [len(dataset.val), len(dataset.test)] == held_out
     assert dataset.model_labelled <= set(split_names(dataset)["train"])
     assert f"{20 - checked} of 20 labels are still model-labelled" in caplog.text
+    assert ("none is trained on" in caplog.text) == (checked == 1)
 
 
 def test_neighbouring_frames_stay_in_one_split(build):
@@ -176,3 +177,24 @@ def test_neighbouring_frames_stay_in_one_split(build):
         frames = sorted((int(n[-7:-4]), split) for split, some in names.items() for n in some)
         assert [len(some) for some in names.values()] == [24, 3, 3]
         assert min(b[0] - a[0] for a, b in pairwise(frames) if a[1] != b[1]) == 67
+
+
+def test_an_export_that_lies_too_deep_is_not_ignored(root, build):
+    (root / "round-2").mkdir()
+    export_from_cvat(root, root / "round-2" / "project", delete=[0])
+    assert "round-2/project/annotations.xml lies too deep" in build.error()
+
+
+@pytest.mark.parametrize(("folder", "tested"), [("project_road-test_annotations", 0), ("test", 3)])
+def test_the_name_of_a_project_does_not_choose_the_split(root, folder, tested):
+    export_from_cvat(root, root / folder, check=[0, 1, 2])
+    assert len(open_dataset(root, seed=0, for_training=False).test) == tested
+
+
+def test_a_model_is_still_scored_after_a_training_frame_was_dropped(root, tmp_path, caplog):
+    split = {"train": ["000.jpg", "gone.jpg"], "val": ["001.jpg"], "test": ["002.jpg"]}
+    (file := tmp_path / "split.json").write_text(json.dumps(split))
+    assert len(open_dataset(root, seed=0, split_file=file, for_training=False).test) == 1
+    assert "are gone (1): gone.jpg" in caplog.text
+    with pytest.raises(EdgecrackError, match="fits no image"):
+        open_dataset(root, seed=0, split_file=file)

@@ -169,3 +169,18 @@ def test_the_manuals_loop_runs_and_counts_the_models_labels(cli, clip):
     done = cli(*evaluations[0][1:], "--split", "all", "--size", 64)
     assert f"{total - 10} of these {total} labels are still model-labelled" in done.stderr
     assert f"{total - 10} of them model-labelled" in done.stdout
+
+
+def test_overwrite_keeps_a_frame_that_was_corrected_as_a_mask(photos):
+    options = {"images": photos, "count": 2, "out": "set"}
+    corrected, _ = (frame.image for frame in edgecrack.propose_labels(**options).frames)
+    (masks := Path("set/round-1/export/SegmentationClass")).mkdir(parents=True)
+    Image.new("L", (128, 96)).save(masks / f"{Path(corrected).stem}.png")
+    assert edgecrack.propose_labels(**options, overwrite=True).kept == [corrected]
+
+
+def test_each_round_is_told_to_unpack_into_a_folder_of_its_own(cli, photos):
+    arguments = "data", "propose", "--images", photos, "--count", 1, "--out", "set", "--overwrite"
+    assert "into set/round-1" in cli(*arguments).stdout
+    zipfile.ZipFile("set/for-cvat.zip").extract("annotations.xml", "set/round-1")
+    assert "into set/round-2" in cli(*arguments).stdout
