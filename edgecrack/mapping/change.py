@@ -1,13 +1,14 @@
 """Compares passes of one section: repeats with each other, and this year's with an earlier one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
-from edgecrack.mapping.passes import Pass
+from edgecrack.mapping.passes import Pass, SectionKey
 from edgecrack.mapping.results import BETTER, NOT_COMPARABLE, UNCHANGED, WORSE, Agreement
 from edgecrack.mapping.stored_surveys import StoredSummary
 from edgecrack.surveying.cracks.classification import Thresholds
@@ -15,6 +16,9 @@ from edgecrack.surveying.report.totals import MIN_RATED_SHARE, rate
 
 _MIN_COMMON_SHARE = 0.8
 """Of the road that either pass saw, how much both must have seen."""
+_MIN_NEWER_SHARE = 0.5
+"""Of what older passes saw, how much newer ones must have seen to replace them."""
+_MARGIN_CELLS = 2
 _MAX_RATIOS = {"mm_per_pixel": 1.3, "network_mm_per_pixel": 1.3, "width_m": 1.1}
 _MAX_HEIGHT_RATIO, _MAX_PITCH_DEG = 1.2, 10
 _LENGTH_THRESHOLDS = ("shortest_m", "join_m")
@@ -30,54 +34,64 @@ class Observation:
 
     used: Pass
     passes: int
+    """How often most of its road was driven."""
     repeats: list[Pass]
-    """The one that was used, and the others that it can be checked against."""
+    """The others that it can be checked against."""
+    spread: float | None
+    """From the lowest crack density of them all to the highest."""
 
     @classmethod
     def of(cls, passes: Sequence[Pass], thresholds: Thresholds) -> "Observation":
-        """Uses the best-seen of the passes that are close in time to the newest.
-
-        A pass that saw too little to rate the section counts only if there is no other.
-        """
-        seen = [each for each in passes if each.coverage >= MIN_RATED_SHARE]
-        seen = seen or [each for each in passes if each.coverage] or list(passes)
-        newest, period = max(map(_time, seen)), timedelta(thresholds.repeat_days)
-        recent = [each for each in seen if newest - _time(each) <= period]
-        used = max(recent, key=lambda each: (round(each.coverage, 2), _time(each)))
-        others = [each for each in recent if each is not used and not differences(used, each)]
-        return cls(used, len(seen), [used, *others])
+        """Uses the newest period, unless it saw too little to take an older one's place."""
+        rest, periods = sorted(passes, key=_time, reverse=True), []
+        while rest:
+            newest, period = _time(rest[0]), timedelta(thresholds.repeat_days)
+            recent = [each for each in rest if newest - _time(each) <= period]
+            periods.append(_best_seen(recent))
+            rest = rest[len(recent) :]
+        most = max(used.coverage for used, _ in periods)
+        needed = min(most, max(MIN_RATED_SHARE, _MIN_NEWER_SHARE * most))
+        used, others = next(each for each in periods if each[0].coverage >= needed)
+        repeats = [each for each in others if not differences(used, each)]
+        gains = [0, *(np.subtract(*_common_densities(each, used)) for each in repeats)]
+        counts = np.sum([each.driven_m > 0 for each in passes], axis=0)
+        count = int(np.median(counts[counts > 0])) if counts.any() else 1
+        return cls(used, count, repeats, float(np.ptp(gains)) if repeats else None)
 
     @property
     def is_rated(self) -> bool:
         return self.used.coverage >= MIN_RATED_SHARE
 
-    @property
-    def spread(self) -> float | None:
-        """From the lowest crack density of the repeats to the highest."""
-        densities = [each.density for each in self.repeats]
-        return max(densities) - min(densities) if len(densities) > 1 else None
+
+def _best_seen(passes: Sequence[Pass]) -> tuple[Pass, list[Pass]]:
+    """That pass, completed from the others where it did not drive; and those others."""
+    used, *others = sorted(passes, key=lambda each: -round(each.coverage, 2))
+    for other in others:
+        if not _methods_differ(used, other):
+            used = used.filled_from(other)
+    return used, others
 
 
-def measure_agreement(observations: Iterable[Observation], thresholds: Thresholds) -> Agreement:
-    repeated = [each for each in observations if each.spread is not None]
+def measure_agreement(
+    periods: Iterable[Mapping[SectionKey, Observation]], thresholds: Thresholds
+) -> Agreement:
+    """A section that has repeats in several periods counts once, with those of the last."""
+    repeated = {key: each for one in periods for key, each in one.items() if each.repeats}.values()
     if not repeated:
         return Agreement(0, None, None, None)
+    every = [[each.used, *each.repeats] for each in repeated]
     spreads = np.array([each.spread for each in repeated])
-    highest = np.array([max(one.density for one in each.repeats) for each in repeated])
+    highest = np.array([max(one.density() for one in passes) for passes in every])
     # A spread within the least change that counts says nothing about cracked sections.
     shares = np.where(spreads > thresholds.change_m_per_100m2, spreads / highest.clip(1e-6), 0)
     shares = shares[highest > thresholds.change_m_per_100m2]
-    ratings = [
-        {rate(one.measures().get("cracking_percent"), thresholds) for one in each.repeats}
-        for each in repeated
-    ]
-    same = [len(each) == 1 for each in ratings if None not in each]
+    percents = ([one.measures()["cracking_percent"] for one in passes] for passes in every)
+    same = [len({rate(p, thresholds) for p in each}) == 1 for each in percents if None not in each]
+    is_enough = len(shares) >= _MIN_REPEATS
     return Agreement(
         sections=len(repeated),
         median_spread_m_per_100m2=round(float(np.median(spreads)), 1),
-        spread_percent=round(100 * float(np.quantile(shares, 0.95)), 1)
-        if len(shares) >= _MIN_REPEATS
-        else None,
+        spread_percent=round(100 * float(np.quantile(shares, 0.95)), 1) if is_enough else None,
         same_rating_share=round(float(np.mean(same)), 3) if same else None,
     )
 
@@ -92,15 +106,14 @@ def compare(
         causes.append("not earlier")
     if causes:
         return {"change": NOT_COMPARABLE, "not_comparable_because": "; ".join(causes)}
-    change = new.density - old.density
+    densities = _common_densities(new, old)
+    change = densities[0] - densities[1]
     share = max(thresholds.change_percent, agreement.spread_percent or 0) / 100
-    tolerance = max(
-        thresholds.change_m_per_100m2,
-        share * max(new.density, old.density),
-        *(each.spread or 0 for each in (now, before)),
-    )
+    spreads = (each.spread or 0 for each in (now, before))
+    tolerance = max(thresholds.change_m_per_100m2, share * max(densities), *spreads)
     # The earlier cracks near the section's ends may have been placed on their other side.
-    tolerance += abs(old.density_range[change > 0] - old.density)
+    seen_m2 = float(old.seen_m.sum()) * old.survey.summary.width_m
+    tolerance += 100 * old.edge_cracks_m[change > 0] / seen_m2
     change, tolerance = round(change, 1) + 0.0, round(tolerance, 1)
     return {
         "change": UNCHANGED if abs(change) <= tolerance else WORSE if change > 0 else BETTER,
@@ -111,19 +124,28 @@ def compare(
 
 def differences(one: Pass, other: Pass) -> list[str]:
     """What would make two passes differ on a road that has not changed."""
+    both_m, either_m = (f(one.seen_m, other.seen_m).sum() for f in (np.minimum, np.maximum))
+    too_little = min(one.coverage, other.coverage) < MIN_RATED_SHARE
+    coverage = too_little or bool(both_m < _MIN_COMMON_SHARE * either_m)
+    return _methods_differ(one, other) + ["coverage"] * coverage
+
+
+def _common_densities(one: Pass, other: Pass) -> tuple[float, float]:
+    """On the road that both saw. Beside what one missed, they may be out of step by some metres."""
+    both_m = np.minimum(one.seen_m, other.seen_m)
+    shared = both_m / np.maximum(np.maximum(one.seen_m, other.seen_m), 1e-6)
+    trusted = minimum_filter1d(shared, 2 * _MARGIN_CELLS + 1, mode="nearest") > 0.5
+    both_m = both_m * trusted if (both_m * trusted).any() else both_m
+    first, second = (each.density(both_m / np.maximum(each.seen_m, 1e-6)) for each in (one, other))
+    return first, second
+
+
+def _methods_differ(one: Pass, other: Pass) -> list[str]:
     a, b = one.survey.summary, other.survey.summary
-    lows_m, highs_m = zip(one.span_m, other.span_m, strict=True)
-    common = (min(highs_m) - max(lows_m)) / max(max(highs_m) - min(lows_m), 1e-6)
-    # Each pass may have missed another part of the section.
-    common -= sum(
-        1 - p.coverage * p.section_m / max(p.span_m[1] - p.span_m[0], 1e-6) for p in (one, other)
-    )
     found = {
         "model": (a.model_sha256 or a.model) != (b.model_sha256 or b.model),
         "rig": _rigs_differ(a, b),
         "thresholds": any(a.thresholds.get(k) != b.thresholds.get(k) for k in _LENGTH_THRESHOLDS),
-        "coverage": common < _MIN_COMMON_SHARE
-        or min(one.coverage, other.coverage) < MIN_RATED_SHARE,
     }
     return [cause for cause, differs in found.items() if differs]
 

@@ -79,6 +79,8 @@ def read_corrections(file: Path) -> list[Correction]:
                 continue  # Two files were joined, with both their headers.
             # A copy of sections.csv has many rows to which nobody has added anything.
             if "correction" in row or ("status" not in header and row.keys() & _COLUMNS):
+                if "status" in header:
+                    row.pop("survey", None)
                 found.append(_parse_row(place, row))
     except csv.Error as error:
         raise EdgecrackError(f"{file}, line {skipped + rows.line_num}: {error}.") from error
@@ -132,12 +134,14 @@ def _parse_row(place: str, row: Mapping[str, str]) -> Correction:
         road=row.get("road", ""),
         road_id=row.get("road_id", ""),
         direction="" if direction == "both" else direction,
-        survey="" if is_section else row.get("survey", ""),
+        survey=row.get("survey", ""),
         start_m=start_m,
         end_m=end_m,
     )
     if action not in (EXCLUDE, *RATINGS):
         raise correction.error(f"correction must be exclude, good, fair or poor, not {action!r}.")
+    if is_section and correction.survey:
+        raise correction.error("name a road to correct its sections, or a survey, but not both.")
     if not is_section and not correction.survey:
         raise correction.error("the row names no road_id, road or survey.")
     if not is_section and action != EXCLUDE:
@@ -215,10 +219,16 @@ def _section_numbers(row: Correction, edges_m: Sequence[float]) -> list[int]:
         begun = [n for n, (start_m, _) in spans_m if start_m <= row.start_m + _ROUNDING_M]
         numbers = begun[-1:] if row.start_m <= edges_m[-1] else []
     else:
-        length_m = row.span_m[1] - row.span_m[0]
-        numbers = [n for n, (a, b) in spans_m if row.overlap_m(a, b) >= min(b - a, length_m) / 2]
+        length_m = row.span_m[1] - row.span_m[0] - _ROUNDING_M
+        numbers = [
+            n
+            for n, (a, b) in spans_m
+            if row.overlap_m(a, b) >= max(min((b - a) / 2, length_m), 1e-6)
+        ]
     if not numbers:
-        raise row.error(f"it covers no section. That road runs from 0 to {edges_m[-1]:.0f} m.")
+        raise row.error(
+            f"it covers no section by half. That road runs from 0 to {edges_m[-1]:.0f} m."
+        )
     return numbers
 
 
@@ -238,7 +248,10 @@ def stretches_excluded(
         fits = list(endings[tuple(map(_as_spreadsheet_keeps, named.parts))])
         fits = [each for each in fits if each == named] or fits
         if not fits:
-            raise row.error(f"no survey {row.survey!r} was given. Copy its name from sections.csv.")
+            raise row.error(
+                f"no survey {row.survey!r} was given. Copy its name from sections.csv, or delete "
+                "the row if you no longer use that survey."
+            )
         if len(fits) > 1:
             raise row.error(
                 f"{row.survey!r} fits both {fits[0]} and {fits[1]}. Give more of its path."

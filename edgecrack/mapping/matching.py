@@ -164,7 +164,7 @@ def _best_path(lattice: Lattice, steps: _Steps, error_m: float) -> _Hypotheses:
         has_fix, slack_m = steps.has_fix[index], steps.slack_m[index]
         best = int(alive.costs.argmin()) if len(alive.costs) else _OFF
         least = alive.costs[best] if best != _OFF else math.inf
-        entry_cost = off_cost + _SWITCH_COST * (0.5 if index else -0.25)
+        entry_cost = off_cost + _SWITCH_COST * (0.5 if index else -0.65)
         leaves = least + 1.5 * _SWITCH_COST < off_cost
         left_from.append(best if leaves else _OFF)
         off_cost = min(off_cost, least + 1.5 * _SWITCH_COST)
@@ -197,7 +197,7 @@ def _best_path(lattice: Lattice, steps: _Steps, error_m: float) -> _Hypotheses:
         alive = alive[_survivors(alive, off_cost)]
         history.append(alive)
 
-    is_on = len(alive.costs) and alive.costs.min() < off_cost - _SWITCH_COST * 0.75
+    is_on = len(alive.costs) and alive.costs.min() < off_cost - _SWITCH_COST * 0.45
     at, chosen = int(alive.costs.argmin()) if is_on else _OFF, []
     for alive, left in zip(reversed(history), reversed(left_from), strict=True):
         off = _OFF, _OFF, _OFF, 0.0, 0.0, 0j

@@ -4,6 +4,7 @@ Nothing here depends on the drives, so a section is the same in every year. A *s
 position on the whole network as one number: all roads lie end to end, with a gap between them.
 """
 
+import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,8 @@ from edgecrack.mapping.road_files import Centreline
 from edgecrack.surveying.gps.track import to_ecef, to_lon_lat
 from edgecrack_runtime.arrays import Doubles
 from edgecrack_runtime.errors import EdgecrackError
+
+log = logging.getLogger(__name__)
 
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -140,38 +143,53 @@ def _densify(ecef_m: Doubles, road: Indices) -> tuple[Doubles, Indices]:
 
 
 def _join(lines: Sequence[Centreline]) -> Iterator[Centreline]:
-    """Joins the lines of one identifier, or else of one name, wherever just two of them meet.
+    """Joins lines of one name, identifier and one-way rule, wherever just two of them meet.
 
-    A road runs as its first line in the file was drawn, and takes that line's number and name.
+    A road runs as its first line in the file was drawn, and takes that line's number.
     """
-    lines = sorted(lines, key=lambda line: line.number)
+    lines = _without_copies(sorted(lines, key=lambda line: line.number))
     meeting = defaultdict(list)
     for index, line in enumerate(lines):
-        kind = line.identifier or (line.name, line.is_minor and not line.name)
+        kind = line.identifier, line.name, line.is_minor and not line.name
         for end, point in enumerate(line.degrees[[0, -1]].round(_SAME_POINT_DIGITS).tolist()):
             meeting[(kind, *point)].append(2 * index + end)
     partner: dict[int, int] = {}
     for a, b in (ends for ends in meeting.values() if len(ends) == 2):
-        partner |= {a: b, b: a}
+        if sum(lines[end // 2].one_way * (1 if end % 2 else -1) for end in (a, b)) == 0:
+            partner |= {a: b, b: a}
     unused = set(range(len(lines)))
 
-    def follow(end: int) -> Iterator[tuple[Doubles, int]]:
-        """The lines beyond that end, with their one-way rule, all pointing away from it."""
+    def follow(end: int) -> Iterator[Doubles]:
+        """The lines beyond that end, all pointing away from it."""
         while (end := partner.get(end, -1)) // 2 in unused:
             unused.remove(end // 2)
-            line, sign = lines[end // 2], -1 if end % 2 else 1
-            yield line.degrees[::sign][1:], sign * line.one_way
+            yield lines[end // 2].degrees[:: -1 if end % 2 else 1][1:]
             end ^= 1
 
     for index, line in enumerate(lines):
         if index in unused:
             unused.remove(index)
             ahead, behind = list(follow(2 * index + 1)), list(follow(2 * index))
-            parts = [(d[::-1], -rule) for d, rule in behind[::-1]]
-            parts += [(line.degrees, line.one_way), *ahead]
-            rules = {rule for _, rule in parts}
-            degrees = np.concatenate([degrees for degrees, _ in parts])
-            yield replace(line, degrees=degrees, one_way=rules.pop() if len(rules) == 1 else 0)
+            parts = [*(each[::-1] for each in behind[::-1]), line.degrees, *ahead]
+            yield replace(line, degrees=np.concatenate(parts))
+
+
+def _without_copies(lines: Sequence[Centreline]) -> list[Centreline]:
+    """Some files have a line for each direction, or for each route that shares a road."""
+    kept: dict[bytes, Centreline] = {}
+    for line in lines:
+        rounded = line.degrees.round(_SAME_POINT_DIGITS) + 0.0
+        for sign in (1, -1):
+            if first := kept.get(key := rounded[::sign].tobytes()):
+                kept[key] = (
+                    first if first.one_way == sign * line.one_way else replace(first, one_way=0)
+                )
+                break
+        else:
+            kept[rounded.tobytes()] = line
+    if copies := len(lines) - len(kept):
+        log.info(f"{copies:,} lines of --roads repeat an earlier line, and count as that one.")
+    return list(kept.values())
 
 
 def _identify(lines: Sequence[Centreline]) -> list[Road]:

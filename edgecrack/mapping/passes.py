@@ -1,10 +1,11 @@
 """Cuts a matched drive at the ends of the roads' sections, and totals the cracking of each pass."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,11 +22,14 @@ from edgecrack.surveying.report.totals import (
     measures,
     round_coverage,
 )
-from edgecrack_runtime.arrays import Doubles
+from edgecrack_runtime.arrays import Doubles, Floats
 
+Span: TypeAlias = tuple[float, float]
+
+_CELL_M = 2
 _SHIFTS = np.linspace(-1, 1, 5)
-_MAX_BACKTRACK_M = 5
 _MIN_OFF_NETWORK_M = 0.005
+_LENGTHS = [COLUMN[name] for name in LENGTHS]
 
 
 class SectionKey(NamedTuple):
@@ -35,59 +39,87 @@ class SectionKey(NamedTuple):
     """From 0 at the road's start, in either direction."""
 
 
-class Part(NamedTuple):
-    """One stretch of a pass. Its chainage on the road falls if the pass runs backward."""
-
-    drive_m: tuple[float, float]
-    road_m: tuple[float, float]
-
-
-@dataclass(slots=True)
-class Pass:
-    """One drive through one section. It has several parts if it left the road and came back."""
+@dataclass(frozen=True, slots=True)
+class Part:
+    """A stretch of one drive. Its chainage on the road falls if it runs backward."""
 
     survey: Survey
-    section_m: float
-    recorded_at: datetime | None
+    drive_m: Span
+    road_m: Span
+    exclusions: tuple[Correction, ...]
+
+    def within(self, low_m: float, high_m: float) -> "Part":
+        ends_m, order = np.clip(self.road_m, low_m, high_m), np.argsort(self.road_m)
+        drive_m = np.interp(ends_m, np.take(self.road_m, order), np.take(self.drive_m, order))
+        return replace(self, drive_m=tuple(drive_m.tolist()), road_m=tuple(ends_m.tolist()))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pass:
+    """One drive through one section, or several that each drove another part of it."""
+
+    section_m: Span
     parts: list[Part]
-    totals: Doubles
-    shifted_m: Doubles
-    """Its length of crack, if the section lay further back or on, by up to the error of GPS."""
-    corrections: list[Correction] = field(default_factory=list)
-    video: str | None = None
-    video_time_s: float | None = None
+    """The first is the main one. The survey, time and video are its."""
+    cells: Floats
+    """The `QUANTITIES` in each 2 m of the section."""
+    seen_m: Floats
+    """In each cell, in the network's metres. The survey's own differ a little."""
+    edge_cracks_m: tuple[float, float]
+    """The crack that it would lose and gain if the section were moved by the error of GPS."""
+    video: str | None
+    video_time_s: float | None
 
     @property
-    def seen_share(self) -> float:
-        driven_m = sum(end_m - start_m for start_m, end_m in (p.drive_m for p in self.parts))
-        return min(1.0, float(self.totals[COLUMN["seen_m"]]) / driven_m)
+    def survey(self) -> Survey:
+        return self.parts[0].survey
+
+    @property
+    def recorded_at(self) -> datetime | None:
+        return self.survey.recorded_at(self.parts[0].drive_m[0])
 
     @property
     def coverage(self) -> float:
-        """The survey's metres and the network's differ a little, so shares are multiplied."""
-        driven_m = sum(abs(end_m - start_m) for start_m, end_m in (p.road_m for p in self.parts))
-        return round_coverage(self.seen_share * driven_m, self.section_m)
+        return round_coverage(float(self.seen_m.sum()), self.section_m[1] - self.section_m[0])
 
     @property
-    def span_m(self) -> tuple[float, float]:
-        """The lowest and highest chainage on the road."""
-        ends_m = self.parts[0].road_m[0], self.parts[-1].road_m[1]
-        return min(ends_m), max(ends_m)
+    def driven_m(self) -> Doubles:
+        """In each cell."""
+        return _overlaps_m(self.section_m, self.parts)
 
-    @property
-    def density(self) -> float:
-        return crack_density(self.totals, self.survey.summary.width_m)
-
-    @property
-    def density_range(self) -> tuple[float, float]:
-        """Cracks near the section's ends may really lie on their other side."""
-        seen_m2 = max(self.totals[COLUMN["seen_m"]], 1e-6) * self.survey.summary.width_m
-        return float(100 * self.shifted_m.min() / seen_m2), float(
-            100 * self.shifted_m.max() / seen_m2
-        )
+    def density(self, weights: Doubles | float = 1) -> float:
+        """Of its cracks, with a weight for each cell."""
+        totals = (self.cells.T * weights).sum(axis=1, dtype=float)
+        return crack_density(totals, self.survey.summary.width_m)
 
     def measures(self) -> dict[str, float | None]:
-        return measures(self.totals, self.survey.summary.width_m)
+        return measures(self.cells.sum(axis=0, dtype=float), self.survey.summary.width_m)
+
+    def filled_from(self, other: "Pass") -> "Pass":
+        """With the other's road wherever this pass did not drive, so that no metre counts twice."""
+        spans_m = sorted(sorted(part.road_m) for part in self.parts)
+        ends_m = [self.section_m[0], *(m for span_m in spans_m for m in span_m), self.section_m[1]]
+        gaps_m = [gap for gap in zip(ends_m[::2], ends_m[1::2], strict=True) if gap[1] > gap[0]]
+        clipped = [part.within(*gap_m) for gap_m in gaps_m for part in other.parts]
+        if not (parts := [each for each in clipped if np.ptp(each.road_m) > SPACING_M]):
+            return self
+        shares = _overlaps_m(self.section_m, parts) / np.maximum(other.driven_m, 1e-9)
+        return replace(
+            self,
+            parts=self.parts + parts,
+            cells=(self.cells + shares[:, None] * other.cells).astype(np.float32),
+            seen_m=(self.seen_m + shares * other.seen_m).astype(np.float32),
+            edge_cracks_m=tuple(np.maximum(self.edge_cracks_m, other.edge_cracks_m).tolist()),
+        )
+
+
+def _cell_edges_m(section_m: Span) -> Doubles:
+    return np.linspace(*section_m, math.ceil((section_m[1] - section_m[0]) / _CELL_M) + 1)
+
+
+def _overlaps_m(section_m: Span, parts: Sequence[Part]) -> Doubles:
+    edges_m = _cell_edges_m(section_m)
+    return np.asarray(sum(np.diff(edges_m.clip(*sorted(part.road_m))) for part in parts))
 
 
 class MatchedDrive:
@@ -106,36 +138,39 @@ class MatchedDrive:
         self._is_seen = totals[:, COLUMN["seen_m"]] > 0
         self._is_missing = np.isnan(totals).any(axis=0)
         self._sums = np.pad(np.nan_to_num(totals).cumsum(axis=0), ((1, 0), (0, 0)))
-        self._cracks_m = self._sums[:, [COLUMN[name] for name in LENGTHS]].sum(axis=1)
+        self._cracks_m = self._sums[:, _LENGTHS].sum(axis=1)
 
     def passes(self, network: Network, section_m: float) -> Iterator[tuple[SectionKey, Pass]]:
-        """A pass may still gain a part after it has been yielded."""
-        latest: dict[SectionKey, Pass] = {}
         for run in self._runs:
             edges_m = network.section_edges_m(run.road, section_m)
-            for number, part in _cut(run, edges_m):
-                key = SectionKey(run.road, run.backward, number)
-                totals = self._totals(*part.drive_m)
-                shifted = np.add.outer(part.drive_m, run.error_m * _SHIFTS)
-                shifted_m = np.diff(np.interp(shifted, self._edges_m, self._cracks_m), axis=0)[0]
-                if (found := latest.get(key)) and _resumes(found, part, run.backward):
-                    found.parts.append(part)
-                    found.totals, found.shifted_m = (
-                        found.totals + totals,
-                        found.shifted_m + shifted_m,
-                    )
-                else:
-                    length_m = float(edges_m[number + 1] - edges_m[number])
-                    time = self._survey.recorded_at(part.drive_m[0])
-                    found = latest[key] = Pass(
-                        self._survey, length_m, time, [part], totals, shifted_m
-                    )
-                    yield key, found
-                if not found.video:
-                    found.video, found.video_time_s = self._first_seen(*part.drive_m)
-                found.corrections += [
-                    c for c in self._exclusions if c.overlap_m(*part.drive_m) > 0.5
-                ]
+            for number, drive_m, road_m in _cut(run, edges_m):
+                exclusions = (each for each in self._exclusions if each.overlap_m(*drive_m) > 0.5)
+                part = Part(self._survey, drive_m, road_m, tuple(exclusions))
+                span_m = float(edges_m[number]), float(edges_m[number + 1])
+                yield SectionKey(run.road, run.backward, number), self._pass(span_m, part, run)
+
+    def _pass(self, section_m: Span, part: Part, run: MatchedRun) -> Pass:
+        sign = -1 if run.backward else 1
+        road_m = _cell_edges_m(section_m)[::sign].clip(*sorted(part.road_m))
+        knots = sign * np.array(part.road_m), part.drive_m
+        drive_m = np.interp(sign * road_m, *knots)
+        drive_m[[0, -1]] = part.drive_m
+        cells = self._totals(drive_m)
+        seen = cells[:, COLUMN["seen_m"]] / np.maximum(np.diff(drive_m), 1e-9)
+        seen_m = np.minimum(seen, 1) * np.abs(np.diff(road_m))
+        shifted_m = np.add.outer(part.drive_m, run.error_m * _SHIFTS)
+        (cracks_m,) = np.diff(np.interp(shifted_m, self._edges_m, self._cracks_m), axis=0)
+        gained_m = cracks_m - cracks_m[len(_SHIFTS) // 2]
+        video, video_time_s = self._first_seen(*part.drive_m)
+        return Pass(
+            section_m,
+            [part],
+            cells=cells[::sign].astype(np.float32),
+            seen_m=seen_m[::sign].astype(np.float32),
+            edge_cracks_m=(-float(gained_m.min()), float(gained_m.max())),
+            video=video,
+            video_time_s=video_time_s,
+        )
 
     def off_network(self) -> Iterator[tuple[OffNetwork, Doubles]]:
         """What lies between the runs, with its line if it has one."""
@@ -152,7 +187,7 @@ class MatchedDrive:
                     yield self._describe_gap(float(start_m), float(end_m), line), line
 
     def _describe_gap(self, start_m: float, end_m: float, line: Doubles) -> OffNetwork:
-        totals = self._totals(start_m, end_m)
+        (totals,) = self._totals(np.array([start_m, end_m]))
         measured = measures(totals, self._survey.summary.width_m)
         longitude, latitude = line[0].round(7).tolist() if len(line) else (None, None)
         video, video_time_s = self._first_seen(start_m, end_m)
@@ -169,15 +204,12 @@ class MatchedDrive:
             **{name: measured.get(name) for name in (*LENGTHS, "pattern_m2", "crack_m_per_100m2")},
         )
 
-    def _totals(self, start_m: float, end_m: float) -> Doubles:
-        """An interval that lies across either end counts in proportion."""
-        ends_m = np.array([start_m, end_m])
-        at = self._edges_m[1:-1].searchsorted(ends_m)
-        share = ((ends_m - self._edges_m[at]) / (self._edges_m[at + 1] - self._edges_m[at]))[
-            :, None
-        ]
-        before, after = (1 - share) * self._sums[at] + share * self._sums[at + 1]
-        return np.where(self._is_missing, np.nan, (after - before).clip(0))
+    def _totals(self, edges_m: Doubles) -> Doubles:
+        """Between each chainage and the next. An interval that is cut counts in proportion."""
+        at = self._edges_m[1:-1].searchsorted(edges_m)
+        share = (edges_m - self._edges_m[at]) / (self._edges_m[at + 1] - self._edges_m[at])
+        sums = (1 - share[:, None]) * self._sums[at] + share[:, None] * self._sums[at + 1]
+        return np.where(self._is_missing, np.nan, np.diff(sums, axis=0).clip(0))
 
     def _intervals_of(self, start_m: float, end_m: float) -> slice:
         inner_m = self._edges_m[1:-1]
@@ -191,7 +223,8 @@ class MatchedDrive:
         return (None, None) if np.isnan(time_s) else (self._intervals.videos[at], time_s)
 
 
-def _cut(run: MatchedRun, edges_m: Doubles) -> Iterator[tuple[int, Part]]:
+def _cut(run: MatchedRun, edges_m: Doubles) -> Iterator[tuple[int, Span, Span]]:
+    """The number of each section on the run, with its chainages on the drive and on the road."""
     sign = -1 if run.backward else 1
     first_m, last_m = run.road_m[[0, -1]]
     inner_m = edges_m[1:-1]
@@ -201,13 +234,6 @@ def _cut(run: MatchedRun, edges_m: Doubles) -> Iterator[tuple[int, Part]]:
     road_m = np.r_[first_m, crossed_m, last_m].clip(0, edges_m[-1]).tolist()
     passed_m = np.interp(sign * crossed_m, sign * run.road_m, run.drive_m)
     drive_m = np.r_[run.drive_m[0], passed_m, run.drive_m[-1]].tolist()
-    for part in map(Part, pairwise(drive_m), pairwise(road_m)):
-        if part.drive_m[1] > part.drive_m[0]:
-            yield int(inner_m.searchsorted(sum(part.road_m) / 2)), part
-
-
-def _resumes(earlier: Pass, part: Part, backward: bool) -> bool:
-    """Whether the drive goes on from where it left the section, as after a lay-by."""
-    last = earlier.parts[-1]
-    advance_m = (part.road_m[0] - last.road_m[1]) * (-1 if backward else 1)
-    return advance_m > -_MAX_BACKTRACK_M and part.drive_m[0] - last.drive_m[1] < earlier.section_m
+    for on_drive, on_road in zip(pairwise(drive_m), pairwise(road_m), strict=True):
+        if on_drive[1] > on_drive[0]:
+            yield int(inner_m.searchsorted(sum(on_road) / 2)), on_drive, on_road

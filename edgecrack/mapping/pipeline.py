@@ -38,7 +38,7 @@ from edgecrack.mapping.results import (
     OffNetwork,
     own_files,
 )
-from edgecrack.mapping.road_files import RoadFileOptions, read_centrelines
+from edgecrack.mapping.road_files import RoadFileOptions, gdal_path, read_centrelines
 from edgecrack.mapping.sections import SectionTable, iso_time
 from edgecrack.mapping.stored_surveys import (
     NoTrackError,
@@ -155,7 +155,9 @@ def make_map(options: MapOptions, warnings: Sequence[str]) -> MapResult:
         with writer.recording_errors():
             length_m = write_tables(out, table, result.off_network, units, with_change=with_change)
             result = replace(result, length_m=length_m)
-            write_geopackage(out, table, now.off_network, units, with_change=with_change)
+            write_geopackage(
+                out, table, now.off_network + before.off_network, units, with_change=with_change
+            )
             write_kml(out, network, table.known, units, with_change=with_change)
             write_top_views(out, table.known, units)
             write_report(
@@ -180,6 +182,7 @@ def _check_folders(options: MapOptions, folders: Sequence[Path], earlier: Sequen
         raise EdgecrackError(f"{both[0]} is given both as a survey and after --before. Keep one.")
     if not (out := options.out):
         return
+    gdal_path(out)
     resolved |= {each.resolve() for each in earlier}
     if is_survey(out) or resolved.intersection(out.resolve().parents):
         raise EdgecrackError(f"{out} is a survey's folder, or lies in one. Choose another --out.")

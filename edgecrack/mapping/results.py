@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from edgecrack.io.results import SUMMARY_FILE, table_rows
+from edgecrack.io.results import SUMMARY_FILE, read_summary, table_rows
 from edgecrack.surveying.report.results import PICTURES_FOLDER, REPORT_FILE, TABLE_FILE, plain_name
 from edgecrack.surveying.report.totals import NOT_SURVEYED, RATINGS
 
@@ -168,8 +168,10 @@ def section_columns(*, with_change: bool) -> list[str]:
 
 
 def own_files(folder: Path) -> list[str]:
-    """The files that `--overwrite` removes. Only pictures that the earlier table names are ours."""
-    rows = table_rows(folder / TABLE_FILE, "picture", "road_id")
-    named = (row.get(column) or "" for row in rows for column in ("picture", "before_picture"))
+    """The files that `--overwrite` removes. Only pictures that the earlier map names are ours."""
+    listed = read_summary(folder).get("sections")
+    rows = listed if isinstance(listed, list) else table_rows(folder / TABLE_FILE, "picture")
+    columns = "picture", "before_picture"
+    named = (str(row.get(column)) for row in rows if isinstance(row, dict) for column in columns)
     drawn = list(filter(PICTURE_NAME.fullmatch, named))
     return [*drawn, *map(plain_name, drawn), *RESULT_FILES]

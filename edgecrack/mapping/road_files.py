@@ -1,8 +1,10 @@
 """Reads road centrelines, with their names and identifiers, from OpenStreetMap or a GIS file."""
 
 import logging
+import os
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,6 +79,23 @@ def is_openstreetmap(file: Path) -> bool:
     return file.suffix.lower() in (".pbf", ".osm")
 
 
+def gdal_path(path: Path) -> str:
+    """pyogrio reads a path as a URI, in which these characters have a meaning."""
+    if found := re.search("[!;]", str(path)):
+        raise EdgecrackError(f"GDAL cannot use {path}, because it has a {found[0]!r}. Rename it.")
+    return str(path) if path.anchor else f".{os.sep}{path}"
+
+
+def _source(file: Path) -> str:
+    """GDAL does not look into the folders of a zipped Shapefile."""
+    if file.suffix.lower() != ".zip":
+        return gdal_path(file)
+    with zipfile.ZipFile(file) as archive:
+        names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
+    inner = {name.rpartition("/")[0] for name in names if name.lower().endswith(".shp")}
+    return f"/vsizip/{gdal_path(file)}/{inner.pop() if len(inner) == 1 else ''}"
+
+
 def read_centrelines(file: Path, options: RoadFileOptions) -> list[Centreline]:
     if not file.is_file():
         raise EdgecrackError(f"{file} is {'a folder' if file.is_dir() else 'missing'} (--roads).")
@@ -90,11 +109,11 @@ def read_centrelines(file: Path, options: RoadFileOptions) -> list[Centreline]:
         with warnings.catch_warnings(record=True) as complaints:
             warnings.simplefilter("always")
             lines = list((_read_osm if is_openstreetmap(file) else _read_gis)(file, options))
-    except (DataSourceError, DataLayerError, UnicodeError) as error:
+    except (DataSourceError, DataLayerError, UnicodeError, zipfile.BadZipFile) as error:
         cause = str(error).partition("; It might help")[0].rstrip(".")
         raise EdgecrackError(f"{file} cannot be read as a road network: {cause}.") from error
     for complaint in {str(each.message) for each in complaints if each.category is RuntimeWarning}:
-        log.warning(f"{file}: {complaint}")
+        log.warning(f"{file.name}: {complaint.replace(_source(file), file.name)}")
     if not lines:
         raise EdgecrackError(f"{file} holds no lines of roads. --roads takes their centrelines.")
     return lines
@@ -124,31 +143,31 @@ def _read_osm(file: Path, options: RoadFileOptions) -> Iterator[Centreline]:
 
 
 def _read_gis(file: Path, options: RoadFileOptions) -> Iterator[Centreline]:
-    first_number = 1
-    for layer in _choose_layers(file, options.layer):
-        crs, geometries, columns = _read_layer(file, layer)
-        if (shapely.get_dimensions(geometries) == 1).any():
-            geometries = _to_wgs84(file, geometries, options.crs or crs)
-            name = _choose_field(file, columns, options.name_field, "--name-field", _NAME_FIELDS)
-            key = _choose_field(file, columns, options.id_field, "--id-field", _ID_FIELDS)
-            if name is None:
-                log.warning(
-                    f"No field of {file} looks like the roads' names. Pass --name-field. "
-                    f"Its fields are: {', '.join(columns) or 'none'}."
-                )
-            one_way = _one_way(columns) or [0] * len(geometries)
-            for feature, degrees in _lines_of(geometries):
-                text, identifier = (
-                    columns[field][feature] if field else "" for field in (name, key)
-                )
-                yield Centreline(
-                    degrees, text, identifier, first_number + feature, one_way[feature]
-                )
-        first_number += len(geometries)
+    layers = [_read_layer(file, name) for name in _choose_layers(file, options.layer)]
+    layers = [layer for layer in layers if (shapely.get_dimensions(layer[1]) == 1).any()]
+    if not layers:
+        return
+    parts = [_to_wgs84(file, found, options.crs or crs) for crs, found, _ in layers]
+    geometries = np.concatenate(parts)
+    columns = {
+        field: [text for _, found, own in layers for text in own.get(field, [""] * len(found))]
+        for field in dict.fromkeys(field for *_, own in layers for field in own)
+    }
+    name = _choose_field(file, columns, options.name_field, "--name-field", _NAME_FIELDS)
+    key = _choose_field(file, columns, options.id_field, "--id-field", _ID_FIELDS)
+    if name is None:
+        log.warning(
+            f"No field of {file.name} looks like the roads' names. Pass --name-field. "
+            f"Its fields are: {', '.join(columns) or 'none'}."
+        )
+    one_way = _one_way(columns) or [0] * len(geometries)
+    for feature, degrees in _lines_of(geometries):
+        text, identifier = (columns[field][feature] if field else "" for field in (name, key))
+        yield Centreline(degrees, text, identifier, feature + 1, one_way[feature])
 
 
 def _choose_layers(file: Path, wanted: str | None) -> list[str]:
-    layers = dict(pyogrio.list_layers(file.absolute()).tolist())
+    layers = dict(pyogrio.list_layers(_source(file)).tolist())
     if wanted is not None and wanted not in layers:
         raise EdgecrackError(f"{file} has no layer {wanted!r}. It has {', '.join(layers)}.")
     if wanted is not None:
@@ -169,10 +188,10 @@ def _read_layer(
 ) -> tuple[str | None, Any, dict[str, list[str]]]:
     """The coordinate system, the geometries, and each field as text."""
     # GDAL goes by a file's content, and some of its formats only point to other files and servers.
-    if (driver := pyogrio.read_info(file.absolute(), layer)["driver"]) not in _DRIVERS:
+    if (driver := pyogrio.read_info(_source(file), layer)["driver"]) not in _DRIVERS:
         raise EdgecrackError(f"{file} is in the format {driver}, which --roads does not take.")
     meta, _, wkb, values = pyogrio.raw.read(
-        file.absolute(),
+        _source(file),
         layer,
         where=where,
         force_2d=True,
@@ -191,6 +210,8 @@ def _read_layer(
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, np.ndarray):
+        return "; ".join(map(_as_text, value.tolist()))
     if value is None or (isinstance(value, float) and np.isnan(value)):
         return ""
     # A column of whole numbers comes as floats if it has a gap.
@@ -269,7 +290,11 @@ def _bare(field: str) -> str:
 
 def _lines_of(geometries: Any) -> Iterator[tuple[int, Doubles]]:
     """Each line that has a length, with the index of its feature."""
-    parts, features = shapely.get_parts(geometries, return_index=True)
+    members, features = shapely.get_parts(geometries, return_index=True)
+    parts, inner = shapely.get_parts(
+        members, return_index=True
+    )  # A collection may hold multi-lines.
+    features = features[inner]
     is_line = (shapely.get_type_id(parts) == shapely.GeometryType.LINESTRING) & (
         shapely.length(parts) > 1e-8
     )

@@ -42,14 +42,12 @@ class SectionTable:
         corrections: Mapping[SectionKey, Sequence[Correction]],
     ) -> None:
         self._network, self._section_m, self._thresholds = network, section_m, thresholds
-        self._passes, self._corrections = passes, corrections
+        self._passes, self._corrections = (passes, before), corrections
         self._now, self._before = (
             {key: Observation.of(found, thresholds) for key, found in each.items()}
             for each in (passes, before)
         )
-        self.agreement = measure_agreement(
-            [*self._now.values(), *self._before.values()], thresholds
-        )
+        self.agreement = measure_agreement([self._before, self._now], thresholds)
         keys = {*passes, *before, *corrections}
         self._known: dict[SectionKey, PlacedSection] = {}
         for road in sorted({key.road for key in keys}):
@@ -103,7 +101,8 @@ class SectionTable:
     def _fill(self, key: SectionKey, blank: PlacedSection) -> PlacedSection:
         corrections = [*self._corrections.get(key, ())]
         actions = {each.action for each in corrections}
-        corrections += [each for one in self._passes.get(key, ()) for each in one.corrections]
+        passes = [one for period in self._passes for one in period.get(key, ())]
+        corrections += [each for one in passes for each in one.parts[0].exclusions]
         notes = "; ".join(dict.fromkeys(each.note for each in corrections if each.note))
         columns: dict[str, Any] = {"corrected": bool(corrections), "note": notes or None}
         if EXCLUDE in actions:
@@ -114,7 +113,7 @@ class SectionTable:
             columns |= self._measured_columns(now)
             columns["picture"] = f"{stem}.jpg" if _has_picture(now.used) else None
         if before and before.used.coverage:
-            columns["before_m_per_100m2"] = round(before.used.density, 1)
+            columns["before_m_per_100m2"] = round(before.used.density(), 1)
             columns["before_recorded_at"] = iso_time(before.used.recorded_at)
             columns["before_picture"] = f"{stem}-before.jpg" if _has_picture(before.used) else None
         if now and before:
@@ -140,7 +139,7 @@ class SectionTable:
             "spread_m_per_100m2": None if now.spread is None else round(now.spread, 1),
             "survey": used.survey.name,
             "survey_start_m": round(used.parts[0].drive_m[0], 2),
-            "survey_end_m": round(used.parts[-1].drive_m[1], 2),
+            "survey_end_m": round(used.parts[0].drive_m[1], 2),
             "video": used.video,
             "video_time_s": used.video_time_s,
         }
@@ -169,5 +168,5 @@ def iso_time(time: datetime | None) -> str | None:
 
 
 def _has_picture(one: Pass) -> bool:
-    start_m, end_m = one.parts[0].drive_m[0], one.parts[-1].drive_m[1]
-    return any(section.picture for section in one.survey.sections_between(start_m, end_m))
+    shown = (part.survey.sections_between(*part.drive_m) for part in one.parts)
+    return any(section.picture for sections in shown for section in sections)

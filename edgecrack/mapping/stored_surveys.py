@@ -106,6 +106,10 @@ class StoredCrack(msgspec.Struct):
     width_mm: Amount | None
     severity: str | None
 
+    @property
+    def middle_m(self) -> float:
+        return (self.start_m + self.end_m) / 2
+
 
 class CrackFeature(msgspec.Struct):
     properties: StoredCrack

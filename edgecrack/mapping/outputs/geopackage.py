@@ -15,6 +15,7 @@ from pyogrio.errors import DataLayerError, DataSourceError, FeatureError
 
 from edgecrack.mapping.outputs.legends import OFF_NETWORK, condition_legend
 from edgecrack.mapping.outputs.tables import OFF_NETWORK_COLUMNS, batches, values_of
+from edgecrack.mapping.passes import Part
 from edgecrack.mapping.results import (
     GEOPACKAGE_FILE,
     NOT_RATED,
@@ -22,6 +23,7 @@ from edgecrack.mapping.results import (
     OffNetwork,
     section_columns,
 )
+from edgecrack.mapping.road_files import gdal_path
 from edgecrack.mapping.sections import PlacedSection, SectionTable
 from edgecrack.mapping.stored_surveys import Survey
 from edgecrack.surveying.cracks.classification import CrackType
@@ -65,7 +67,7 @@ def write_geopackage(
     with_change: bool,
 ) -> None:
     unfinished = folder / f".{os.getpid()}.{GEOPACKAGE_FILE}"
-    layers = _Layers(unfinished.absolute(), units)
+    layers = _Layers(gdal_path(unfinished), units)
     try:
         columns = section_columns(with_change=with_change)
         for batch in batches(table):
@@ -73,8 +75,8 @@ def write_geopackage(
             layers.add("sections", MapSection, columns, [each.row for each in batch], lines)
         layers.add("cracks", _Crack, _CRACK_COLUMNS, [], np.empty(0, object))
         layers.add("pattern_areas", _Crack, _CRACK_COLUMNS, [], np.empty(0, object))
-        for survey, sections in _by_survey(table.known).items():
-            _add_cracks(layers, survey, sections)
+        for survey, parts in _by_survey(table.known).items():
+            _add_cracks(layers, survey, parts)
         lines = _lines(
             [line[np.r_[0 : len(line) : 4, -1]] if len(line) else line for _, line in off_network]
         )
@@ -90,7 +92,7 @@ def write_geopackage(
 
 
 class _Layers:
-    def __init__(self, file: Path, units: Units) -> None:
+    def __init__(self, file: str, units: Units) -> None:
         self._file, self._units, self._begun = file, units, set[str]()
 
     def add(
@@ -156,17 +158,17 @@ def _lines(lines: Sequence[Doubles]) -> Any:
     return geometries
 
 
-def _by_survey(sections: Iterable[PlacedSection]) -> dict[Survey, list[PlacedSection]]:
+def _by_survey(sections: Iterable[PlacedSection]) -> dict[Survey, list[tuple[MapSection, Part]]]:
     found = defaultdict(list)
     for section in sections:
-        if section.used:
-            found[section.used.survey].append(section)
+        for part in section.used.parts if section.used else ():
+            found[part.survey].append((section.row, part))
     return found
 
 
-def _add_cracks(layers: _Layers, survey: Survey, sections: Sequence[PlacedSection]) -> None:
+def _add_cracks(layers: _Layers, survey: Survey, parts: Sequence[tuple[MapSection, Part]]) -> None:
     """A crack goes with the section that holds its middle, if that section used this pass."""
-    found = list(_cracks_used(survey, sections))
+    found = list(_cracks_used(survey, parts))
     geometries = shapely.from_geojson([geometry for _, geometry in found], on_invalid="ignore")
     geometries = shapely.simplify(np.array(geometries, object), _SIMPLIFY_DEG)
     rows = np.array([row for row, _ in found], object)
@@ -179,29 +181,19 @@ def _add_cracks(layers: _Layers, survey: Survey, sections: Sequence[PlacedSectio
 
 
 def _cracks_used(
-    survey: Survey, sections: Sequence[PlacedSection]
+    survey: Survey, parts: Sequence[tuple[MapSection, Part]]
 ) -> Iterator[tuple[_Crack, bytes]]:
-    features = sorted(
-        survey.cracks(), key=lambda each: each.properties.start_m + each.properties.end_m
-    )
-    middles_m = np.array(
-        [(each.properties.start_m + each.properties.end_m) / 2 for each in features]
-    )
-    for section in sections:
-        assert section.used
-        row, excluded = section.row, [each.span_m for each in section.used.corrections]
-        for part in section.used.parts:
-            first, end = middles_m.searchsorted(part.drive_m)
-            chainages_m = np.interp(middles_m[first:end], *part).round(2).tolist()
-            for index, chainage_m in enumerate(chainages_m, first):
-                if not any(low <= middles_m[index] < high for low, high in excluded):
-                    crack = features[index].properties
-                    place = row.road, row.road_id, row.direction, row.start_m, chainage_m
-                    size = crack.length_m, crack.area_m2, crack.width_mm, crack.severity
-                    yield (
-                        _Crack(*place, crack.kind, *size, survey.name),
-                        bytes(features[index].geometry),
-                    )
+    features = sorted(survey.cracks(), key=lambda each: each.properties.middle_m)
+    middles_m = np.array([each.properties.middle_m for each in features])
+    for row, part in parts:
+        first, end = middles_m.searchsorted(part.drive_m)
+        chainages_m = np.interp(middles_m[first:end], part.drive_m, part.road_m).round(2).tolist()
+        for feature, chainage_m in zip(features[first:end], chainages_m, strict=True):
+            crack = feature.properties
+            if not any(x.span_m[0] <= crack.middle_m < x.span_m[1] for x in part.exclusions):
+                place = row.road, row.road_id, row.direction, row.start_m, chainage_m
+                size = crack.length_m, crack.area_m2, crack.width_mm, crack.severity
+                yield _Crack(*place, crack.kind, *size, survey.name), bytes(feature.geometry)
 
 
 def _styles() -> dict[str, str]:

@@ -1,6 +1,5 @@
 """Renders a map's `report.html`, which needs only the top views beside it."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
@@ -95,10 +94,6 @@ def write_report(
         viewer,
         result=result,
         roads=options.roads.name,
-        warnings=[
-            each.replace(f"{options.roads.parent}{os.sep}{options.roads.name}", options.roads.name)
-            for each in result.warnings
-        ],
         dates=list(dict.fromkeys(dates[:1] + dates[-1:])),
         driven=[each for each in legends[0].symbols if each.label != NOT_DRIVEN],
         changes=change_legend().symbols,

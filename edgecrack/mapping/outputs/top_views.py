@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import cv2
@@ -72,11 +72,12 @@ def write_top_views(folder: Path, sections: Sequence[PlacedSection], units: Unit
 
 
 def _write_views(folder: Path, views: Sequence[_View], units: Units) -> set[str]:
-    """All are from one survey. Returns the names of its pictures that cannot be read."""
-    survey, unreadable = views[0].source.survey, set()
+    """Returns the names of the surveys' pictures that cannot be read."""
+    unreadable = set()
 
     @lru_cache(4)
-    def read(name: str) -> Road:
+    def read(survey: Survey, section: int, *, plain: bool) -> Road:
+        name = plain_name(picture_name(section)) if plain else picture_name(section)
         try:
             return read_road(survey.folder / name, survey.summary.section_m, survey.summary.width_m)
         except (OSError, ValueError, Image.DecompressionBombError):
@@ -84,13 +85,15 @@ def _write_views(folder: Path, views: Sequence[_View], units: Units) -> set[str]
             return None
 
     for view in views:
-        for variant in (str, plain_name) if has_plain_view(view.row) else (str,):
-            page = _draw(view, units, lambda section: read(variant(picture_name(section))))  # noqa: B023
-            (folder / variant(view.name)).write_bytes(page)
+        (folder / view.name).write_bytes(_draw(view, units, partial(read, plain=False)))
+        if has_plain_view(view.row):
+            (folder / plain_name(view.name)).write_bytes(
+                _draw(view, units, partial(read, plain=True))
+            )
     return unreadable
 
 
-def _draw(view: _View, units: Units, read: Callable[[int], Road]) -> bytes:
+def _draw(view: _View, units: Units, read: Callable[[Survey, int], Road]) -> bytes:
     """The traffic runs from left to right. The marks give the road's own chainage."""
     row, survey = view.row, view.source.survey
     length_m, backward = max(row.end_m - row.start_m, 0.01), row.direction == DIRECTIONS[True]
@@ -105,10 +108,10 @@ def _draw(view: _View, units: Units, read: Callable[[int], Road]) -> bytes:
     )
     road = np.full((*shape, 3), UNSEEN_GREY, np.uint8)
     for part in view.source.parts:
-        for section in survey.sections_between(*part.drive_m):
+        for section in part.survey.sections_between(*part.drive_m):
             ends_m = np.clip(part.drive_m, section.start_m, section.end_m)
-            left, right = map(column, np.interp(ends_m, *part))
-            if right > left and section.picture and (found := read(section.section)):
+            left, right = map(column, np.interp(ends_m, part.drive_m, part.road_m))
+            if right > left and section.picture and (found := read(part.survey, section.section)):
                 first, end = np.rint((ends_m - section.start_m) * found[1]).astype(int)
                 if (seen := found[0][:, first:end]).size:
                     road[:, left:right] = cv2.resize(seen, (right - left, len(road)))

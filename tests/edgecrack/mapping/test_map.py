@@ -125,6 +125,49 @@ def test_a_drive_that_passes_twice_counts_twice_and_a_copy_does_not(town):
     assert [each.reason for each in result.left_out] == ["it is a copy of a"]
 
 
+def test_passes_that_each_drove_a_part_of_a_section_complete_it(town):
+    halves = [
+        town.survey("a", (0, 155), [(110, 130)]),
+        town.survey("b", (140, 420), [(20, 50)], seed=1),
+    ]
+    result = map_surveys(halves, roads=town.roads())
+    section = town.section(result, 100)
+    assert (section.coverage, section.passes) == (1, 1)
+    assert section.longitudinal_m == pytest.approx(50, abs=2)
+    assert layer(result, "cracks")[0]["length_m"].sum() == pytest.approx(50, abs=2)
+
+
+def test_a_round_that_ends_where_it_began_loses_no_crack(town):
+    ring = [0, 200, 200 + 100j, 100j, 0]
+    survey = town.survey("a", [45, *ring[1:], 45], [(10, 30), (565, 590)])
+    result = map_surveys(survey, roads=town.roads([("Main Street", "1", ring)]))
+    assert town.section(result, 0).longitudinal_m == pytest.approx(45, abs=2)
+
+
+def test_a_later_glimpse_does_not_replace_a_whole_pass(town):
+    surveys = [
+        town.survey("whole", cracks=[(150, 198)]),
+        town.survey("later", (0, 132), [], day=40),
+    ]
+    result = map_surveys(surveys, roads=town.roads())
+    assert [town.section(result, m).survey for m in (0, 100)] == ["later", "whole"]
+
+
+def test_a_crack_that_a_parked_car_hid_last_year_is_not_new(town):
+    before = town.survey("before", cracks=[(141, 149)] * 2, hidden_m=(140, 150), day=-365)
+    now = town.survey("now", cracks=[(141, 149)] * 2, seed=1)
+    section = town.section(map_surveys(now, roads=town.roads(), before=before), 100)
+    assert (
+        section.before_m_per_100m2 < 1 < 3 < section.crack_m_per_100m2
+        and section.change == "unchanged"
+    )
+
+
+def test_a_walk_of_a_few_metres_is_mapped(town):
+    result = map_surveys(town.survey("a", (120, 135), [(2, 9)]), roads=town.roads())
+    assert town.section(result, 100).longitudinal_m == pytest.approx(7, abs=1.1)
+
+
 def test_a_new_crack_is_worse_in_its_section_only(town):
     before = town.survey("2026", cracks=[(60, 100), (230, 280), (320, 360)], day=-365)
     now = town.survey("2027", cracks=[(65, 105), (140, 160), (320, 364)], seed=1)
@@ -258,6 +301,7 @@ def test_bad_input_names_its_cause_and_writes_nothing(town, cli):
         (("absent", "--roads", roads), "absent does not exist"),
         ((survey, "--roads", "absent.gpkg"), "absent.gpkg is missing"),
         ((survey, "--roads", roads, "--before", survey), "both as a survey and after --before"),
+        ((survey, "--roads", roads, "--out", "new!"), "has a '!'"),
         ((survey, "--roads", roads, "--section-m", 0), "--section-m"),
         ((survey, "--roads", roads, "--out", survey, "--overwrite"), "is a survey's folder"),
     ]:
@@ -285,6 +329,7 @@ def test_overwriting_replaces_only_the_earlier_map(town):
         map_surveys("long", **given)
     with pytest.raises(EdgecrackError, match=r"would replace map/network\.gpkg"):
         map_surveys("long", roads="map/network.gpkg", out="map", overwrite=True)
+    Path("map/sections.csv").write_text("saved;again")
     map_surveys(town.survey("short", (0, 90)), **given, overwrite=True)
     names = sorted(file.name for file in Path("map/top-views").iterdir())
     assert names == ["mine.jpg", "section-00001-plain.jpg", "section-00001.jpg"]

@@ -50,7 +50,7 @@ def test_a_zipped_shapefile_is_read_and_one_without_its_prj_asks_for_it(town):
     save(town, "roads.shp", fields=("FULLNAME", "LINEARID"))
     with zipfile.ZipFile("download.zip", "w") as archive:
         for file in Path().glob("roads.*"):
-            archive.write(file)
+            archive.write(file, f"folder/{file}")
     assert network("download.zip").roads[1].name == "Mäkitie"
     Path("roads.prj").unlink()
     with pytest.raises(EdgecrackError, match=r"no coordinate system.*roads\.prj"):
@@ -105,6 +105,19 @@ def test_pieces_of_one_name_are_one_road_however_they_were_drawn(town):
     assert found.line(0) == pytest.approx(town.degrees([0, 100, 250, 420]))
     assert found.section_edges_m(0, 100) == pytest.approx([0, 100, 200, 300, 420], rel=0.003)
     assert len(found.section_edges_m(1, 80)) == 3
+
+
+def test_a_line_for_each_direction_is_one_road_and_a_change_of_name_or_rule_is_another(town):
+    lines = [
+        ("High Street", "A1", "yes", [0, 200]),
+        ("High Street", "A1", "yes", [200, 0]),
+        ("London Road", "A1", "no", [200, 300]),
+        ("London Road", "A1", "yes", [300, 400]),
+    ]
+    found = network(town.roads(lines, fields=("name", "route_no", "oneway")))
+    roads = [(road.name, road.one_way) for road in found.roads]
+    assert roads == [("High Street", 0), ("London Road", 0), ("London Road", 1)]
+    assert found.lengths_m == pytest.approx([200, 100, 100], rel=0.003)
 
 
 def test_separate_roads_of_one_identifier_are_told_apart(town):

@@ -27,7 +27,13 @@ function createMap(element, data, sections, onSelect) {
   map.on("moveend resize", draw);
   map.on("click", event => { const section = sectionAt(event.latlng); if (section) onSelect(section); });
   map.on("mousemove", event => element.classList.toggle("over-section", !!sectionAt(event.latlng)));
-  matchMedia("print").addEventListener("change", () => map.invalidateSize({ animate: false }));
+  // Paper has another size, and must show all that the screen did.
+  let onScreen;
+  addEventListener("beforeprint", () => { onScreen = map.getBounds(); });
+  matchMedia("print").addEventListener("change", () => {
+    map.invalidateSize({ animate: false });
+    if (onScreen) map.fitBounds(onScreen, { animate: false });
+  });
   draw();
 
   // A line as pixels at zoom 0, with its bounds.

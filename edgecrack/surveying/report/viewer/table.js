@@ -76,6 +76,12 @@ window.viewer = (() => {
     byId("sections").tBodies[0].replaceChildren(...rows);
     const [shown, all] = [rows.length, matching.length].map(count => count.toLocaleString("en"));
     byId("count").textContent = `${shown === all ? all : `The first ${shown} of ${all}`} section${all === "1" ? "" : "s"}.`;
+    // A printout has no controls, and would pass the hidden sections off as not driven.
+    const wanted = [byId("find").value.trim(), ...[...byId("filters").querySelectorAll("select")].map(choice => choice.value && choice.selectedOptions[0].text)].filter(Boolean);
+    for (const note of document.querySelectorAll(".filtered")) {
+      note.hidden = !wanted.length;
+      note.textContent = `Only the sections that match are shown: ${wanted.join(", ")}.`;
+    }
     byId("more").hidden = shown === all;
   }
 
