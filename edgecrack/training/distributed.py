@@ -28,7 +28,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def autocast_dtype(device: torch.device, mixed: bool) -> torch.dtype:
-    """Mixed precision needs tensor cores. On a CPU it is slower, even with BF16 instructions."""
+    """Mixed precision needs tensor cores. On a CPU it slows RIFT-E, even with BF16."""
     major = torch.cuda.get_device_capability(device)[0] if mixed and device.type == "cuda" else 0
     return torch.bfloat16 if major >= 8 else torch.float16 if major == 7 else torch.float32
 

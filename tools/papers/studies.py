@@ -168,6 +168,12 @@ def _scratch_runs(arch: str, loss: str) -> list[Run]:
     return _fold_runs("CrackForest", f"{arch}_{loss}_scratch", settings)
 
 
+def _pretrained_runs(arch: str, loss: str) -> list[Run]:
+    """They differ from `_scratch_runs` in nothing but the encoder's first weights."""
+    settings = {"arch": arch, "loss": loss, **FROM_SCRATCH, "encoder_weights": "imagenet"}
+    return _fold_runs("CrackForest", f"{arch}_{loss}_pretrained", settings)
+
+
 def _cldice_runs(dataset: str, arch: str, loss: str, **changes: float) -> list[Run]:
     defaults = {"cldice_weight": LAMBDAS[dataset], "cldice_iterations": 30}
     varied = [f"{name}-{value}" for name, value in changes.items() if value != defaults[name]]
@@ -227,7 +233,12 @@ STUDIES = {
     ),
     "losses": Study("cldice", {loss: _scratch_runs("rift-t", loss) for loss in PAPERS_LOSSES}),
     "baselines": Study(
-        "cldice", {arch: _scratch_runs(arch, "dice+bce") for arch in ("unet++", "segformer-b0")}
+        "cldice",
+        {
+            "unet++": _scratch_runs("unet++", "dice+bce"),
+            "unet++, pretrained": _pretrained_runs("unet++", "dice+bce"),
+            "segformer-b0": _scratch_runs("segformer-b0", "dice+bce"),
+        },
     ),
     "cldice": Study(
         "cldice",
