@@ -46,7 +46,7 @@ class Roads(PublicDataset):
 
     name, licence = "CracksAndPotholes", "MIT"
     credit = "Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)"
-    teacher_scales = (0.55, 0.9)
+    teacher_scales = (0.45, 0.7)
     SECTIONS = (
         ("290RS294095", "test"),
         ("020BDF0070", "test"),

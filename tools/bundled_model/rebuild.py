@@ -24,9 +24,9 @@ import torch
 from PIL import Image
 
 import edgecrack
-from edgecrack.io.folders import BUNDLED
+from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network
-from edgecrack.models.weights import save_model
+from edgecrack.models.weights import load_network, save_model
 from edgecrack.training.distributed import ProcessGroup, choose_device
 from edgecrack.training.state import initial_state, resolve_architecture, resolve_preprocessing
 from edgecrack_calibration.frames import evenly_spaced
@@ -61,8 +61,10 @@ def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
         write_teacher_labels(dataset, library / key, teacher)
 
 
-def train_student(work: Path, recipe: Recipe) -> Network:
+def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
     state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
+    if start:
+        state.network.load_state_dict(start.state_dict())
     checkpoint = work / "student.pt"
     train(state.network, state.optimizer, recipe, library=work / "library", checkpoint=checkpoint)
     return state.network
@@ -89,6 +91,7 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
 @click.option("--walls", type=folder, required=True)
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
+@click.option("--from", "start", help="A model whose weights the student starts from.")
 @click.option(
     "--share",
     type=click.FloatRange(0, min_open=True),
@@ -97,14 +100,17 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
     "files are not replaced.",
 )
 @click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
-def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install: bool) -> None:
+def main(
+    roads: Path, walls: Path, data: Path, work: Path, start: str | None, share: float, install: bool
+) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
     torch.set_num_threads(1)  # Training and labelling have a thread of their own for each core.
     datasets = Datasets.open(roads=roads, walls=walls, data=data)
+    first = find_model(start) if start else None
     teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
     label_photographs(datasets, work, teacher)
-    network = train_student(work, student)
+    network = train_student(work, student, load_network(first) if first else None)
 
     preprocessing = resolve_preprocessing(student.settings)
     threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
@@ -118,7 +124,8 @@ def main(roads: Path, walls: Path, data: Path, work: Path, share: float, install
             *(each.training_data() for each in datasets.by_key().values()),
             TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"),
         ),
-        training=_card_settings(student) | {"teacher": teacher_settings},
+        training=_card_settings(student)
+        | {"teacher": teacher_settings, "from_sha256": first and first.card.weights_sha256},
         metrics={"val": scores},
     )
     model = work / "model"

@@ -62,13 +62,13 @@ _SETTINGS = TrainingSettings(
     encoder_weights="none", size=672, learning_rate=1.5e-3, bce_weight=6.0, cldice_weight=0.7
 )
 TEACHER = Recipe(
-    replace(_SETTINGS, epochs=14, crop=256, batch_size=8, optimizer="adamw"),
+    replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw"),
     CLEANED,
     photo_share=0.7,
     steps_per_batch=6,
 )
 STUDENT = Recipe(
-    replace(_SETTINGS, epochs=100, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
+    replace(_SETTINGS, epochs=45, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
     DISTILLED,
     photo_share=0.45,
     steps_per_batch=10,
