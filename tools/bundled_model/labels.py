@@ -76,7 +76,7 @@ def pseudo_label_road(
 
     What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge. So
     are the narrow shadows there. But many cracks have no dashes, so a long line that it is sure of
-    stays unknown.
+    stays unknown. It misses the finest crazing, so what the rules found there is kept.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
     found = _keep_touching((probability > FAINT) & _dilate(dashes, 15), _dilate(dashes, 2))
@@ -87,7 +87,8 @@ def pseudo_label_road(
     unlabelled = _dilate(_keep_touching(possible, _keep_longer(probability > SURE, 50)), 1)
     suspect = (possible | (_darkness(image, 31) > 0.3)) & lane & ~cracked & ~unlabelled
     label[suspect | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
-    label[crack] = Label.REAL_CRACK
+    by_rules = clean_road_label(image, dashes, lane=lane, potholes=potholes) == Label.REAL_CRACK
+    label[crack | (by_rules & ~_dilate(crack, 3))] = Label.REAL_CRACK
     return label
 
 

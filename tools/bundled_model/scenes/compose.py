@@ -1,6 +1,6 @@
 """The kinds of scene, and what is drawn in each. The tables at the end give their probabilities."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import cv2
@@ -53,10 +53,15 @@ def motorway_scene(rng: Rng, size: Size) -> Canvas:
     return canvas
 
 
-def _close_up(rng: Rng, size: Size) -> Canvas:
-    """A close-up with the softness of a digital zoom."""
+def _close_up(rng: Rng, size: Size, library: Library | None = None) -> Canvas:
+    """A close-up with the softness of a digital zoom, which makes a crack look like a shadow."""
     zoom = rng.log_uniform(1.5, 3.5)
-    small = _downward_view(rng, Size(round(size.width / zoom), round(size.height / zoom)))
+    part = Size(round(size.width / zoom), round(size.height / zoom))
+    if library:
+        kinds = {_pasted_crack: 0.35, _wall_photo: 0.35, _coarse_close_up: 0.3}
+        small = _weighted_choice(rng, kinds)(rng, part, library)
+    else:
+        small = _downward_view(rng, part)
     label = cv2.resize(small.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
     image = cv2.resize(small.to_rgb(), size, interpolation=cv2.INTER_CUBIC)
     return Canvas.from_image(image, cv2.medianBlur(label, 5), _overhead_view(rng, size))
@@ -254,19 +259,20 @@ OVER_PHOTOGRAPHS = {
     distractors.tyre_marks: 0.2,
     distractors.litter: 0.2,
 }
-PHOTO_PROBABILITY = 0.75
-PHOTO_SCENES = {
-    _wall_photo: 0.18,
-    _road_photo: 0.1,
-    _asphalt_photo: 0.18,
-    _pasted_crack: 0.1,
-    _coarse_close_up: 0.2,
-    _survey_strip: 0.24,
+PHOTO_PROBABILITY = 0.72
+PHOTO_SCENES: dict[Callable[[Rng, Size, Library], Canvas], float] = {
+    _wall_photo: 0.14,
+    _road_photo: 0.08,
+    _asphalt_photo: 0.15,
+    _pasted_crack: 0.08,
+    _coarse_close_up: 0.15,
+    _close_up: 0.17,
+    _survey_strip: 0.23,
 }
-RENDERED_SCENES = {
-    _downward_view: 0.27,
-    _blemished_road: 0.15,
-    _close_up: 0.12,
-    _forward_view: 0.22,
-    motorway_scene: 0.24,
+RENDERED_SCENES: dict[Callable[[Rng, Size], Canvas], float] = {
+    _downward_view: 0.19,
+    _blemished_road: 0.11,
+    _close_up: 0.1,
+    _forward_view: 0.18,
+    motorway_scene: 0.42,
 }
