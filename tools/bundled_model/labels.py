@@ -26,7 +26,7 @@ def clean_wall_label(image: RgbImage, polygons: Mask) -> Array:
     deepest = cv2.dilate(depth * near, np.ones((9, 9), np.uint8))
     dark = near & (depth > 0.55 * deepest) & (depth > 0.08)
     smoothed = cv2.medianBlur(polygons.view(np.uint8), 3) > 0
-    middle = blur(centreline(smoothed).astype(np.float32), 0.9) > 0.22
+    middle = _thin_line(smoothed)
     crack = dark | (middle & _dilate(dark, 1)) | (middle & ~_dilate(dark, 4))
     fine = _darkness(image, 7)
     lines = _keep_longer(fine > max(0.05, 3.5 * float(np.median(fine))), 36)
@@ -93,13 +93,19 @@ def pseudo_label_road(
 
 
 def pseudo_label_wall(probability: Array, cleaned: Array, polygons: Mask) -> Array:
-    """The teacher's `probability` narrows the polygons, and finds minor cracks that have none."""
+    """The teacher's `probability` says where cracks run, including minor ones without a polygon.
+
+    Its lines are twice as wide as the cracks, so the dark pixels of `cleaned` give their width.
+    """
     possible, near = probability > POSSIBLE, _dilate(polygons, 4)
     agreed = _keep_touching(probability > LIKELY, near) & (near | (probability > SURE))
-    crack = _keep_longer(agreed, 16)
+    found = _keep_longer(agreed, 16)
+    dark = (cleaned == Label.REAL_CRACK) & _dilate(found, 1)
+    crack = dark | (_thin_line(found) & ~_dilate(dark, 3))
     label = np.where(cleaned == Label.OTHER, cleaned, Label.PAVEMENT).astype(np.uint8)
     missed = (polygons & ~_dilate(crack, 4)) | (cleaned == Label.REAL_CRACK)
-    label[_dilate(possible, 1) | missed] = Label.UNKNOWN
+    label[(_dilate(possible, 1) | missed) & ~_dilate(crack, 8)] = Label.UNKNOWN
+    label[~_dilate(~found, 4)] = Label.UNKNOWN  # A wide crack's floor can be lit.
     plausible = _keep_touching(possible, near | _keep_longer(possible, 40))
     label[possible & ~plausible] = Label.HARD_NEGATIVE
     label[crack] = Label.REAL_CRACK
@@ -111,9 +117,13 @@ def asphalt_label(cracks: Mask, probability: Array | None) -> Array:
     label = np.full(cracks.shape, Label.PAVEMENT, np.uint8)
     if probability is not None:
         label[_dilate(probability > LIKELY, 1) & ~_dilate(cracks, 4)] = Label.UNKNOWN
-    # The output stride is 4, so the model cannot predict an unbroken line much under 3 pixels wide.
-    label[cracks | (blur(centreline(cracks).astype(np.float32), 0.9) > 0.22)] = Label.REAL_CRACK
+    label[cracks | _thin_line(cracks)] = Label.REAL_CRACK
     return label
+
+
+def _thin_line(mask: Mask) -> Mask:
+    """Its centreline, 3 pixels wide. At an output stride of 4, a thinner line comes out broken."""
+    return np.asarray(blur(centreline(mask).astype(np.float32), 0.9) > 0.22)
 
 
 def _keep_touching(mask: Mask, other: Mask) -> Mask:

@@ -68,7 +68,7 @@ TEACHER = Recipe(
     steps_per_batch=6,
 )
 STUDENT = Recipe(
-    replace(_SETTINGS, epochs=54, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
+    replace(_SETTINGS, epochs=62, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
     DISTILLED,
     photo_share=0.4,
     steps_per_batch=10,

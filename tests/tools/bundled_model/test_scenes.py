@@ -192,8 +192,18 @@ def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
     label = labels.pseudo_label_wall(
         probability, labels.clean_wall_label(image, polygons), polygons
     )
-    assert ((label == REAL_CRACK) == crack).all() and (label[missed | minor] == UNKNOWN).all()
+    assert (label[drawn(WAVE, 1)] == REAL_CRACK).all()
+    assert (label[~drawn(WAVE, 7)] != REAL_CRACK).all() and (label[missed | minor] == UNKNOWN).all()
     assert (label[speck] == HARD_NEGATIVE).all()
+
+
+def test_a_wall_crack_keeps_its_width_where_the_teacher_draws_it_wider():
+    image, crack, polygons = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
+    image[crack] = 50
+    cleaned = labels.clean_wall_label(image, polygons)
+    label = labels.pseudo_label_wall(0.9 * drawn(WAVE, 7), cleaned, polygons)
+    assert (label[drawn(WAVE, 1)] == REAL_CRACK).all()
+    assert (label[drawn(WAVE, 11) & ~drawn(WAVE, 5)] == Label.PAVEMENT).mean() > 0.95
 
 
 def test_a_pasted_crack_darkens_only_the_pavement():

@@ -88,7 +88,7 @@ def _road_photo(rng: Rng, size: Size, library: Library) -> Canvas:
 
 def _photograph(rng: Rng, size: Size, library: Library) -> Canvas:
     """A crop with its own cracks and no others."""
-    shares = {library.crack_sc: 0.38, library.roads: 0.4, library.sut: 0.08, library.walls: 0.14}
+    shares = {library.crack_sc: 0.34, library.roads: 0.44, library.sut: 0.08, library.walls: 0.14}
     around = _weighted_choice(rng, {Label.REAL_CRACK: 0.6, Label.HARD_NEGATIVE: 0.2, None: 0.2})
     stack = _weighted_choice(rng, shares)
     if stack is library.roads and rng.bernoulli(0.3):

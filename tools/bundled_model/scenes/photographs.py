@@ -31,7 +31,8 @@ class PhotoStack:
         index, middle = self._pick_centre(rng, around)
         upright = self._in_perspective and rng.bernoulli(0.7)
         if zoom is None:
-            zoom = rng.log_uniform(*(self._zooms if rng.bernoulli(0.5) else (0.7, 1.3)))
+            any_zoom = self._in_perspective or rng.bernoulli(0.5)
+            zoom = rng.log_uniform(*(self._zooms if any_zoom else (0.7, 1.3)))
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
