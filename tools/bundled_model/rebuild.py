@@ -37,7 +37,7 @@ from tools.bundled_model.library import write_photographs, write_teacher_labels
 from tools.bundled_model.scenes.sampling import render_test_scene
 from tools.bundled_model.scores import choose_threshold, score_test_sets, validation_sets
 from tools.bundled_model.teacher import ENCODER, ENCODER_LICENCE, Teacher
-from tools.bundled_model.training import STUDENT, TEACHER, Recipe, train
+from tools.bundled_model.training import STUDENT, TEACHER, Recipe, settle_norms, train
 
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
@@ -67,6 +67,7 @@ def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
         state.network.load_state_dict(start.state_dict())
     checkpoint = work / "student.pt"
     train(state.network, state.optimizer, recipe, library=work / "library", checkpoint=checkpoint)
+    settle_norms(state.network, recipe, library=work / "library")
     return state.network
 
 

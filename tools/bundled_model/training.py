@@ -37,6 +37,7 @@ BATCHES_PER_EPOCH = 20
 PREFILL_BATCHES = 16
 BUFFER_BATCHES = 96
 """These three count rendered batches."""
+SETTLING_STEPS = 150
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,29 @@ def train(
         state = asdict(recipe), epoch + 1, network.state_dict(), optimizer.state_dict()
         torch.save(state, content := io.BytesIO())
         write_atomically(checkpoint, content.getvalue())
+    network.eval()
+
+
+@torch.no_grad()
+def settle_norms(network: nn.Module, recipe: Recipe, *, library: Path) -> None:
+    """Replace the norms' running statistics by their mean over many batches.
+
+    They follow the last few batches, and scenes differ so much that this alone can change the
+    false positives by half.
+    """
+    buffer = ReplayBuffer(next(network.parameters()).device)
+    for batch in load_batches(library, recipe, range(PREFILL_BATCHES)):
+        buffer.add(*batch)
+    torch.manual_seed(recipe.settings.seed)
+    running = [each for name, each in network.named_buffers() if ".running_" in name]
+    means = [each.clone() for each in running]
+    network.train()
+    for step in range(SETTLING_STEPS):
+        network(buffer.sample(8, recipe.settings.crop)[0])
+        for mean, each in zip(means, running, strict=True):
+            mean.lerp_(each, 2 / (step + 2))  # Later steps, which forget the start, weigh more.
+    for mean, each in zip(means, running, strict=True):
+        each.copy_(mean)
     network.eval()
 
 
