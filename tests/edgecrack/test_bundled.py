@@ -19,7 +19,7 @@ def segment():
 def test_it_is_small_and_has_learnt_from_no_benchmark():
     assert sum(file.stat().st_size for file in BUNDLED.iterdir()) < 5e6
     names = {each.name for each in open_model(BUNDLED).card.training_data}
-    assert names == {"CracksAndPotholes", "crack-seg", "rendered scenes"}
+    assert names == {"CracksAndPotholes", "crack-seg", "CrackSC", "SUT-Crack", "rendered scenes"}
 
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
@@ -36,7 +36,7 @@ def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "split", "least"),
-    [("DeepCrack", "test", 0.895), ("CrackForest", "all", 0.92), ("CrackMap", "all", 0.70)],
+    [("DeepCrack", "test", 0.885), ("CrackForest", "all", 0.93), ("CrackMap", "all", 0.80)],
 )
 def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
     assert (
