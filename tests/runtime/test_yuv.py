@@ -86,7 +86,7 @@ def test_colours_outside_rgb_are_clipped():
 @pytest.mark.slow
 @pytest.mark.parametrize("form", FORMATS, ids=lambda form: "-".join(map(str, form)))
 def test_masks_of_real_asphalt_are_within_the_fp32_budget_of_rgb(tmp_path, real_data, form):
-    images = drive_frames(real_data / "SUT-Crack/images", 4, FRAME, step_px=FRAME.height)
+    images = drive_frames(real_data / "SUT-Crack/images", 8, FRAME, step_px=FRAME.height)
     write_video(path := tmp_path / "clip.mp4", images, form)
     with open_engine(find_model("bundled"), EngineConfig("onnxruntime", "fp32")) as engine:
         reference = ReferenceMasks("RGB", list(predict_masks(engine, read_rgb(path, form))))
