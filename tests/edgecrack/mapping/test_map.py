@@ -359,7 +359,6 @@ def test_two_filmed_passes_agree_and_a_new_crack_shows_in_its_section_only(town,
         return [each.crack_m_per_100m2 for each in sections], {each.passes for each in sections}
 
     both, passes = densities(slow, fast)
-    print(both, densities(slow), densities(fast))
     assert len(both) == 3 and passes == {2}
     for single in (slow, fast):
         assert both == pytest.approx(densities(single)[0], rel=0.1, abs=0.3)

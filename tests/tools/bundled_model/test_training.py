@@ -58,7 +58,7 @@ def test_a_rerun_resumes_from_the_last_epoch_unless_its_settings_differ(renderer
     renderer.interrupted_at = None
     for _ in range(2):
         resumed = rebuild.train_student(tmp_path, recipe, None)
-    assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4]
+    assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4, 0, 0]  # Settling the norms renders 0 again.
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
     with pytest.raises(click.ClickException, match="other settings"):
         rebuild.train_student(tmp_path, recipe.shorten(0.5), None)
