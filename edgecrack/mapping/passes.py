@@ -119,7 +119,8 @@ def _cell_edges_m(section_m: Span) -> Doubles:
 
 def _overlaps_m(section_m: Span, parts: Sequence[Part]) -> Doubles:
     edges_m = _cell_edges_m(section_m)
-    return np.asarray(sum(np.diff(edges_m.clip(*sorted(part.road_m))) for part in parts))
+    spans_m = (sorted(part.road_m) for part in parts)
+    return np.asarray(sum(np.diff(edges_m.clip(low_m, high_m)) for low_m, high_m in spans_m))
 
 
 class MatchedDrive:
@@ -151,7 +152,7 @@ class MatchedDrive:
 
     def _pass(self, section_m: Span, part: Part, run: MatchedRun) -> Pass:
         sign = -1 if run.backward else 1
-        road_m = _cell_edges_m(section_m)[::sign].clip(*sorted(part.road_m))
+        road_m = _cell_edges_m(section_m)[::sign].clip(min(part.road_m), max(part.road_m))
         knots = sign * np.array(part.road_m), part.drive_m
         drive_m = np.interp(sign * road_m, *knots)
         drive_m[[0, -1]] = part.drive_m
