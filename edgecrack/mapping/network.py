@@ -91,6 +91,8 @@ class Network:
 
     def cut(self, road: int, edges_m: Doubles) -> list[Doubles]:
         """The road's line between each chainage and the next."""
+        if len(edges_m) == 2 and edges_m[1] - edges_m[0] == self.lengths_m[road]:
+            return [self.line(road)]  # Most of a town's roads are one section long.
         first, end = self._first[road : road + 2]
         stations_m = self.starts_m[road] + edges_m
         ends = to_lon_lat(self.ecef_at(stations_m))

@@ -25,7 +25,7 @@ from edgecrack.mapping.outputs.geopackage import write_geopackage
 from edgecrack.mapping.outputs.kml import write_kml
 from edgecrack.mapping.outputs.page import write_report
 from edgecrack.mapping.outputs.tables import write_tables
-from edgecrack.mapping.outputs.top_views import write_top_views
+from edgecrack.mapping.outputs.top_views import writing_top_views
 from edgecrack.mapping.passes import MatchedDrive, Pass, SectionKey
 from edgecrack.mapping.results import (
     CHANGES,
@@ -153,13 +153,15 @@ def make_map(options: MapOptions, warnings: Sequence[str]) -> MapResult:
         writer, units, with_change = ResultWriter(out, warnings), options.units, bool(earlier)
         result = _summarise(options, out, table, now, before)
         with writer.recording_errors():
-            length_m = write_tables(out, table, result.off_network, units, with_change=with_change)
-            result = replace(result, length_m=length_m)
-            write_geopackage(
-                out, table, now.off_network + before.off_network, units, with_change=with_change
-            )
-            write_kml(out, network, table.known, units, with_change=with_change)
-            write_top_views(out, table.known, units)
+            with writing_top_views(out, table.known, units):
+                length_m = write_tables(
+                    out, table, result.off_network, units, with_change=with_change
+                )
+                result = replace(result, length_m=length_m)
+                write_geopackage(
+                    out, table, now.off_network + before.off_network, units, with_change=with_change
+                )
+                write_kml(out, network, table.known, units, with_change=with_change)
             write_report(
                 out,
                 replace(result, warnings=list(warnings)),

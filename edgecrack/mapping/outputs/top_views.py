@@ -3,8 +3,9 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -46,7 +47,11 @@ def has_plain_view(row: MapSection) -> bool:
     return (row.rank or math.inf) <= PLAIN_RANKS or row.change == WORSE
 
 
-def write_top_views(folder: Path, sections: Sequence[PlacedSection], units: Units) -> None:
+@contextmanager
+def writing_top_views(
+    folder: Path, sections: Sequence[PlacedSection], units: Units
+) -> Iterator[None]:
+    """Writes them in threads while the block runs, and then waits for the rest."""
     (folder / PICTURES_FOLDER).mkdir(exist_ok=True)
     by_survey = defaultdict[Survey, list[_View]](list)
     for each in sections:
@@ -58,9 +63,11 @@ def write_top_views(folder: Path, sections: Sequence[PlacedSection], units: Unit
         # In the drive's order, each of its pictures is decoded once.
         views.sort(key=lambda view: view.source.parts[0].drive_m)
         jobs += [views[at : at + _VIEWS_PER_JOB] for at in range(0, len(views), _VIEWS_PER_JOB)]
-    with ThreadPoolExecutor(cores()) as pool:
+    # There are more threads than cores, since each often waits for the block to release the GIL.
+    with ThreadPoolExecutor(cores() + 4) as pool:
         done = pool.map(lambda views: _write_views(folder, views, units), jobs)
         try:
+            yield
             unreadable = sorted(set().union(*track(done, "Cutting top views", len(jobs))))
         finally:
             pool.shutdown(cancel_futures=True)
@@ -114,7 +121,7 @@ def _draw(view: _View, units: Units, read: Callable[[Survey, int], Road]) -> byt
             if right > left and section.picture and (found := read(part.survey, section.section)):
                 first, end = np.rint((ends_m - section.start_m) * found[1]).astype(int)
                 if (seen := found[0][:, first:end]).size:
-                    road[:, left:right] = cv2.resize(seen, (right - left, len(road)))
+                    cv2.resize(seen, (right - left, len(road)), road[:, left:right])
     unit = units.chainage
     step = round_step(_MARK_PX / px_per_m * unit.factor)
     steps = range(

@@ -1,6 +1,5 @@
 """Draws a section from above, with the road running left to right and wrapped like text."""
 
-import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -24,6 +23,7 @@ COLOURS = {
 _WIDTH_PX, _SCALE_PX = 2000, 34
 _LINE_M, _MAX_LINES = 20, 20
 _HATCH_PX = 15
+_JPEG_END = b"\xff\xd9"
 UNSEEN_GREY, _PAPER, _INK = 225, 255, (60, 60, 60)
 
 
@@ -100,16 +100,20 @@ def encode_page(road: RgbImage, width_px: int, marks: Mapping[int, str]) -> byte
         cv2.putText(
             page, label, (x + 6, y - 7), cv2.FONT_HERSHEY_SIMPLEX, 0.65, _INK, 1, cv2.LINE_AA
         )
-    Image.fromarray(page).save(encoded := io.BytesIO(), "JPEG", quality=82)
-    return encoded.getvalue()
+    cv2.cvtColor(page, cv2.COLOR_RGB2BGR, page)
+    return cv2.imencode(".jpg", page, [cv2.IMWRITE_JPEG_QUALITY, 82])[1].tobytes()
 
 
 def read_road(file: Path, section_m: float, width_m: float) -> tuple[RgbImage, float]:
     """A section's picture unwrapped again, at about half its size, and its pixels per metre."""
-    with Image.open(file, formats=["JPEG"]) as picture:
+    with Image.open(file, formats=["JPEG"]) as picture:  # It refuses one of a huge size.
         width_px, height_px = picture.size
-        picture.draft("RGB", (width_px // 2 or 1, height_px // 2 or 1))
-        page = np.asarray(picture.convert("RGB"))
+    # A large map decodes thousands of these, and OpenCV does that a quarter faster than Pillow.
+    content = file.read_bytes()
+    page = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_REDUCED_COLOR_2)
+    if page is None or not content.endswith(_JPEG_END):  # OpenCV 4 accepts a truncated file.
+        raise OSError(f"{file} is damaged.")
+    cv2.cvtColor(page, cv2.COLOR_BGR2RGB, page)
     px_per_m, scale = width_px / line_length_m(section_m), len(page) / height_px
     lines = max(1, round(height_px / (width_m * px_per_m + _SCALE_PX)))
     rows = max(1, int((height_px / lines - _SCALE_PX) * scale) - 1)

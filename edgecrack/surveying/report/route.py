@@ -176,8 +176,9 @@ def _steps_between(last: Capture, capture: Capture, track: Track) -> Iterator[tu
 
 def heading_deg(degrees: Doubles) -> float | None:
     """From a line's start to its end, clockwise from north. None if it ends where it starts."""
-    east, north = (degrees[-1] - degrees[0] + 180) % 360 - 180
-    east *= math.cos(math.radians(degrees[0, 1]))
+    start, end = degrees[0].tolist(), degrees[-1].tolist()
+    east, north = ((b - a + 180) % 360 - 180 for a, b in zip(start, end, strict=True))
+    east *= math.cos(math.radians(start[1]))
     if math.hypot(east, north) < 1e-8:
         return None
     return round(math.degrees(math.atan2(east, north)) % 360, 1) % 360

@@ -281,8 +281,10 @@ def test_a_damaged_survey_is_named_and_the_others_are_still_mapped(town, cli, na
     assert summary["sections"] and "all/bad is left out" in summary["warnings"][0]
 
 
-def test_a_missing_picture_costs_only_that_picture(town):
-    (town.survey("a") / "top-views/00002.jpg").write_bytes(b"x")
+@pytest.mark.parametrize("bytes_kept", [0, 1, 2000])
+def test_a_damaged_picture_costs_only_that_picture(town, bytes_kept):
+    picture = town.survey("a") / "top-views/00002.jpg"
+    picture.write_bytes(picture.read_bytes()[:bytes_kept])
     result = map_surveys("a", roads=town.roads())
     assert "a/top-views/00002.jpg" in result.warnings[0] and town.section(result, 100).rank == 1
 
