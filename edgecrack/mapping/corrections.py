@@ -199,17 +199,11 @@ def sections_corrected(
             name = network.roads[road].name
             if row.road and road not in by_name[row.road.casefold()]:
                 raise row.error(f"road_id {row.road_id} is {name!r}, and not {row.road!r}.")
-            for backward in _directions(row, network.roads[road].one_way):
+            for backward in [row.direction == DIRECTIONS[True]] if row.direction else [False, True]:
                 for number in _section_numbers(
                     row, network.section_edges_m(road, section_m).tolist()
                 ):
                     yield (road, backward, number), row
-
-
-def _directions(row: Correction, one_way: int) -> list[bool]:
-    if row.direction:
-        return [row.direction == DIRECTIONS[True]]
-    return [one_way < 0] if one_way else [False, True]
 
 
 def _section_numbers(row: Correction, edges_m: Sequence[float]) -> list[int]:

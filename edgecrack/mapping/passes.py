@@ -53,6 +53,15 @@ class Part:
         drive_m = np.interp(ends_m, np.take(self.road_m, order), np.take(self.drive_m, order))
         return replace(self, drive_m=tuple(drive_m.tolist()), road_m=tuple(ends_m.tolist()))
 
+    def kept(self) -> Iterator["Part"]:
+        """Its pieces outside the excluded stretches."""
+        start_m, end_m = self.drive_m
+        for low_m, high_m in (*sorted(each.span_m for each in self.exclusions), (end_m, end_m)):
+            if (last_m := min(low_m, end_m)) > start_m:
+                road_m = np.interp((start_m, last_m), self.drive_m, self.road_m)
+                yield Part(self.survey, (start_m, last_m), tuple(road_m.tolist()), ())
+            start_m = max(start_m, high_m)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Pass:
@@ -83,9 +92,14 @@ class Pass:
         return round_coverage(float(self.seen_m.sum()), self.section_m[1] - self.section_m[0])
 
     @property
+    def kept(self) -> list[Part]:
+        """An excluded stretch counts as not driven."""
+        return [piece for part in self.parts for piece in part.kept()]
+
+    @property
     def driven_m(self) -> Doubles:
         """In each cell."""
-        return _overlaps_m(self.section_m, self.parts)
+        return _overlaps_m(self.section_m, self.kept)
 
     def density(self, weights: Doubles | float = 1) -> float:
         """Of its cracks, with a weight for each cell."""
@@ -97,10 +111,10 @@ class Pass:
 
     def filled_from(self, other: "Pass") -> "Pass":
         """With the other's road wherever this pass did not drive, so that no metre counts twice."""
-        spans_m = sorted(sorted(part.road_m) for part in self.parts)
+        spans_m = sorted(sorted(part.road_m) for part in self.kept)
         ends_m = [self.section_m[0], *(m for span_m in spans_m for m in span_m), self.section_m[1]]
         gaps_m = [gap for gap in zip(ends_m[::2], ends_m[1::2], strict=True) if gap[1] > gap[0]]
-        clipped = [part.within(*gap_m) for gap_m in gaps_m for part in other.parts]
+        clipped = [part.within(*gap_m) for gap_m in gaps_m for part in other.kept]
         if not (parts := [each for each in clipped if np.ptp(each.road_m) > SPACING_M]):
             return self
         shares = _overlaps_m(self.section_m, parts) / np.maximum(other.driven_m, 1e-9)
@@ -120,7 +134,8 @@ def _cell_edges_m(section_m: Span) -> Doubles:
 def _overlaps_m(section_m: Span, parts: Sequence[Part]) -> Doubles:
     edges_m = _cell_edges_m(section_m)
     spans_m = (sorted(part.road_m) for part in parts)
-    return np.asarray(sum(np.diff(edges_m.clip(low_m, high_m)) for low_m, high_m in spans_m))
+    overlaps_m = (np.diff(edges_m.clip(low_m, high_m)) for low_m, high_m in spans_m)
+    return np.asarray(sum(overlaps_m, np.zeros(len(edges_m) - 1)))
 
 
 class MatchedDrive:

@@ -153,11 +153,10 @@ def make_map(options: MapOptions, warnings: Sequence[str]) -> MapResult:
         writer, units, with_change = ResultWriter(out, warnings), options.units, bool(earlier)
         result = _summarise(options, out, table, now, before)
         with writer.recording_errors():
+            # The table comes first: without a summary, it tells --overwrite whose the pictures are.
+            length_m = write_tables(out, table, result.off_network, units, with_change=with_change)
+            result = replace(result, length_m=length_m)
             with writing_top_views(out, table.known, units):
-                length_m = write_tables(
-                    out, table, result.off_network, units, with_change=with_change
-                )
-                result = replace(result, length_m=length_m)
                 write_geopackage(
                     out, table, now.off_network + before.off_network, units, with_change=with_change
                 )

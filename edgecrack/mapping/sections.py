@@ -48,13 +48,14 @@ class SectionTable:
             for each in (passes, before)
         )
         self.agreement = measure_agreement([self._before, self._now], thresholds)
+        named = (key for key, rows in corrections.items() if any(row.direction for row in rows))
+        self._against_traffic = {key[:2] for key in (*passes, *before, *named)}
         keys = {*passes, *before, *corrections}
         self._known: dict[SectionKey, PlacedSection] = {}
         for road in sorted({key.road for key in keys}):
-            for key, blank in self._blank_sections(road, (False, True)):
+            for key, blank in self._blank_sections(road):
                 if key in keys:
                     self._known[key] = self._fill(key, blank)
-        self._against_traffic = {key[:2] for key in keys}
         self.ranked_by = self._rank()
 
     @property
@@ -63,24 +64,19 @@ class SectionTable:
         return sorted(self._known.values(), key=lambda each: each.row.rank or len(self._known) + 1)
 
     def __iter__(self) -> Iterator[PlacedSection]:
-        """Every section. A one-way road has its other direction only if that was driven."""
-        for index, road in enumerate(self._network.roads):
-            directions = [
-                backward
-                for backward in (False, True)
-                if road.one_way != (1 if backward else -1)
-                or (index, backward) in self._against_traffic
-            ]
-            for key, blank in self._blank_sections(index, directions):
+        for index in range(len(self._network.roads)):
+            for key, blank in self._blank_sections(index):
                 yield self._known.get(key, blank)
 
-    def _blank_sections(
-        self, index: int, directions: Sequence[bool]
-    ) -> Iterator[tuple[SectionKey, PlacedSection]]:
-        road, edges_m = (
-            self._network.roads[index],
-            self._network.section_edges_m(index, self._section_m),
-        )
+    def _blank_sections(self, index: int) -> Iterator[tuple[SectionKey, PlacedSection]]:
+        """A one-way road has its other direction only if that was driven, or a row names it."""
+        road = self._network.roads[index]
+        directions = [
+            backward
+            for backward in (False, True)
+            if road.one_way != (1 if backward else -1) or (index, backward) in self._against_traffic
+        ]
+        edges_m = self._network.section_edges_m(index, self._section_m)
         lines, rounded_m = self._network.cut(index, edges_m), edges_m.round(2).tolist()
         for backward in directions:
             for number, line in enumerate(lines):

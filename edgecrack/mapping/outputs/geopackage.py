@@ -161,7 +161,7 @@ def _lines(lines: Sequence[Doubles]) -> Any:
 def _by_survey(sections: Iterable[PlacedSection]) -> dict[Survey, list[tuple[MapSection, Part]]]:
     found = defaultdict(list)
     for section in sections:
-        for part in section.used.parts if section.used else ():
+        for part in section.used.kept if section.used else ():
             found[part.survey].append((section.row, part))
     return found
 
@@ -190,10 +190,9 @@ def _cracks_used(
         chainages_m = np.interp(middles_m[first:end], part.drive_m, part.road_m).round(2).tolist()
         for feature, chainage_m in zip(features[first:end], chainages_m, strict=True):
             crack = feature.properties
-            if not any(x.span_m[0] <= crack.middle_m < x.span_m[1] for x in part.exclusions):
-                place = row.road, row.road_id, row.direction, row.start_m, chainage_m
-                size = crack.length_m, crack.area_m2, crack.width_mm, crack.severity
-                yield _Crack(*place, crack.kind, *size, survey.name), bytes(feature.geometry)
+            place = row.road, row.road_id, row.direction, row.start_m, chainage_m
+            size = crack.length_m, crack.area_m2, crack.width_mm, crack.severity
+            yield _Crack(*place, crack.kind, *size, survey.name), bytes(feature.geometry)
 
 
 def _styles() -> dict[str, str]:

@@ -79,6 +79,7 @@ def _placemark(name: str, facts: Sequence[str], style: int, line: Doubles) -> st
 
 
 def _offset_right(line: Doubles) -> Doubles:
+    line = line[np.r_[True, np.diff(line, axis=0).any(axis=1)]]  # A repeated point has no heading.
     squash = max(math.cos(math.radians(line[0, 1])), 0.01)
     ahead = np.gradient(np.unwrap(line[:, 0], period=360) * squash + 1j * line[:, 1])
     right = -1j * np.exp(1j * np.angle(ahead)) * _OFFSET_DEG

@@ -3,12 +3,14 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import takewhile
 from pathlib import Path
+from threading import Event
 
 import cv2
 import numpy as np
@@ -63,14 +65,19 @@ def writing_top_views(
         # In the drive's order, each of its pictures is decoded once.
         views.sort(key=lambda view: view.source.parts[0].drive_m)
         jobs += [views[at : at + _VIEWS_PER_JOB] for at in range(0, len(views), _VIEWS_PER_JOB)]
+    stopped = Event()
+
+    def write(views: Sequence[_View]) -> set[str]:
+        return _write_views(folder, takewhile(lambda _: not stopped.is_set(), views), units)
+
     # There are more threads than cores, since each often waits for the block to release the GIL.
     with ThreadPoolExecutor(cores() + 4) as pool:
-        done = pool.map(lambda views: _write_views(folder, views, units), jobs)
         try:
+            done = pool.map(write, jobs)
             yield
             unreadable = sorted(set().union(*track(done, "Cutting top views", len(jobs))))
         finally:
-            pool.shutdown(cancel_futures=True)
+            stopped.set()
     if unreadable:
         log.warning(
             f"{len(unreadable)} of the surveys' top views are missing or damaged, and left blank. "
@@ -78,7 +85,7 @@ def writing_top_views(
         )
 
 
-def _write_views(folder: Path, views: Sequence[_View], units: Units) -> set[str]:
+def _write_views(folder: Path, views: Iterable[_View], units: Units) -> set[str]:
     """Returns the names of the surveys' pictures that cannot be read."""
     unreadable = set()
 
@@ -114,7 +121,7 @@ def _draw(view: _View, units: Units, read: Callable[[Survey, int], Road]) -> byt
         round(side_m * px_per_m) or 1 for side_m in (min(survey.summary.width_m, 20), length_m)
     )
     road = np.full((*shape, 3), UNSEEN_GREY, np.uint8)
-    for part in view.source.parts:
+    for part in view.source.kept:
         for section in part.survey.sections_between(*part.drive_m):
             ends_m = np.clip(part.drive_m, section.start_m, section.end_m)
             left, right = map(column, np.interp(ends_m, part.drive_m, part.road_m))

@@ -1,6 +1,8 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from edgecrack import EdgecrackError, map_surveys
 from edgecrack.mapping.corrections import read_corrections
@@ -101,3 +103,32 @@ def test_a_file_as_spreadsheets_save_it_means_the_same(text):
 def test_a_misspelt_column_does_not_widen_a_row_to_the_whole_road(column):
     with pytest.raises(EdgecrackError, match=f"line 1 has the .*column {column}"):
         read_corrections(saved(f"road_id,{column},correction\n1,5,exclude"))
+
+
+@pytest.mark.parametrize(("corners", "start_m"), [((0, 140), 100), ((420, 270), 300)])
+def test_a_short_drive_replaces_the_excluded_stretch_of_a_long_one(town, corners, start_m):
+    is_forward = corners[0] == 0
+    first_m = 100 if is_forward else 80
+    surveys = [
+        town.survey("wet", (0, 420) if is_forward else (420, 0), [(first_m + 5, first_m + 35)]),
+        town.survey("again", corners, [(first_m + 10, first_m + 30)], seed=1, day=1),
+    ]
+    corrections = saved(f"{HEADER},,,wet,{first_m},{first_m + 40},exclude,")
+    result = map_surveys(surveys, roads=town.roads(), corrections=corrections)
+    section = town.section(result, start_m, "forward" if is_forward else "backward")
+    assert section.longitudinal_m == pytest.approx(20, abs=2) and section.coverage > 0.9
+
+
+def test_a_top_view_leaves_out_an_excluded_stretch(town):
+    corrections = saved(f"{HEADER},,,a,115,165,exclude,")
+    result = map_surveys(town.survey("a"), roads=town.roads(), corrections=corrections)
+    picture = np.asarray(Image.open(Path(result.out, town.section(result, 100).picture)), int)
+    assert not (picture[..., 2] - picture[..., 0] > 40).any()
+
+
+@pytest.mark.parametrize(("corners", "sections"), [((0, 420), 4), ((420, 0), 8)])
+def test_a_row_for_a_one_way_road_covers_whichever_way_it_was_driven(town, corners, sections):
+    roads = town.roads([("Main Street", "1", "yes", [0, 420])], fields=("name", "id", "oneway"))
+    corrections = saved(f"{HEADER}1,,,,,,exclude,")
+    result = map_surveys(town.survey("a", corners), roads=roads, corrections=corrections)
+    assert [row["status"] for row in town.rows(result)] == ["excluded"] * sections

@@ -1,8 +1,10 @@
 import json
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
+from threading import Event
 from xml.etree import ElementTree
 
 import numpy as np
@@ -335,6 +337,28 @@ def test_overwriting_replaces_only_the_earlier_map(town):
     map_surveys(town.survey("short", (0, 90)), **given, overwrite=True)
     names = sorted(file.name for file in Path("map/top-views").iterdir())
     assert names == ["mine.jpg", "section-00001-plain.jpg", "section-00001.jpg"]
+
+
+def test_an_interrupt_stops_the_top_views_that_are_being_cut(town, monkeypatch):
+    drawing, interrupted, drawn = Event(), Event(), []
+
+    def draw(view, *_):
+        drawing.set()
+        interrupted.wait(60)
+        time.sleep(0.2)
+        drawn.append(view.name)
+        return b""
+
+    def interrupt(*_, **__):
+        drawing.wait(60)
+        interrupted.set()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("edgecrack.mapping.outputs.top_views._draw", draw)
+    monkeypatch.setattr("edgecrack.mapping.pipeline.write_geopackage", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        map_surveys(town.survey("a"), roads=town.roads(), section_m=20, out="map")
+    assert len(set(drawn)) < 10  # Of 21.
 
 
 @pytest.mark.slow
