@@ -88,9 +88,9 @@ def _hold_out(
         ).digest(),
     )
     # The last group is always in train and the first in val. Each gets a crack, train first.
+    # Test gets one if a third group has any.
     for index in len(groups) - 1, 0:
-        allowed = groups[: None if index else -1]
-        if cracked := [g for g in allowed if any(i.has_cracks for copies in g for i in copies)]:
+        if cracked := list(filter(_has_cracks, groups[: None if index else -1])):
             chosen = cracked[-1 if index else 0]
             groups.remove(chosen)
             groups.insert(index, chosen)
@@ -100,6 +100,9 @@ def _hold_out(
         held: list[Copies] = []
         while len(held) < count:
             held += groups.pop(0)
+        if not _has_cracks(held) and (spare := next(filter(_has_cracks, groups[:-1]), None)):
+            groups.remove(spare)
+            held += spare
         splits[split] = [item for copies in held for item in copies]
     held_out = {item.name for some in splits.values() for item in some}
     train = [item for item in items if item.name not in held_out]
@@ -107,6 +110,10 @@ def _hold_out(
     if findings.purpose != "eval" and are_mixed and all(item.model_labelled for item in train):
         findings.warn("your only label is held out for validation, so none is trained on")
     return {"train": train, **splits}
+
+
+def _has_cracks(photographs: Sequence[Copies]) -> bool:
+    return any(item.has_cracks for copies in photographs for item in copies)
 
 
 def _group_neighbours(photographs: Sequence[Copies], most: int) -> list[list[Copies]]:

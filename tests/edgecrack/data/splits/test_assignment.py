@@ -50,6 +50,15 @@ def test_training_gets_the_first_crack_and_validation_the_second(build, cracked)
         assert dataset.val[0].read()[1].any() == (cracked == 2)
 
 
+def test_the_test_split_gets_the_third_crack(build):
+    build.pairs(range(10), mask=np.zeros_like(build.crack))
+    build.pairs(range(3))
+    for seed in range(8):
+        dataset = open_dataset(build.root, seed=seed)
+        for split in dataset.train, dataset.val, dataset.test:
+            assert any(sample.read()[1].any() for sample in split)
+
+
 def test_copies_of_a_photograph_stay_on_one_side(build):
     build.pairs(f"{photo}_jpg.rf.{copy}f3a" for photo in range(10) for copy in range(2))
     build.pairs(f"{photo}_again" for photo in range(10))
