@@ -30,8 +30,12 @@ class PublicDataset(ABC):
         """The public label of a photograph, as it is."""
 
     @abstractmethod
-    def label(self, file: Path, probability: Array | None) -> Array:
-        """Each pixel's `Label`: for the teacher, or, given its `probability`, for the student."""
+    def cleaned_label(self, file: Path) -> Array:
+        """Each pixel's `Label`, for the teacher."""
+
+    @abstractmethod
+    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
+        """Each pixel's `Label` for the student, given the teacher's `probability`."""
 
     def image(self, file: Path) -> RgbImage:
         return read_image(file)
@@ -73,12 +77,15 @@ class Roads(PublicDataset):
     def cracks(self, file: Path) -> Mask:
         return self.mask(file, "CRACK")
 
-    def label(self, file: Path, probability: Array | None) -> Array:
+    def cleaned_label(self, file: Path) -> Array:
         dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
-        image = self.image(file)
-        if probability is None:
-            return labels.clean_road_label(image, dashes, lane=lane, potholes=potholes)
-        return labels.pseudo_label_road(image, probability, dashes, lane=lane, potholes=potholes)
+        return labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
+
+    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
+        dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
+        return labels.pseudo_label_road(
+            self.image(file), probability, cleaned, dashes, lane=lane, potholes=potholes
+        )
 
 
 class Walls(PublicDataset):
@@ -98,10 +105,10 @@ class Walls(PublicDataset):
         polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * size for row in rows]
         return rasterise(polygons, size)
 
-    def label(self, file: Path, probability: Array | None) -> Array:
-        cleaned = labels.clean_wall_label(self.image(file), self.cracks(file))
-        if probability is None:
-            return cleaned
+    def cleaned_label(self, file: Path) -> Array:
+        return labels.clean_wall_label(self.image(file), self.cracks(file))
+
+    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
         return labels.pseudo_label_wall(probability, cleaned, self.cracks(file))
 
 
@@ -123,7 +130,10 @@ class _Asphalt(PublicDataset):
         (mask,) = (self.folder / "masks").glob(f"{file.stem}.*")
         return read_image(mask)[..., 0] > 127
 
-    def label(self, file: Path, probability: Array | None) -> Array:
+    def cleaned_label(self, file: Path) -> Array:
+        return labels.asphalt_label(self.cracks(file), None)
+
+    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
         return labels.asphalt_label(self.cracks(file), probability)
 
     def _split(self, number: int) -> str | None:

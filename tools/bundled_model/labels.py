@@ -70,13 +70,13 @@ def clean_road_label(image: RgbImage, dashes: Mask, *, lane: Mask, potholes: Mas
 
 
 def pseudo_label_road(
-    image: RgbImage, probability: Array, dashes: Mask, *, lane: Mask, potholes: Mask
+    image: RgbImage, probability: Array, cleaned: Array, dashes: Mask, *, lane: Mask, potholes: Mask
 ) -> Array:
     """A line that the teacher finds is a crack if dashes lie along it. Other dashes are unknown.
 
     What it predicts in the lane, far from any dash, is a hard negative, such as a patch's edge. So
     are the narrow shadows there. But many cracks have no dashes, so a long line that it is sure of
-    stays unknown. It misses the finest crazing, so what the rules found there is kept.
+    stays unknown. It misses the finest crazing, so what `cleaned` has there is kept.
     """
     possible, cracked = probability > POSSIBLE, _dilate(dashes, 30)
     found = _keep_touching((probability > FAINT) & _dilate(dashes, 15), _dilate(dashes, 2))
@@ -87,8 +87,7 @@ def pseudo_label_road(
     unlabelled = _dilate(_keep_touching(possible, _keep_longer(probability > SURE, 50)), 1)
     suspect = (possible | (_darkness(image, 31) > 0.3)) & lane & ~cracked & ~unlabelled
     label[suspect | (potholes & ~_dilate(dashes, 4))] = Label.HARD_NEGATIVE
-    by_rules = clean_road_label(image, dashes, lane=lane, potholes=potholes) == Label.REAL_CRACK
-    label[crack | (by_rules & ~_dilate(crack, 3))] = Label.REAL_CRACK
+    label[crack | ((cleaned == Label.REAL_CRACK) & ~_dilate(crack, 3))] = Label.REAL_CRACK
     return label
 
 

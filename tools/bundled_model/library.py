@@ -22,18 +22,19 @@ CLEANED, DISTILLED = "cleaned", "distilled"
 def write_photographs(dataset: PublicDataset, stem: Path) -> None:
     files = dataset.files("train")
     _write_stack(stem, "images", len(files), lambda at: dataset.image(files[at]))
-    _write_stack(stem, CLEANED, len(files), lambda at: dataset.label(files[at], None))
+    _write_stack(stem, CLEANED, len(files), lambda at: dataset.cleaned_label(files[at]))
 
 
 def write_teacher_labels(dataset: PublicDataset, stem: Path, teacher: Teacher) -> None:
     files = dataset.files("train")
+    cleaned = np.load(stem.with_suffix(f".{CLEANED}.npy"), mmap_mode="r")
 
     def predict(at: int) -> Array:
         probability = teacher.predict(dataset.image(files[at]), dataset.teacher_scales)
         return np.asarray(np.rint(255 * probability))
 
     def label(at: int) -> Array:
-        return dataset.label(files[at], predicted[at] / np.float32(255))
+        return dataset.pseudo_label(files[at], cleaned[at], predicted[at] / np.float32(255))
 
     predicted = _write_stack(stem, "teacher", len(files), predict)
     _write_stack(stem, DISTILLED, len(files), label)

@@ -90,11 +90,11 @@ def test_a_fifth_of_crack_sc_is_for_testing_and_shares_no_pavement_with_the_rest
     assert max(matches(one, other) for one in test.values() for other in train.values()) < 15
 
 
-def test_a_teacher_that_sees_nothing_casts_doubt_only_on_the_walls_labels(public_sets, tmp_path):
+def test_a_teacher_that_sees_nothing_casts_doubt_only_on_the_walls_labels(public_sets, photos):
     blind = SimpleNamespace(predict=lambda image, scales: np.zeros(image.shape[:2]))
     for key, dataset in public_sets.by_key().items():
-        library.write_teacher_labels(dataset, tmp_path / key, blind)
-        (label,) = np.load(tmp_path / f"{key}.distilled.npy")
+        library.write_teacher_labels(dataset, photos / key, blind)
+        (label,) = np.load(photos / f"{key}.distilled.npy")
         expected = UNKNOWN if key == "walls" else REAL_CRACK
         assert (label[WAVE[:, 1], WAVE[:, 0]] == expected).mean() > 0.95
 
@@ -175,11 +175,15 @@ def test_a_teacher_joins_dashes_and_is_overruled_elsewhere_in_the_lane():
     probability = 0.9 * (crack | outside) + 0.6 * unlabelled
     dashes, none = crack & (np.arange(640) % 16 < 9), crack & False
     lane = none | (np.arange(640)[:, None] < 450)
-    label = labels.pseudo_label_road(pavement(), probability, dashes, lane=lane, potholes=none)
+    label = labels.pseudo_label_road(
+        pavement(), probability, none, dashes, lane=lane, potholes=none
+    )
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).mean() > 0.95
     assert (label[~drawn(WAVE, 9)] != REAL_CRACK).all()
     assert (label[unlabelled] == HARD_NEGATIVE).all() and (label[outside] == UNKNOWN).all()
-    sure = labels.pseudo_label_road(pavement(), 1.0 * unlabelled, none, lane=lane, potholes=none)
+    sure = labels.pseudo_label_road(
+        pavement(), 1.0 * unlabelled, none, none, lane=lane, potholes=none
+    )
     assert (sure[unlabelled] == UNKNOWN).all()
 
 

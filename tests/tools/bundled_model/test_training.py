@@ -71,6 +71,15 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
+def test_settled_norms_describe_the_scenes_whatever_they_held_before(renderer):
+    norm = torch.nn.BatchNorm2d(3)
+    norm.running_mean.fill_(-100)
+    training.settle_norms(torch.nn.Sequential(norm), tiny(training.STUDENT), library=None)
+    # An eighth of each crop is the dark band.
+    assert norm.running_mean.tolist() == pytest.approx([(7 * 150 + 30) / 8] * 3, rel=0.03)
+    assert not norm.training
+
+
 @pytest.mark.slow
 def test_the_teachers_encoder_learns_slowly_and_its_first_stage_not_at_all(renderer, tmp_path):
     teacher, recipe = Teacher(pretrained=False), tiny(training.TEACHER, epochs=1)
