@@ -28,8 +28,7 @@ from edgecrack_runtime.sources.listing import list_images
 
 VALIDATION_SHARE = 0.2
 METRICS = ("f1", "miou", "cldice", "centreline_f1")
-BUNDLED, SCRATCH = "bundled", "from scratch, random"
-RANDOM, PROPOSED = "fine-tuned, random", "fine-tuned, proposed"
+BUNDLED, RANDOM, PROPOSED = "bundled", "fine-tuned, random", "fine-tuned, proposed"
 
 Scores = dict[str, float]
 
@@ -50,10 +49,10 @@ def compare(
         split = {"train": sorted({*chosen} - {*val}), "val": val, "test": lists["test"]}
         return train_and_score(root, work / f"{name}, seed {seed}", name, split, seed, epochs)
 
-    results = {BUNDLED: [measure(BUNDLED, 0, proposed)], SCRATCH: [], RANDOM: [], PROPOSED: []}
+    results = {BUNDLED: [measure(BUNDLED, 0, proposed)], RANDOM: [], PROPOSED: []}
     for seed in range(seeds):
         drawn = random.Random(f"draw {seed}").sample(pool, count)
-        for name, chosen in ((PROPOSED, proposed), (RANDOM, drawn), (SCRATCH, drawn)):
+        for name, chosen in ((PROPOSED, proposed), (RANDOM, drawn)):
             results[name].append(measure(name, seed, chosen))
     return results
 
@@ -85,7 +84,7 @@ def train_and_score(
     if name != BUNDLED:
         model = edgecrack.train(
             root,
-            start_from=None if name == SCRATCH else BUNDLED,
+            start_from=BUNDLED,
             split_file=split_file,
             seed=seed,
             epochs=epochs,

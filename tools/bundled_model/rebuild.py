@@ -28,6 +28,7 @@ from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network
 from edgecrack.models.weights import load_network, save_model
 from edgecrack.training.distributed import ProcessGroup, choose_device
+from edgecrack.training.optimizer import Muon
 from edgecrack.training.state import initial_state, resolve_architecture, resolve_preprocessing
 from edgecrack_calibration.frames import evenly_spaced
 from edgecrack_runtime.card import Card, TrainingData
@@ -37,7 +38,7 @@ from tools.bundled_model.library import write_photographs, write_teacher_labels
 from tools.bundled_model.scenes.sampling import render_test_scene
 from tools.bundled_model.scores import choose_threshold, score_test_sets, validation_sets
 from tools.bundled_model.teacher import ENCODER, ENCODER_LICENCE, Teacher
-from tools.bundled_model.training import STUDENT, TEACHER, Recipe, settle_norms, train
+from tools.bundled_model.training import FINISH, STUDENT, TEACHER, Recipe, settle_norms, train
 
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
@@ -69,6 +70,12 @@ def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
     train(state.network, state.optimizer, recipe, library=work / "library", checkpoint=checkpoint)
     settle_norms(state.network, recipe, library=work / "library")
     return state.network
+
+
+def finish_student(work: Path, recipe: Recipe, network: Network) -> None:
+    optimizer = Muon(network, recipe.settings.weight_decay)
+    library, checkpoint = work / "library", work / "finish.pt"
+    train(network, optimizer, recipe, library=library, checkpoint=checkpoint, frozen_norms=True)
 
 
 def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
@@ -109,9 +116,10 @@ def main(
     torch.set_num_threads(1)  # Training and labelling have a thread of their own for each core.
     datasets = Datasets.open(roads=roads, walls=walls, data=data)
     first = find_model(start) if start else None
-    teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
+    teacher, student, finish = (each.shorten(share) for each in (TEACHER, STUDENT, FINISH))
     label_photographs(datasets, work, teacher)
     network = train_student(work, student, load_network(first) if first else None)
+    finish_student(work, finish, network)
 
     preprocessing = resolve_preprocessing(student.settings)
     threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
@@ -123,9 +131,12 @@ def main(
         threshold,
         training_data=(
             *(each.training_data() for each in datasets.by_key().values()),
-            TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"),
+            TrainingData(
+                "rendered scenes", student.scenes + finish.scenes, rendered=True, licence="MIT"
+            ),
         ),
         training=_card_settings(student)
+        | {"frozen_norm_epochs": finish.settings.epochs}
         | {"teacher": teacher_settings, "from_sha256": first and first.card.weights_sha256},
         metrics={"val": scores},
     )

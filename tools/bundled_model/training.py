@@ -69,11 +69,13 @@ TEACHER = Recipe(
     steps_per_batch=6,
 )
 STUDENT = Recipe(
-    replace(_SETTINGS, epochs=62, crop=CROP.width, batch_size=16, optimizer="muon", seed=1),
+    replace(_SETTINGS, epochs=42, crop=CROP.width, batch_size=16, optimizer="muon", seed=2),
     DISTILLED,
     photo_share=0.4,
     steps_per_batch=10,
 )
+FINISH = replace(STUDENT, settings=replace(STUDENT.settings, epochs=5, learning_rate=3e-4, seed=3))
+"""The student's last epochs, with frozen norms, so that it learns on the statistics that ship."""
 
 
 def train(
@@ -83,6 +85,7 @@ def train(
     *,
     library: Path,
     checkpoint: Path,
+    frozen_norms: bool = False,
 ) -> None:
     """Train `network` on its device, from where `checkpoint` left off."""
     settings, buffer = recipe.settings, ReplayBuffer(next(network.parameters()).device)
@@ -94,6 +97,9 @@ def train(
         for _ in range(PREFILL_BATCHES):
             buffer.add(*next(batches))
     network.train()
+    for module in network.modules():
+        if frozen_norms and isinstance(module, nn.BatchNorm2d):
+            module.eval()
     for epoch in range(done, settings.epochs):
         torch.manual_seed(1000 * settings.seed + epoch)
         started_s, total = time.monotonic(), 0.0

@@ -71,6 +71,13 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
+def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(renderer, tmp_path):
+    before, after = (load_network(find_model("bundled")) for _ in range(2))
+    rebuild.finish_student(tmp_path, tiny(training.FINISH, epochs=1), after)
+    assert not torch.equal(after.classifier.weight, before.classifier.weight)
+    torch.testing.assert_close(dict(after.named_buffers()), dict(before.named_buffers()))
+
+
 def test_settled_norms_describe_the_scenes_whatever_they_held_before(renderer):
     norm = torch.nn.BatchNorm2d(3)
     norm.running_mean.fill_(-100)

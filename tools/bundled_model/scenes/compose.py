@@ -10,7 +10,7 @@ from edgecrack_runtime.arrays import Size
 from tools.bundled_model.scenes import distractors, surroundings
 from tools.bundled_model.scenes.camera import birds_eye_view
 from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur
-from tools.bundled_model.scenes.cracks import add_cracks
+from tools.bundled_model.scenes.cracks import add_cracks, add_hairline
 from tools.bundled_model.scenes.photographs import Library, erase_cracks, paste_cracks
 from tools.bundled_model.scenes.shadows import add_shadow
 from tools.bundled_model.scenes.surfaces import render_surface, render_texture
@@ -55,13 +55,15 @@ def motorway_scene(rng: Rng, size: Size) -> Canvas:
 
 def _close_up(rng: Rng, size: Size, library: Library | None = None) -> Canvas:
     """A close-up with the softness of a digital zoom, which makes a crack look like a shadow."""
-    zoom = rng.log_uniform(1.5, 3.5)
+    zoom = rng.log_uniform(1.8, 4)
     part = Size(round(size.width / zoom), round(size.height / zoom))
     if library:
-        kinds = {_pasted_crack: 0.35, _wall_photo: 0.35, _coarse_close_up: 0.3}
+        kinds = {_pasted_crack: 0.3, _wall_photo: 0.45, _coarse_close_up: 0.25}
         small = _weighted_choice(rng, kinds)(rng, part, library)
     else:
-        small = _downward_view(rng, part)
+        small = (_downward_view if rng.bernoulli(0.6) else _blemished_road)(rng, part)
+    if rng.bernoulli(0.22):  # Enlarged, a brush's furrows are as wide as cracks.
+        distractors.brushing(small, rng)
     label = cv2.resize(small.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
     image = cv2.resize(small.to_rgb(), size, interpolation=cv2.INTER_CUBIC)
     return Canvas.from_image(image, cv2.medianBlur(label, 5), _overhead_view(rng, size))
@@ -176,6 +178,18 @@ def _blemished_road(rng: Rng, size: Size) -> Canvas:
     return canvas
 
 
+def _smooth_slab(rng: Rng, size: Size) -> Canvas:
+    """Hairlines where there is no grain, so that only their bends tell them from joints."""
+    canvas = _bare_pavement(rng, _overhead_view(rng, size), coarse=0)
+    plain = canvas.planes.mean(axis=(1, 2), keepdims=True)
+    canvas.planes = plain + rng.uniform(0, 0.25) * (canvas.planes - plain)
+    canvas.planes += rng.uniform(0, 8) * rng.noise(size, 1)
+    _add_cracks_and_distractors(canvas, rng, clutter=0.4, cracked=0.3, wide=0)
+    for _ in rng.repeats(1, 2):
+        add_hairline(canvas, rng)
+    return canvas
+
+
 def _downward_view(rng: Rng, size: Size) -> Canvas:
     squash, horizon_px = (
         (1, np.inf)
@@ -261,18 +275,19 @@ OVER_PHOTOGRAPHS = {
 }
 PHOTO_PROBABILITY = 0.72
 PHOTO_SCENES: dict[Callable[[Rng, Size, Library], Canvas], float] = {
-    _wall_photo: 0.14,
-    _road_photo: 0.08,
-    _asphalt_photo: 0.15,
+    _wall_photo: 0.13,
+    _road_photo: 0.07,
+    _asphalt_photo: 0.14,
     _pasted_crack: 0.08,
-    _coarse_close_up: 0.15,
-    _close_up: 0.17,
+    _coarse_close_up: 0.14,
+    _close_up: 0.21,
     _survey_strip: 0.23,
 }
 RENDERED_SCENES: dict[Callable[[Rng, Size], Canvas], float] = {
-    _downward_view: 0.19,
-    _blemished_road: 0.11,
-    _close_up: 0.1,
-    _forward_view: 0.18,
-    motorway_scene: 0.42,
+    _downward_view: 0.16,
+    _blemished_road: 0.1,
+    _smooth_slab: 0.08,
+    _close_up: 0.16,
+    _forward_view: 0.14,
+    motorway_scene: 0.36,
 }

@@ -11,6 +11,8 @@ from tools.bundled_model.scenes.canvas import (
     Rng,
     band_outline,
     blur,
+    coverage,
+    perpendicular,
     ramp,
     shift,
     stroke,
@@ -57,6 +59,18 @@ def add_cracks(canvas: Canvas, rng: Rng, *, wide: float) -> None:
         _draw_open_crack(canvas, rng, gap, width_px)
     canvas.label[labelled & (visible > 0.1) & (canvas.label != Label.CRACK)] = Label.UNKNOWN
     canvas.label[labelled & (visible > 0.7)] = Label.CRACK
+
+
+def add_hairline(canvas: Canvas, rng: Rng) -> None:
+    """Draw and label a crisp crack of even width, which is straight between small bends."""
+    heading, step_px = rng.direction(), rng.log_uniform(6, 30)
+    along = np.arange(-rng.uniform(20, 250), rng.uniform(20, 250) + step_px, step_px)[:, None]
+    aside = rng.normal(0, step_px * rng.uniform(0.15, 0.4), along.shape).cumsum(axis=0)
+    path = rng.uniform(0, canvas.size) + along * heading + aside * perpendicular(heading)
+    paved = canvas.label == Label.PAVEMENT
+    gap = coverage(canvas.size, [band_outline(path, rng.uniform(0.8, 2.2))])
+    canvas.darken(rng.uniform(0.35, 0.85) * gap * paved)
+    canvas.label[paved & (blur(stroke(canvas.size, [path], 1), 0.9) > 0.22)] = Label.CRACK
 
 
 def _crack_outlines(canvas: Canvas, rng: Rng, width_px: float) -> list[Array]:
