@@ -58,8 +58,8 @@ class Part:
         start_m, end_m = self.drive_m
         for low_m, high_m in (*sorted(each.span_m for each in self.exclusions), (end_m, end_m)):
             if (last_m := min(low_m, end_m)) > start_m:
-                road_m = np.interp((start_m, last_m), self.drive_m, self.road_m)
-                yield Part(self.survey, (start_m, last_m), tuple(road_m.tolist()), ())
+                from_m, to_m = np.interp((start_m, last_m), self.drive_m, self.road_m).tolist()
+                yield Part(self.survey, (start_m, last_m), (from_m, to_m), ())
             start_m = max(start_m, high_m)
 
 

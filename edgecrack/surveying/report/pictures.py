@@ -119,4 +119,4 @@ def read_road(file: Path, section_m: float, width_m: float) -> tuple[RgbImage, f
     rows = max(1, int((height_px / lines - _SCALE_PX) * scale) - 1)
     tops = [math.ceil((line * height_px / lines + _SCALE_PX) * scale) for line in range(lines)]
     road = np.hstack([page[min(top, len(page) - rows) :][:rows] for top in tops])
-    return road, page.shape[1] / line_length_m(section_m)
+    return np.asarray(road, np.uint8), page.shape[1] / line_length_m(section_m)
