@@ -168,9 +168,10 @@ def _scratch_runs(arch: str, loss: str) -> list[Run]:
     return _fold_runs("CrackForest", f"{arch}_{loss}_scratch", settings)
 
 
-def _pretrained_runs(arch: str, loss: str) -> list[Run]:
-    """They differ from `_scratch_runs` in nothing but the encoder's first weights."""
+def _pretrained_runs(arch: str, loss: str, encoder: str) -> list[Run]:
+    """They have the recipe of `_scratch_runs`, and an encoder that was trained on ImageNet."""
     settings = {"arch": arch, "loss": loss, **FROM_SCRATCH, "encoder_weights": "imagenet"}
+    settings["network"] = {"encoder": encoder}
     return _fold_runs("CrackForest", f"{arch}_{loss}_pretrained", settings)
 
 
@@ -236,7 +237,9 @@ STUDIES = {
         "cldice",
         {
             "unet++": _scratch_runs("unet++", "dice+bce"),
-            "unet++, pretrained": _pretrained_runs("unet++", "dice+bce"),
+            "unet++, pretrained": _pretrained_runs(
+                "unet++", "dice+bce", "timm/densenet121.tv_in1k"
+            ),
             "segformer-b0": _scratch_runs("segformer-b0", "dice+bce"),
         },
     ),
