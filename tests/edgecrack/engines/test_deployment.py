@@ -66,10 +66,10 @@ def roads():
 
 @pytest.fixture
 def night(roads):
-    """So dark that INT8, whose steps are two levels, really loses a tenth of the cracks."""
+    """So dark that INT8, whose steps are two levels, really is a tenth off in crack length."""
     Path("night").mkdir()
     for number, road in enumerate(roads):
-        Image.fromarray((road * 0.045).astype(np.uint8)).save(f"night/{number}.png")
+        Image.fromarray((road / road.mean() * 4.5 + 1).astype(np.uint8)).save(f"night/{number}.png")
     return "night"
 
 

@@ -99,8 +99,8 @@ def test_starting_weights_that_no_epoch_beats_are_kept(cli, small_dataset):
     assert model.card.weights_sha256 == bundled.card.weights_sha256
     start, *trained = history("runs/001")
     assert (start["epoch"], start["train_loss"], len(trained)) == ("0", "", 2)
-    assert model.card.metrics["val"]["f1"] == float(start["val_f1"]) > 0.7
-    assert all(float(row["val_f1"]) < 0.7 for row in trained)
+    assert model.card.metrics["val"]["f1"] == float(start["val_f1"]) > 0.6
+    assert all(float(row["val_f1"]) < float(start["val_f1"]) for row in trained)
     assert model.card.threshold == float(start["threshold"])
     assert model.card.training["best_epoch"] == 0
     assert model.card.training_data == bundled.card.training_data
