@@ -69,7 +69,9 @@ def night(roads):
     """So dark that INT8, whose steps are two levels, really is a tenth off in crack length."""
     Path("night").mkdir()
     for number, road in enumerate(roads):
-        Image.fromarray((road / road.mean() * 4.5 + 1).astype(np.uint8)).save(f"night/{number}.png")
+        Image.fromarray((road / road.mean() * 4.8 + 0.5).astype(np.uint8)).save(
+            f"night/{number}.png"
+        )
     return "night"
 
 
