@@ -88,6 +88,14 @@ def test_gdal_opens_the_gis_files_and_finds_valid_geometry_and_a_style(town):
     assert "road: &lt;b&gt;" in ElementTree.parse(kml).findtext(".//{*}description")
 
 
+def test_a_road_with_repeated_ends_is_drawn_beside_itself_in_the_kml(town):
+    roads = town.roads([("Rantatie", "1", (0, 0, 90j, 90j))])
+    result = map_surveys(town.survey("a", (0, 90j), ()), roads=roads)
+    drawn = ElementTree.parse(Path(result.out, "network.kml")).findtext(".//{*}coordinates")
+    longitudes = [float(point.split(",")[0]) for point in drawn.split()]
+    assert np.ptp(longitudes) < 1e-6 < longitudes[0] - town.degrees((0,))[0, 0]
+
+
 def test_what_lies_off_the_network_is_listed_and_no_crack_is_lost(town):
     survey = town.survey("a", (0, 200, 200 - 300j), [(20, 50), (300, 380)])
     result = map_surveys(survey, roads=town.roads())
