@@ -3,15 +3,18 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from edgecrack.data.shapes import rasterise
 from edgecrack_runtime.arrays import Mask, RgbImage, image_size
-from edgecrack_runtime.card import TrainingData
 from edgecrack_runtime.sources.images import read_image
 from tools.bundled_model import labels
 from tools.bundled_model.scenes.canvas import Array
+
+SECTIONS = {"290RS294095": "test", "020BDF0070": "test", "080BDF0090": "val", "290RS150131": "val"}
+"""The road dataset's sections that are held out."""
 
 
 @dataclass(frozen=True)
@@ -30,19 +33,11 @@ class PublicDataset(ABC):
         """The public label of a photograph, as it is."""
 
     @abstractmethod
-    def cleaned_label(self, file: Path) -> Array:
-        """Each pixel's `Label`, for the teacher."""
-
-    @abstractmethod
-    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
-        """Each pixel's `Label` for the student, given the teacher's `probability`."""
+    def label(self, file: Path, probability: Array | None = None) -> Array:
+        """Each pixel's `Label` for the teacher or, given its `probability`, for the student."""
 
     def image(self, file: Path) -> RgbImage:
         return read_image(file)
-
-    def training_data(self) -> TrainingData:
-        images = len(self.files("train"))
-        return TrainingData(self.name, images, licence=self.licence, credit=self.credit)
 
 
 class Roads(PublicDataset):
@@ -51,21 +46,12 @@ class Roads(PublicDataset):
     name, licence = "CracksAndPotholes", "MIT"
     credit = "Passos, Cassaniga, Fernandes, Medeiros and Comunello (2020)"
     teacher_scales = (0.45, 0.7)
-    SECTIONS = (
-        ("290RS294095", "test"),
-        ("020BDF0070", "test"),
-        ("080BDF0090", "val"),
-        ("290RS150131", "val"),
-    )
     ROWS = 630
     """Frames are cropped to this height. Most have ten rows more."""
 
     def files(self, split: str) -> list[Path]:
-        return [
-            frame / f"{frame.name}_RAW.jpg"
-            for frame in sorted(self.folder.iterdir())
-            if dict(self.SECTIONS).get(frame.name.split("_")[3], "train") == split
-        ]
+        frames = sorted(self.folder.glob("*/*_RAW.jpg"))
+        return [file for file in frames if SECTIONS.get(file.name.split("_")[3], "train") == split]
 
     def image(self, file: Path) -> RgbImage:
         return read_image(file)[: self.ROWS]
@@ -77,15 +63,9 @@ class Roads(PublicDataset):
     def cracks(self, file: Path) -> Mask:
         return self.mask(file, "CRACK")
 
-    def cleaned_label(self, file: Path) -> Array:
-        dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
-        return labels.clean_road_label(self.image(file), dashes, lane=lane, potholes=potholes)
-
-    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
-        dashes, lane, potholes = (self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE"))
-        return labels.pseudo_label_road(
-            self.image(file), probability, cleaned, dashes, lane=lane, potholes=potholes
-        )
+    def label(self, file: Path, probability: Array | None = None) -> Array:
+        masks = [self.mask(file, kind) for kind in ("CRACK", "LANE", "POTHOLE")]
+        return labels.road_label(self.image(file), masks, probability)
 
 
 class Walls(PublicDataset):
@@ -105,11 +85,8 @@ class Walls(PublicDataset):
         polygons = [np.array(row.split()[1:], float).reshape(-1, 2) * size for row in rows]
         return rasterise(polygons, size)
 
-    def cleaned_label(self, file: Path) -> Array:
-        return labels.clean_wall_label(self.image(file), self.cracks(file))
-
-    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
-        return labels.pseudo_label_wall(probability, cleaned, self.cracks(file))
+    def label(self, file: Path, probability: Array | None = None) -> Array:
+        return labels.wall_label(self.image(file), self.cracks(file), probability)
 
 
 class _Asphalt(PublicDataset):
@@ -130,10 +107,7 @@ class _Asphalt(PublicDataset):
         (mask,) = (self.folder / "masks").glob(f"{file.stem}.*")
         return read_image(mask)[..., 0] > 127
 
-    def cleaned_label(self, file: Path) -> Array:
-        return labels.asphalt_label(self.cracks(file), None)
-
-    def pseudo_label(self, file: Path, cleaned: Array, probability: Array) -> Array:
+    def label(self, file: Path, probability: Array | None = None) -> Array:
         return labels.asphalt_label(self.cracks(file), probability)
 
     def _split(self, number: int) -> str | None:
@@ -149,13 +123,8 @@ class CrackSC(_Asphalt):
     """Photographs 227 to 245 are mostly copies of 130 to 146, so neither run is held out."""
 
     name, licence, credit = "CrackSC", "MIT", "Feng Guo (2022)"
-    HELD_OUT = (
-        ("test", 161, 172),
-        ("test", 206, 218),
-        ("test", 294, 307),
-        ("val", 188, 195),
-        ("val", 255, 262),
-    )
+    _TEST = (("test", 161, 172), ("test", 206, 218), ("test", 294, 307))
+    HELD_OUT = (*_TEST, ("val", 188, 195), ("val", 255, 262))
 
 
 class SutCrack(_Asphalt):
@@ -163,18 +132,8 @@ class SutCrack(_Asphalt):
     HELD_OUT = (("val", 116, 130),)
 
 
-@dataclass(frozen=True)
-class Datasets:
+class Datasets(NamedTuple):
     roads: Roads
     walls: Walls
     crack_sc: CrackSC
     sut: SutCrack
-
-    @classmethod
-    def open(cls, *, roads: Path, walls: Path, data: Path) -> "Datasets":
-        return cls(
-            Roads(roads), Walls(walls), CrackSC(data / CrackSC.name), SutCrack(data / SutCrack.name)
-        )
-
-    def by_key(self) -> dict[str, PublicDataset]:
-        return dict(vars(self))

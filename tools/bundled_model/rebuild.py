@@ -28,17 +28,16 @@ from edgecrack.io.folders import BUNDLED, find_model
 from edgecrack.models import Network
 from edgecrack.models.weights import load_network, save_model
 from edgecrack.training.distributed import ProcessGroup, choose_device
-from edgecrack.training.optimizer import Muon
 from edgecrack.training.state import initial_state, resolve_architecture, resolve_preprocessing
 from edgecrack_calibration.frames import evenly_spaced
 from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.store import WEIGHTS_FILE
-from tools.bundled_model.datasets import Datasets
-from tools.bundled_model.library import write_photographs, write_teacher_labels
+from tools.bundled_model.datasets import CrackSC, Datasets, Roads, SutCrack, Walls
+from tools.bundled_model.library import write_library
 from tools.bundled_model.scenes.sampling import render_test_scene
 from tools.bundled_model.scores import choose_threshold, score_test_sets, validation_sets
 from tools.bundled_model.teacher import ENCODER, ENCODER_LICENCE, Teacher
-from tools.bundled_model.training import FINISH, STUDENT, TEACHER, Recipe, settle_norms, train
+from tools.bundled_model.training import STUDENT, TEACHER, Recipe, train
 
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
@@ -50,32 +49,22 @@ folder = click.Path(exists=True, file_okay=False, path_type=Path)
 
 def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
     """Train the teacher on the public labels, and let it label the library for the student."""
-    library = work / "library"
-    for key, dataset in datasets.by_key().items():
-        write_photographs(dataset, library / key)
+    write_library(datasets, work)
     torch.manual_seed(recipe.settings.seed)
     teacher, device = Teacher(pretrained=True), choose_device("auto")
     teacher.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimizer = teacher.optimizer(recipe.settings.weight_decay)
-    train(teacher, optimizer, recipe, library=library, checkpoint=work / "teacher.pt")
-    for key, dataset in datasets.by_key().items():
-        write_teacher_labels(dataset, library / key, teacher)
+    train(teacher, teacher.optimizer(recipe.settings.weight_decay), recipe, work / "teacher.pt")
+    write_library(datasets, work, teacher)
 
 
 def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
     state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
-    if start:
-        state.network.load_state_dict(start.state_dict())
-    checkpoint = work / "student.pt"
-    train(state.network, state.optimizer, recipe, library=work / "library", checkpoint=checkpoint)
-    settle_norms(state.network, recipe, library=work / "library")
+    if start:  # Blocks that it lacks start as the identity, with a gain of 0.
+        weights = state.network.state_dict()
+        gains = {name: 0 * each for name, each in weights.items() if "project.1.weight" in name}
+        state.network.load_state_dict(weights | gains | start.state_dict())
+    train(state.network, state.optimizer, recipe, work / "student.pt")
     return state.network
-
-
-def finish_student(work: Path, recipe: Recipe, network: Network) -> None:
-    optimizer = Muon(network, recipe.settings.weight_decay)
-    library, checkpoint = work / "library", work / "finish.pt"
-    train(network, optimizer, recipe, library=library, checkpoint=checkpoint, frozen_norms=True)
 
 
 def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
@@ -86,7 +75,7 @@ def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
 
 def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
     out.mkdir(exist_ok=True)
-    for key, dataset in datasets.by_key().items():
+    for key, dataset in datasets._asdict().items():
         for file in evenly_spaced(dataset.files("train"), CALIBRATION_IMAGES):
             shutil.copyfile(file, out / f"{key}-{file.name}")
     for number in range(2000, 2000 + CALIBRATION_IMAGES):
@@ -100,13 +89,7 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--from", "start", help="A model whose weights the student starts from.")
-@click.option(
-    "--share",
-    type=click.FloatRange(0, min_open=True),
-    default=1.0,
-    help="The fraction of the epochs to train. Use 0.02 for a quick test. Below 1, the bundled "
-    "files are not replaced.",
-)
+@click.option("--share", default=1.0, help="The share of the epochs. Below 1, it installs nothing.")
 @click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
 def main(
     roads: Path, walls: Path, data: Path, work: Path, start: str | None, share: float, install: bool
@@ -114,40 +97,37 @@ def main(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
     torch.set_num_threads(1)  # Training and labelling have a thread of their own for each core.
-    datasets = Datasets.open(roads=roads, walls=walls, data=data)
+    asphalt = CrackSC(data / CrackSC.name), SutCrack(data / SutCrack.name)
+    datasets = Datasets(Roads(roads), Walls(walls), *asphalt)
+    (model := work / "model").mkdir(parents=True, exist_ok=True)
     first = find_model(start) if start else None
-    teacher, student, finish = (each.shorten(share) for each in (TEACHER, STUDENT, FINISH))
+    teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
     label_photographs(datasets, work, teacher)
     network = train_student(work, student, load_network(first) if first else None)
-    finish_student(work, finish, network)
 
     preprocessing = resolve_preprocessing(student.settings)
     threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
-    teacher_settings = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
-    teacher_settings |= _card_settings(teacher, "arch", "network", "encoder_weights", "size")
+    sources = [
+        TrainingData(d.name, len(d.files("train")), licence=d.licence, credit=d.credit)
+        for d in datasets
+    ]
+    sources.append(TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"))
+    taught = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
+    taught |= _card_settings(teacher, "arch", "network", "encoder_weights", "size")
+    origin = {"teacher": taught, "from_sha256": first and first.card.weights_sha256}
+    arch, training = resolve_architecture(student.settings), _card_settings(student) | origin
     card = Card(
-        resolve_architecture(student.settings),
+        arch,
         preprocessing,
         threshold,
-        training_data=(
-            *(each.training_data() for each in datasets.by_key().values()),
-            TrainingData(
-                "rendered scenes", student.scenes + finish.scenes, rendered=True, licence="MIT"
-            ),
-        ),
-        training=_card_settings(student)
-        | {"frozen_norm_epochs": finish.settings.epochs}
-        | {"teacher": teacher_settings, "from_sha256": first and first.card.weights_sha256},
+        training_data=tuple(sources),
+        training=training,
         metrics={"val": scores},
     )
-    model = work / "model"
-    model.mkdir(exist_ok=True)
     save_model(model, network, card)
     frames = _write_calibration_images(datasets, work / "calibration")
     if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
-        raise click.ClickException(
-            f"An exported file in {model} missed its parity budget, so nothing was installed."
-        )
+        raise click.ClickException(f"Nothing was installed, as {model} missed its parity budget.")
     if install and share >= 1:
         for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
             shutil.copyfile(file, BUNDLED / file.name)

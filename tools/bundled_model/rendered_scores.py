@@ -1,12 +1,9 @@
 """Score a model on rendered scenes, and measure the thinnest and faintest crack that it finds.
 
-The command below also redraws the picture of failures in the docs:
-
-    python -m tools.bundled_model.rendered_scores --picture docs/failures.jpg
+`--picture docs/failures.jpg` redraws the picture of failures in the docs.
 """
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import click
 import cv2
@@ -16,21 +13,20 @@ from PIL import Image
 import edgecrack
 from edgecrack.cli.printing import print_table
 from edgecrack.evaluation.metrics import centreline_match
-from edgecrack_runtime.arrays import Mask, RgbImage
+from edgecrack_runtime.arrays import RgbImage
 from edgecrack_runtime.metrics import PrecisionRecall
 from edgecrack_runtime.topology import centreline
-from tools.bundled_model.scenes.canvas import Rng, View
+from tools.bundled_model.scenes.canvas import Rng, View, dilate
 from tools.bundled_model.scenes.sampling import TEST_SIZE, render_test_scene
 from tools.bundled_model.scenes.surfaces import render_surface
 
 TEST_SCENES = range(120)
 WIDTHS_PX, DARKNESSES = (0.5, 1, 1.5, 2, 3, 5), (0.2, 0.4, 0.7)
-WORST_SCENES = 3
 _UPSCALE = 8
 
 
 def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> PrecisionRecall:
-    return sum((_predict(segment, index)[3] for index in indices), PrecisionRecall())
+    return sum((_predict(segment, index)[0] for index in indices), PrecisionRecall())
 
 
 def crack_recall(segment: edgecrack.Segmenter, width_px: float, darkness: float) -> float:
@@ -52,51 +48,30 @@ def crack_recall(segment: edgecrack.Segmenter, width_px: float, darkness: float)
 
 def draw_failures(segment: edgecrack.Segmenter) -> Image.Image:
     """The scenes with the most misses and the most false positives, each above its prediction."""
-    predictions = [_predict(segment, index) for index in TEST_SCENES]
-    rows = []
-    for side in ("recall", "precision"):
-        shares = [getattr(match, side) for *_, match in predictions]
-        worst = [
-            predictions[n] for n in np.argsort([s.part - s.whole for s in shares])[:WORST_SCENES]
-        ]
-        rows.append(np.hstack([image for image, *_ in worst]))
-        rows.append(np.hstack([_colour_errors(*shown[:3]) for shown in worst]))
+    scenes = [_predict(segment, index) for index in TEST_SCENES]
+    missed = sorted(scenes, key=lambda each: each[0].recall.part - each[0].recall.whole)
+    false = sorted(scenes, key=lambda each: each[0].precision.part - each[0].precision.whole)
+    rows = [np.hstack([picture for _, picture in worst[:3]]) for worst in (missed, false)]
     return Image.fromarray(np.vstack(rows))
 
 
-def _predict(
-    segment: edgecrack.Segmenter, index: int
-) -> tuple[RgbImage, Mask, Mask, PrecisionRecall]:
+def _predict(segment: edgecrack.Segmenter, index: int) -> tuple[PrecisionRecall, RgbImage]:
     image, cracks, unknown = render_test_scene(index)
-    mask = segment(image).mask & ~unknown
-    return image, cracks, mask, centreline_match(centreline(mask), centreline(cracks))
-
-
-def _colour_errors(image: RgbImage, cracks: Mask, mask: Mask) -> RgbImage:
-    def near(pixels: Mask) -> Mask:
-        return np.asarray(cv2.dilate(pixels.view(np.uint8), np.ones((9, 9), np.uint8)), np.bool_)
-
-    marked = image.copy()
-    marked[cracks & ~near(mask)] = 0, 120, 255
+    mask, marked = segment(image).mask & ~unknown, image.copy()
+    marked[cracks & ~dilate(mask, 4)] = 0, 120, 255
     marked[mask] = 255, 32, 32
-    marked[mask & near(cracks)] = 0, 220, 90
-    return marked
+    marked[mask & dilate(cracks, 4)] = 0, 220, 90
+    return centreline_match(centreline(mask), centreline(cracks)), np.vstack([image, marked])
 
 
 @click.command(help=__doc__)
 @click.option("--model", default="bundled", show_default=True)
-@click.option(
-    "--picture",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Save the worst scenes to this file.",
-)
-def main(model: str, picture: Path | None) -> None:
+@click.option("--picture", type=click.Path(dir_okay=False), help="Where to save the worst scenes.")
+def main(model: str, picture: str | None) -> None:
     with edgecrack.Segmenter(model, precision="int8") as segment:
         match = score(segment)
-        click.echo(
-            f"Centreline F1 {match.f1:.3f}: precision {float(match.precision):.3f}, "
-            f"recall {float(match.recall):.3f}"
-        )
+        precision, recall = float(match.precision), float(match.recall)
+        click.echo(f"Centreline F1 {match.f1:.3f}: precision {precision:.3f}, recall {recall:.3f}")
         rows = [
             [f"{darkness:.0%}", *(f"{crack_recall(segment, w, darkness):.0%}" for w in WIDTHS_PX)]
             for darkness in DARKNESSES

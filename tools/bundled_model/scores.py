@@ -1,11 +1,12 @@
 """Choose the bundled model's threshold on validation images, and score it on test images."""
 
+import shutil
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import click
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw
@@ -38,7 +39,7 @@ def validation_sets(datasets: Datasets, data: Path) -> dict[str, Iterable[Labell
         "SUT-Crack": _labelled(datasets.sut, "val"),
         "crack-seg": _labelled(datasets.walls, "val", step=2),
         "DeepCrack": _benchmark(data / "DeepCrack", "train", "val", step=2),
-        "rendered scenes": (render_test_scene(1000 + number)[:2] for number in range(100)),
+        "rendered scenes": (render_test_scene(1000 + number)[:2] for number in range(150)),
     }
 
 
@@ -46,23 +47,20 @@ def choose_threshold(
     network: Network, preprocessing: Preprocessing, sets: dict[str, Iterable[Labelled]]
 ) -> tuple[float, dict[str, Any]]:
     """The threshold with the best mean centreline F1, and each validation set's F1 at it."""
-    f1_by_set = {
-        name: _f1_by_threshold(network, preprocessing, each) for name, each in sets.items()
-    }
-    best = max(
-        _thresholds_keeping_hairline(network),
-        key=lambda threshold: mean(f1[threshold] for f1 in f1_by_set.values()),
-    )
-    return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in f1_by_set.items()}
+    f1s = {name: _f1_by_threshold(network, preprocessing, each) for name, each in sets.items()}
+    candidates = _thresholds_keeping_hairline(network)
+    best = max(candidates, key=lambda threshold: mean(f1[threshold] for f1 in f1s.values()))
+    return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in f1s.items()}
 
 
 def _thresholds_keeping_hairline(network: Network) -> list[float]:
     """The thresholds that break a rendered hairline crack into the fewest pieces.
 
-    Centreline F1 tolerates a gap of a few pixels, but the topology counts it as a break.
+    Centreline F1 tolerates a gap of a few pixels, but the topology counts it as a break. The crack
+    runs from edge to edge, so that specks at its tips do not decide.
     """
     rng, size = np.random.default_rng(1), Size(3840, 2176)
-    x = np.arange(100, size.width - 100, 12)
+    x = np.arange(0, size.width + 12, 12)
     y = np.linspace(200, size.height - 200, len(x)) + rng.normal(0, 3, len(x)).cumsum()
     line = Image.new("1", size)
     ImageDraw.Draw(line).line(list(zip(x.tolist(), y.tolist(), strict=True)), 1, 2)
@@ -77,7 +75,6 @@ def _thresholds_keeping_hairline(network: Network) -> list[float]:
         return len(np.unique(cv2.connectedComponents(mask.view(np.uint8))[1][mask & crack]))
 
     counts = {threshold: count_pieces(threshold) for threshold in THRESHOLDS}
-    click.echo(f"Pieces of a hairline crack at each threshold: {counts}", err=True)
     return [threshold for threshold, count in counts.items() if count == min(counts.values())]
 
 
@@ -97,10 +94,7 @@ def _f1_by_threshold(
 
 def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) -> dict[str, Any]:
     """The scores of the model's INT8 file."""
-
-    def deep_crack() -> Iterator[Labelled]:
-        return _benchmark(data / "DeepCrack", "test")
-
+    deep_crack = partial(_benchmark, data / "DeepCrack", "test")
     sets = {
         "CrackSC": _labelled(datasets.crack_sc, "test"),
         "DeepCrack": deep_crack(),
@@ -111,24 +105,15 @@ def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) 
     with edgecrack.Segmenter(model, precision="int8") as segment:
         scores = {name: _score(segment, images) for name, images in sets.items()}
         scores[Roads.name] = score_lanes(segment, datasets.roads, "test")
-        for name in ("dashcam", "handheld"):
-            with VideoSource(data / "video" / f"{name}.mp4") as source:
-                flagged = [float(segment(frame.image).mask.mean()) for frame in source]
-            scores[name] = {
-                "frames": len(flagged),
-                "flagged": mean(flagged),
-                "frames_with_cracks": sum(map(bool, flagged)),
-            }
+        with VideoSource(data / "video" / "dashcam.mp4") as source:
+            flagged = mean(float(segment(frame.image).mask.mean()) for frame in source)
+        scores["dashcam"] = {"flagged": flagged}
     with edgecrack.Segmenter(model, precision="int8", size=ENLARGED_SIDE) as segment:
         scores["DeepCrack enlarged"] = _score(segment, map(enlarge, deep_crack()))
+    video, out = data / "video" / "shadows.mp4", work / "shadows"
+    shutil.rmtree(out, ignore_errors=True)
     survey = edgecrack.survey(
-        video=data / "video" / "shadows.mp4",
-        height_m=1.22,
-        hfov_deg=58,
-        model=model,
-        precision="int8",
-        out=work / "shadows",
-        overwrite=True,
+        video=video, height_m=1.22, hfov_deg=58, model=model, precision="int8", out=out
     )
     scores["shadows"] = {"crack_m": survey.longitudinal_m + survey.transverse_m + survey.pattern_m}
     return scores
@@ -147,35 +132,26 @@ def enlarge(labelled: Labelled) -> Labelled:
 
 
 def score_lanes(segment: edgecrack.Segmenter, roads: Roads, split: str) -> dict[str, float]:
-    match, false_positives, crack_free = PrecisionRecall(), Ratio(), 0
-    files = roads.files(split)
-    for file in files:
+    matches, false_positives = [], Ratio()
+    for file in roads.files(split):
         cracks, lane = roads.cracks(file), roads.mask(file, "LANE")
         mask = segment(roads.image(file)).mask & lane
         if cracks.any():
-            match += centreline_match(centreline(mask), centreline(cracks))
+            matches.append(centreline_match(centreline(mask), centreline(cracks)))
         else:
             false_positives += Ratio(int(mask.sum()), int(lane.sum()))
-            crack_free += 1
-    uncracked = {"crack_free_images": crack_free, "crack_free_flagged": float(false_positives)}
-    return _summarise(match, len(files) - crack_free) | uncracked
+    return _summarise(matches) | {"crack_free_flagged": float(false_positives)}
 
 
 def _score(segment: edgecrack.Segmenter, images: Iterable[Labelled]) -> dict[str, float]:
-    matches = [
-        centreline_match(centreline(segment(image).mask), centreline(label), MIN_TOLERANCE_PX)
-        for image, label in images
-    ]
-    return _summarise(sum(matches, PrecisionRecall()), len(matches))
+    lines = ((centreline(segment(image).mask), centreline(label)) for image, label in images)
+    return _summarise([centreline_match(*pair, MIN_TOLERANCE_PX) for pair in lines])
 
 
-def _summarise(match: PrecisionRecall, images: int) -> dict[str, float]:
-    return {
-        "images": images,
-        "centreline_f1": round(match.f1, 4),
-        "precision": round(float(match.precision), 4),
-        "recall": round(float(match.recall), 4),
-    }
+def _summarise(matches: list[PrecisionRecall]) -> dict[str, float]:
+    match = sum(matches, PrecisionRecall())
+    shares = {"precision": float(match.precision), "recall": float(match.recall)}
+    return {"images": len(matches), "centreline_f1": match.f1} | shares
 
 
 def _labelled(dataset: PublicDataset, split: str, step: int = 1) -> Iterator[Labelled]:

@@ -12,16 +12,12 @@ from edgecrack_runtime.arrays import RgbImage
 from tools.bundled_model.scenes.canvas import Array
 
 ENCODER, ENCODER_LICENCE = "convnext_tiny.fb_in22k", "Apache-2.0"
+NORMALISATION = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
 FROZEN = ("stem", "stages_0", "conv_dw")
 """On a CPU, the gradients of these parts of the encoder would take 40% of a training step."""
 ENCODER_RATE = 0.2
 """The encoder's learning rate, as a share of the decoder's."""
 WIDTH = 48
-
-
-def _conv_norm_gelu(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, 3, stride, 1)
-    return nn.Sequential(conv, LayerNorm2d(outputs), nn.GELU())
 
 
 def _has_bf16(device: torch.device) -> bool:
@@ -36,9 +32,6 @@ class Teacher(nn.Module):
     It has ConvNeXt's first three stages, which see hundreds of pixels, and a feature pyramid.
     """
 
-    mean: Tensor
-    std: Tensor
-
     def __init__(self, *, pretrained: bool) -> None:
         super().__init__()
         self.encoder = timm.create_model(
@@ -46,16 +39,14 @@ class Teacher(nn.Module):
         )
         for name, parameter in self.encoder.named_parameters():
             parameter.requires_grad = not any(part in name for part in FROZEN)
-        for name, values in (
-            ("mean", timm.data.IMAGENET_DEFAULT_MEAN),
-            ("std", timm.data.IMAGENET_DEFAULT_STD),
-        ):
-            self.register_buffer(name, 255 * torch.tensor(values).view(3, 1, 1))
         self.laterals = nn.ModuleList(
             nn.Sequential(LayerNorm2d(width), nn.Conv2d(width, WIDTH, 1))
             for width in (96, 192, 384)
         )
-        self.refine = nn.ModuleList(_conv_norm_gelu(WIDTH, WIDTH) for _ in range(2))
+        self.refine = nn.ModuleList(
+            nn.Sequential(nn.Conv2d(WIDTH, WIDTH, 3, padding=1), LayerNorm2d(WIDTH), nn.GELU())
+            for _ in range(2)
+        )
         # The encoder's first stage is frozen, so the decoder has its own view of fine detail.
         self.detail = nn.Sequential(
             nn.Conv2d(3, 16, 4, 2, 1), nn.GELU(), nn.Conv2d(16, WIDTH, 4, 2, 1)
@@ -67,25 +58,20 @@ class Teacher(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """Unlike RIFT-E, it is three to four times as fast in BF16 on a CPU that has it."""
-        device = self.mean.device
-        with torch.autocast(device.type, torch.bfloat16, _has_bf16(device)):
-            return self._logits((image - self.mean) / self.std).float()
-
-    def _logits(self, image: Tensor) -> Tensor:
-        levels = zip(self.laterals, self.encoder(image), strict=True)
-        fine, middle, features = (lateral(level) for lateral, level in levels)
-        for refine, level in zip(self.refine, (middle, fine + self.detail(image)), strict=True):
-            features = refine(level + functional.interpolate(features, None, 2.0, "bilinear"))
-        logits: Tensor = self.head(features)
+        mean, std = 255 * image.new_tensor(NORMALISATION)[..., None, None]
+        with torch.autocast(image.device.type, torch.bfloat16, _has_bf16(image.device)):
+            image = (image - mean) / std
+            levels = zip(self.laterals, self.encoder(image), strict=True)
+            fine, middle, features = (lateral(level) for lateral, level in levels)
+            for refine, level in zip(self.refine, (middle, fine + self.detail(image)), strict=True):
+                features = refine(level + functional.interpolate(features, None, 2.0, "bilinear"))
+            logits: Tensor = self.head(features).float()
         return logits
 
     def optimizer(self, weight_decay: float) -> torch.optim.Optimizer:
         """A group's `share` is its share of the learning rate."""
         groups = [
-            {
-                "params": [each for each in part.parameters() if each.requires_grad],
-                "share": ENCODER_RATE if part is self.encoder else 1,
-            }
+            {"params": part.parameters(), "share": ENCODER_RATE if part is self.encoder else 1}
             for part in self.children()
         ]
         return torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=weight_decay, fused=True)
@@ -93,7 +79,7 @@ class Teacher(nn.Module):
     @torch.inference_mode()
     def predict(self, image: RgbImage, scales: Sequence[float]) -> Array:
         """Each pixel's mean probability of crack over `scales`. Every other one is mirrored."""
-        plain = torch.tensor(image[None], device=self.mean.device).permute(0, 3, 1, 2).float()
+        plain = torch.tensor(image[None]).to(next(self.parameters())).permute(0, 3, 1, 2)
         views = []
         for index, scale in enumerate(scales):
             size = [16 * round(scale * side / 16) for side in image.shape[:2]]

@@ -9,13 +9,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
+from typing import Any
 
 import click
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, Dataset
+from torch.optim import Optimizer
+from torch.utils.data import DataLoader
 
 from edgecrack.training.distributed import autocast_dtype
 from edgecrack.training.losses import IGNORE_INDEX, Loss
@@ -24,14 +26,9 @@ from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.files import write_atomically
 from tools.bundled_model.library import CLEANED, DISTILLED
+from tools.bundled_model.scenes import sampling
 from tools.bundled_model.scenes.canvas import Array
-from tools.bundled_model.scenes.sampling import (
-    CROP,
-    IMAGES_PER_BATCH,
-    SCENES_PER_BATCH,
-    TARGET_STRIDE,
-    render_batch,
-)
+from tools.bundled_model.scenes.sampling import CROP, IMAGES_PER_BATCH, TARGET_STRIDE, render_batch
 
 BATCHES_PER_EPOCH = 20
 PREFILL_BATCHES = 16
@@ -49,59 +46,53 @@ class Recipe:
     """The share of the scenes that are photographs with nothing drawn on them."""
     steps_per_batch: int
     """Training steps for each rendered batch."""
+    frozen_norm_epochs: int = 0
+    """In these last epochs, the network learns on the statistics that ship."""
 
     @property
     def scenes(self) -> int:
-        return self.settings.epochs * BATCHES_PER_EPOCH * SCENES_PER_BATCH
+        return self.settings.epochs * BATCHES_PER_EPOCH * sampling.SCENES_PER_BATCH
 
     def shorten(self, share: float) -> "Recipe":
         epochs = max(1, round(share * self.settings.epochs))
-        return replace(self, settings=replace(self.settings, epochs=epochs))
+        settings, frozen = replace(self.settings, epochs=epochs), self.frozen_norm_epochs
+        return replace(self, settings=settings, frozen_norm_epochs=int(share * frozen))
 
 
 _SETTINGS = TrainingSettings(
     encoder_weights="none", size=672, learning_rate=1.5e-3, bce_weight=6.0, cldice_weight=0.7
 )
-TEACHER = Recipe(
-    replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw"),
-    CLEANED,
-    photo_share=0.7,
-    steps_per_batch=6,
-)
-STUDENT = Recipe(
-    replace(_SETTINGS, epochs=42, crop=CROP.width, batch_size=16, optimizer="muon", seed=2),
-    DISTILLED,
-    photo_share=0.4,
-    steps_per_batch=10,
-)
-FINISH = replace(STUDENT, settings=replace(STUDENT.settings, epochs=5, learning_rate=3e-4, seed=3))
-"""The student's last epochs, with frozen norms, so that it learns on the statistics that ship."""
+_TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw")
+TEACHER = Recipe(_TEACHER, CLEANED, photo_share=0.7, steps_per_batch=6)
+_STUDENT = replace(_SETTINGS, epochs=44, crop=CROP.width, batch_size=16, optimizer="muon", seed=4)
+_STUDENT = replace(_STUDENT, learning_rate=1e-3, network={"depths": [1, 2, 2, 3]})
+STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=6)
 
 
-def train(
-    network: nn.Module,
-    optimizer: torch.optim.Optimizer,
-    recipe: Recipe,
-    *,
-    library: Path,
-    checkpoint: Path,
-    frozen_norms: bool = False,
-) -> None:
-    """Train `network` on its device, from where `checkpoint` left off."""
+def train(network: nn.Module, optimizer: Optimizer, recipe: Recipe, checkpoint: Path) -> None:
+    """Train `network` on its device, from where `checkpoint` left off. The library is beside it."""
     settings, buffer = recipe.settings, ReplayBuffer(next(network.parameters()).device)
-    done = _resume(network, optimizer, recipe, checkpoint) if checkpoint.exists() else 0
-    steps = BATCHES_PER_EPOCH * recipe.steps_per_batch
+    done, steps = 0, BATCHES_PER_EPOCH * recipe.steps_per_batch
+    if checkpoint.exists():
+        saved_recipe, done, weights, moments = torch.load(checkpoint, "cpu")
+        if saved_recipe != asdict(recipe):
+            raise click.ClickException(f"{checkpoint} has other settings. Pass another --work.")
+        network.load_state_dict(weights)
+        optimizer.load_state_dict(moments)
     if done < settings.epochs:
         first, last = (epochs * BATCHES_PER_EPOCH for epochs in (done, settings.epochs))
-        batches = load_batches(library, recipe, range(first, last + PREFILL_BATCHES))
+        batches = load_batches(checkpoint.parent, recipe, range(first, last + PREFILL_BATCHES))
         for _ in range(PREFILL_BATCHES):
             buffer.add(*next(batches))
-    network.train()
-    for module in network.modules():
-        if frozen_norms and isinstance(module, nn.BatchNorm2d):
-            module.eval()
+    frozen_from = settings.epochs - recipe.frozen_norm_epochs
     for epoch in range(done, settings.epochs):
         torch.manual_seed(1000 * settings.seed + epoch)
+        network.train()
+        if epoch == frozen_from:
+            settle_norms(network, buffer, settings.crop)
+        for module in network.modules():
+            if isinstance(module, nn.BatchNorm2d):
+                module.train(epoch < frozen_from)
         started_s, total = time.monotonic(), 0.0
         with ThreadPoolExecutor(cores()) as pool:
             for step in range(steps):
@@ -121,26 +112,20 @@ def train(
 
 
 @torch.no_grad()
-def settle_norms(network: nn.Module, recipe: Recipe, *, library: Path) -> None:
+def settle_norms(network: nn.Module, buffer: "ReplayBuffer", side: int) -> None:
     """Replace the norms' running statistics by their mean over many batches.
 
     They follow the last few batches, and scenes differ so much that this alone can change the
     false positives by half.
     """
-    buffer = ReplayBuffer(next(network.parameters()).device)
-    for batch in load_batches(library, recipe, range(PREFILL_BATCHES)):
-        buffer.add(*batch)
-    torch.manual_seed(recipe.settings.seed)
     running = [each for name, each in network.named_buffers() if ".running_" in name]
     means = [each.clone() for each in running]
-    network.train()
     for step in range(SETTLING_STEPS):
-        network(buffer.sample(8, recipe.settings.crop)[0])
+        network(buffer.sample(8, side)[0])
         for mean, each in zip(means, running, strict=True):
             mean.lerp_(each, 2 / (step + 2))  # Later steps, which forget the start, weigh more.
     for mean, each in zip(means, running, strict=True):
         each.copy_(mean)
-    network.eval()
 
 
 def _backpropagate(
@@ -170,43 +155,13 @@ def _backpropagate(
     return float(loss)
 
 
-def _resume(
-    network: nn.Module, optimizer: torch.optim.Optimizer, recipe: Recipe, checkpoint: Path
-) -> int:
-    """Returns the number of finished epochs."""
-    saved_recipe, done, weights, moments = torch.load(checkpoint, "cpu")
-    if saved_recipe != asdict(recipe):
-        raise click.ClickException(
-            f"{checkpoint} is from a run with other settings. Pass another --work, or delete it."
-        )
-    network.load_state_dict(weights)
-    optimizer.load_state_dict(moments)
-    return int(done)
-
-
-def load_batches(library: Path, recipe: Recipe, indices: range) -> Iterator[tuple[Tensor, Tensor]]:
+def load_batches(library: Path, recipe: Recipe, indices: range) -> Iterator[tuple[Array, Array]]:
     """Rendered batches, from worker processes if there is more than one core."""
     workers = cores() - 1 if torch.cuda.is_available() else cores() // 2
-    loader = DataLoader(
-        _RenderedBatches(library, recipe),
-        batch_size=None,
-        sampler=indices,
-        num_workers=workers,
-        # A forked worker would wait for ever on the threads that OpenCV has started.
-        multiprocessing_context="spawn" if workers else None,
-    )
-    return iter(loader)
-
-
-@dataclass(frozen=True)
-class _RenderedBatches(Dataset[tuple[Array, Array]]):
-    library: Path
-    recipe: Recipe
-
-    def __getitem__(self, index: int) -> tuple[Array, Array]:
-        recipe = self.recipe
-        seed = recipe.settings.seed, index
-        return render_batch(self.library, recipe.labels, recipe.photo_share, seed)
+    render = partial(render_batch, library, recipe.labels, recipe.photo_share, recipe.settings.seed)
+    # A forked worker would wait for ever on the threads that OpenCV has started.
+    options: dict[str, Any] = {"multiprocessing_context": "spawn"} if workers else {}
+    return iter(DataLoader(indices, None, num_workers=workers, collate_fn=render, **options))  # type: ignore[arg-type]
 
 
 class ReplayBuffer:
@@ -219,11 +174,11 @@ class ReplayBuffer:
         self._counts = torch.empty(count, *cells, dtype=torch.int8, device=device)
         self._batches, self.device = 0, device
 
-    def add(self, images: Tensor, counts: Tensor) -> None:
+    def add(self, images: Array, counts: Array) -> None:
         """Store a rendered batch. Once the buffer is full, it replaces the oldest one."""
         first = self._batches % BUFFER_BATCHES * IMAGES_PER_BATCH
-        self._images[first : first + IMAGES_PER_BATCH] = images
-        self._counts[first : first + IMAGES_PER_BATCH] = counts
+        self._images[first : first + IMAGES_PER_BATCH] = torch.from_numpy(images)
+        self._counts[first : first + IMAGES_PER_BATCH] = torch.from_numpy(counts)
         self._batches += 1
 
     def sample(self, batch_size: int, side: int) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ import pytest
 
 from edgecrack_runtime.arrays import Size
 from tools.bundled_model import labels, library, training
-from tools.bundled_model.datasets import CrackSC, Datasets
+from tools.bundled_model.datasets import CrackSC, Datasets, Roads, SutCrack, Walls
 from tools.bundled_model.scenes import (
     camera,
     distractors,
@@ -57,18 +57,18 @@ def public_sets(tmp_path):
             (tmp_path / name / kind).mkdir(parents=True)
             for number in numbers:
                 cv2.imwrite(str(tmp_path / name / kind / f"{number}.bmp"), picture)
-    return Datasets.open(roads=tmp_path / "roads", walls=tmp_path / "walls", data=tmp_path)
+    asphalt = CrackSC(tmp_path / "CrackSC"), SutCrack(tmp_path / "SUT-Crack")
+    return Datasets(Roads(tmp_path / "roads"), Walls(tmp_path / "walls"), *asphalt)
 
 
 @pytest.fixture
 def photos(public_sets, tmp_path):
-    for key, dataset in public_sets.by_key().items():
-        library.write_photographs(dataset, tmp_path / "library" / key)
-    return tmp_path / "library"
+    library.write_library(public_sets, tmp_path)
+    return tmp_path
 
 
 def test_nothing_held_out_and_no_copy_or_neighbour_of_a_test_image_is_trained_on(public_sets):
-    trained = [file.name for each in public_sets.by_key().values() for file in each.files("train")]
+    trained = [file.name for each in public_sets for file in each.files("train")]
     assert trained == ["1_RS_386_386RS289112_1_RAW.jpg", "wall.rf.b.jpg", "159.bmp", "1.bmp"]
     assert [file.stem for file in public_sets.crack_sc.files("test")] == ["161"]
 
@@ -92,8 +92,8 @@ def test_a_fifth_of_crack_sc_is_for_testing_and_shares_no_pavement_with_the_rest
 
 def test_a_teacher_that_sees_nothing_casts_doubt_only_on_the_walls_labels(public_sets, photos):
     blind = SimpleNamespace(predict=lambda image, scales: np.zeros(image.shape[:2]))
-    for key, dataset in public_sets.by_key().items():
-        library.write_teacher_labels(dataset, photos / key, blind)
+    library.write_library(public_sets, photos, blind)
+    for key in public_sets._fields:
         (label,) = np.load(photos / f"{key}.distilled.npy")
         expected = UNKNOWN if key == "walls" else REAL_CRACK
         assert (label[WAVE[:, 1], WAVE[:, 0]] == expected).mean() > 0.95
@@ -111,7 +111,7 @@ def test_a_batch_depends_only_on_its_seed_and_index(photos, monkeypatch):
     monkeypatch.setattr(sampling, "SCENES_PER_BATCH", 8)
     monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
     first, other, again = (
-        sampling.render_batch(photos, library.CLEANED, 0.3, (0, number)) for number in (5, 6, 5)
+        sampling.render_batch(photos, library.CLEANED, 0.3, 0, number) for number in (5, 6, 5)
     )
     assert all(map(np.array_equal, first, again)) and not np.array_equal(first[0], other[0])
     images, counts = first
@@ -154,7 +154,7 @@ def test_a_birds_eye_view_is_blurred_along_the_road_and_keeps_a_crack_in_its_pla
 def test_a_wide_polygon_is_narrowed_to_its_crack():
     image, crack, polygon = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
     image[crack] = 50
-    label = labels.clean_wall_label(image, polygon)
+    label = labels.wall_label(image, polygon)
     assert (label[crack] == REAL_CRACK).mean() > 0.9
     assert (label == REAL_CRACK).sum() < 1.5 * crack.sum()
     assert (label[polygon] >= UNKNOWN).all() and not label[:200].any()
@@ -165,7 +165,7 @@ def test_dashes_are_joined_and_a_crack_outside_the_lane_is_unknown():
     image[crack | outside] = 50
     dashes, lane = crack & (np.arange(640) % 16 < 11), np.zeros_like(crack)
     lane[:450] = True
-    label = labels.clean_road_label(image, dashes, lane=lane, potholes=crack & False)
+    label = labels.road_label(image, (dashes, lane, crack & False))
     assert (label[drawn(WAVE, 1) & ~dashes] == REAL_CRACK).mean() > 0.9
     assert (label[outside] == UNKNOWN).all()
 
@@ -175,15 +175,11 @@ def test_a_teacher_joins_dashes_and_is_overruled_elsewhere_in_the_lane():
     probability = 0.9 * (crack | outside) + 0.6 * unlabelled
     dashes, none = crack & (np.arange(640) % 16 < 9), crack & False
     lane = none | (np.arange(640)[:, None] < 450)
-    label = labels.pseudo_label_road(
-        pavement(), probability, none, dashes, lane=lane, potholes=none
-    )
+    label = labels.road_label(pavement(), (dashes, lane, none), probability)
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).mean() > 0.95
     assert (label[~drawn(WAVE, 9)] != REAL_CRACK).all()
     assert (label[unlabelled] == HARD_NEGATIVE).all() and (label[outside] == UNKNOWN).all()
-    sure = labels.pseudo_label_road(
-        pavement(), 1.0 * unlabelled, none, none, lane=lane, potholes=none
-    )
+    sure = labels.road_label(pavement(), (none, lane, none), 1.0 * unlabelled)
     assert (sure[unlabelled] == UNKNOWN).all()
 
 
@@ -193,9 +189,7 @@ def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
     image[crack | missed] = 50
     polygons = drawn(WAVE, 21) | drawn(WAVE + 200 * DOWN, 21)
     probability = 0.9 * (crack | minor | speck)
-    label = labels.pseudo_label_wall(
-        probability, labels.clean_wall_label(image, polygons), polygons
-    )
+    label = labels.wall_label(image, polygons, probability)
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).all()
     assert (label[~drawn(WAVE, 7)] != REAL_CRACK).all() and (label[missed | minor] == UNKNOWN).all()
     assert (label[speck] == HARD_NEGATIVE).all()
@@ -204,8 +198,7 @@ def test_a_teacher_narrows_a_polygon_and_cannot_overrule_it():
 def test_a_wall_crack_keeps_its_width_where_the_teacher_draws_it_wider():
     image, crack, polygons = pavement(), drawn(WAVE, 3), drawn(WAVE, 21)
     image[crack] = 50
-    cleaned = labels.clean_wall_label(image, polygons)
-    label = labels.pseudo_label_wall(0.9 * drawn(WAVE, 7), cleaned, polygons)
+    label = labels.wall_label(image, polygons, 0.9 * drawn(WAVE, 7))
     assert (label[drawn(WAVE, 1)] == REAL_CRACK).all()
     assert (label[drawn(WAVE, 11) & ~drawn(WAVE, 5)] == Label.PAVEMENT).mean() > 0.95
 
@@ -260,26 +253,21 @@ def test_a_landscape_hides_the_cracks_behind_it():
 
 def test_no_distractor_or_shadow_is_labelled_as_crack():
     view = View.from_camera(Size(256, 256))
-    others = (
-        *distractors.BLEMISHES,
-        distractors.bridge_joint,
-        shadows.add_shadow,
-    )
-    for add in (*distractors.UNDER_CRACKS, *distractors.OVER_CRACKS, *others):
+    kinds = distractors.STAINING | distractors.COVERING | distractors.ON_TOP
+    for add in (*kinds, shadows.add_shadow):
         each = Canvas.from_image(pavement(256, 256), np.zeros((256, 256), np.uint8), view)
         for seed in range(4):
             add(each, Rng(seed))
         assert np.abs(each.planes - 140).max() > 25 and each.label.max() < UNKNOWN, add.__name__
 
 
-def test_an_overlay_hides_the_label_of_a_crack_that_it_covers():
+def test_a_patch_hides_the_label_of_a_crack_that_it_covers():
     crack = drawn(WAVE, 5)
-    view, covered = View.from_camera(Size(640, 640)), 0
+    view, labels_left = View.from_camera(Size(640, 640)), []
     for seed in range(4):
         image = np.where(crack[..., None], 0, pavement())
         canvas = Canvas.from_image(image, CRACK * crack.astype(np.uint8), view)
-        distractors.overlay_edge(canvas, Rng(seed))
+        distractors.patch(canvas, Rng(seed))
         hidden = crack & (canvas.to_rgb().mean(axis=2) > 130)
-        assert not (canvas.label[hidden] == CRACK).any()
-        covered += hidden.sum()
-    assert covered > 100
+        labels_left += canvas.label[hidden].tolist()
+    assert len(labels_left) > 300 and labels_left.count(CRACK) < 0.02 * len(labels_left)

@@ -1,5 +1,6 @@
 """The bundled model's training, and the choice of its threshold."""
 
+from copy import deepcopy
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 from edgecrack.io.folders import find_model
+from edgecrack.models import Network, architecture, count_parameters
 from edgecrack.models.weights import load_network
 from tools.bundled_model import rebuild, scores, training
 from tools.bundled_model.teacher import Teacher
@@ -22,9 +24,9 @@ def renderer(monkeypatch):
     counts = np.zeros((64, 160, 160), np.int8)
     images[:, :, 136:144], counts[:, :, 68:72], counts[:, :68] = 30, 4, -1
 
-    def render_batch(library, labels, photo_share, seed):
-        renderer.asked_for.append(seed[1])
-        if seed[1] == renderer.interrupted_at:
+    def render_batch(library, labels, photo_share, seed, index):
+        renderer.asked_for.append(index)
+        if index == renderer.interrupted_at:
             raise KeyboardInterrupt
         return images, counts
 
@@ -35,9 +37,11 @@ def renderer(monkeypatch):
     return renderer
 
 
-def tiny(recipe, **changes):
+def tiny(recipe, frozen_norm_epochs=0, **changes):
     settings = replace(recipe.settings, batch_size=2, crop=64, **changes)
-    return replace(recipe, settings=settings, steps_per_batch=1)
+    return replace(
+        recipe, settings=settings, steps_per_batch=1, frozen_norm_epochs=frozen_norm_epochs
+    )
 
 
 def test_a_sampled_target_is_cropped_and_flipped_with_its_image(renderer):
@@ -58,7 +62,7 @@ def test_a_rerun_resumes_from_the_last_epoch_unless_its_settings_differ(renderer
     renderer.interrupted_at = None
     for _ in range(2):
         resumed = rebuild.train_student(tmp_path, recipe, None)
-    assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4, 0, 0]  # Settling the norms renders 0 again.
+    assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
     with pytest.raises(click.ClickException, match="other settings"):
         rebuild.train_student(tmp_path, recipe.shorten(0.5), None)
@@ -71,27 +75,47 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
-def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(renderer, tmp_path):
-    before, after = (load_network(find_model("bundled")) for _ in range(2))
-    rebuild.finish_student(tmp_path, tiny(training.FINISH, epochs=1), after)
+def test_blocks_that_the_starting_network_lacks_change_nothing_at_first(monkeypatch, tmp_path):
+    monkeypatch.setattr(rebuild, "train", lambda *_: None)
+    start = Network(architecture("rift-e"), find_model("bundled").card.preprocessing).eval()
+    deeper = rebuild.train_student(tmp_path, training.STUDENT, start).cpu().eval()
+    assert count_parameters(deeper) > count_parameters(start)
+    image = 255 * torch.rand(1, 3, 64, 64)
+    torch.testing.assert_close(deeper(image), start(image))
+
+
+def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(
+    renderer, tmp_path, monkeypatch
+):
+    settled = []
+    monkeypatch.setattr(training, "settle_norms", lambda net, *_: settled.append(deepcopy(net)))
+    after = rebuild.train_student(tmp_path, tiny(training.STUDENT, 2, epochs=3), None)
+    (before,) = settled
     assert not torch.equal(after.classifier.weight, before.classifier.weight)
     torch.testing.assert_close(dict(after.named_buffers()), dict(before.named_buffers()))
+    assert before.body.top[1].num_batches_tracked == 2
+
+
+def test_a_shortened_run_does_not_freeze_its_norms_throughout():
+    assert training.STUDENT.shorten(0.02).frozen_norm_epochs == 0
+    assert training.STUDENT.shorten(1) == training.STUDENT
 
 
 def test_settled_norms_describe_the_scenes_whatever_they_held_before(renderer):
     norm = torch.nn.BatchNorm2d(3)
     norm.running_mean.fill_(-100)
-    training.settle_norms(torch.nn.Sequential(norm), tiny(training.STUDENT), library=None)
+    buffer = training.ReplayBuffer(torch.device("cpu"))
+    buffer.add(*next(training.load_batches(None, training.STUDENT, range(1))))
+    training.settle_norms(norm, buffer, 64)
     # An eighth of each crop is the dark band.
     assert norm.running_mean.tolist() == pytest.approx([(7 * 150 + 30) / 8] * 3, rel=0.03)
-    assert not norm.training
 
 
 @pytest.mark.slow
 def test_the_teachers_encoder_learns_slowly_and_its_first_stage_not_at_all(renderer, tmp_path):
     teacher, recipe = Teacher(pretrained=False), tiny(training.TEACHER, epochs=1)
     before = {name: each.clone() for name, each in teacher.state_dict().items()}
-    training.train(teacher, teacher.optimizer(0), recipe, library=None, checkpoint=tmp_path / "t")
+    training.train(teacher, teacher.optimizer(0), recipe, tmp_path / "teacher.pt")
 
     def moved(part):
         after = teacher.state_dict()
@@ -104,7 +128,7 @@ def test_the_teachers_views_are_scaled_and_mirrored_back():
     class SeesDarkness(Teacher):
         def __init__(self):
             torch.nn.Module.__init__(self)
-            self.mean = torch.zeros(())
+            self.weight = torch.nn.Parameter(torch.zeros(()))
 
         def forward(self, image):
             return (100 - torch.nn.functional.avg_pool2d(image[:, :1], 2)) / 5

@@ -34,7 +34,7 @@ def _is_visible(image: Array, crack: Array) -> Array:
     around = nearby(outside) + 1e-3
     level = nearby(grey * outside) / around
     depth = cv2.resize(level, image_size(image)) - grey
-    grain = nearby(np.abs(depth) * outside) / around * 1.25 + 1
+    grain = nearby(np.abs(depth) * outside) / around * 1.25 + 2.5
     within = nearby(inside) + 1e-3
     # A crack that is pale in places and dark in others shows by its spread, not by its mean.
     spread = 1.25 * nearby(np.abs(depth) * inside) / within - 0.75 * grain
@@ -64,11 +64,8 @@ def _degrade(canvas: Canvas, rng: Rng) -> Array:
     size = canvas.size
     canvas.planes *= np.exp(rng.uniform(0, 0.18) * rng.noise(size, 200))
     if rng.bernoulli(0.08):  # Wet: darker, and it mirrors the sky in streaks.
-        canvas.planes *= rng.uniform(0.5, 0.8)
-        sheen = ramp(rng.fractal_noise(size, 90, rng.log_uniform(0.2, 1)), 0, 2) * rng.uniform(
-            0.3, 1.5
-        )
-        canvas.planes *= 1 + sheen
+        sheen = ramp(rng.fractal_noise(size, 90, rng.log_uniform(0.2, 1)), 0, 2)
+        canvas.planes *= rng.uniform(0.5, 0.8) * (1 + rng.uniform(0.3, 1.5) * sheen)
     if rng.bernoulli(0.05):  # A line-scan camera's lamps light the lane in bands.
         canvas.planes *= np.exp(0.12 * rng.noise(size, rng.log_uniform(8, 80), 100))
     if rng.bernoulli(0.12):  # Glare, haze or a dirty windscreen.
@@ -99,9 +96,8 @@ def _lens_blur(image: Array, rng: Rng) -> Array:
 
 
 def _vary_exposure(image: Array, rng: Rng) -> Array:
-    levels = np.linspace(0, 1, 256)[:, None] ** rng.log_uniform(0.7, 1.4) * rng.colour(
-        0.8, 1.2, 0.03
-    )
+    gain = rng.colour(0.8, 1.2, 0.03)
+    levels = gain * np.linspace(0, 1, 256)[:, None] ** rng.log_uniform(0.7, 1.4)
     if rng.bernoulli(0.1):
         levels *= rng.uniform(0.3, 0.6)
     if rng.bernoulli(0.45):

@@ -88,13 +88,7 @@ class View:
 
     @classmethod
     def from_camera(
-        cls,
-        size: Size,
-        *,
-        squash: float = 1,
-        horizon_px: float = np.inf,
-        yaw: float = 0,
-        roll: float = 0,
+        cls, size: Size, *, squash: float = 1, horizon_px: float = np.inf, yaw: float = 0
     ) -> "View":
         """By default, the camera looks straight down.
 
@@ -103,7 +97,7 @@ class View:
         """
         tilt = np.array([[1, 0, 0], [0, -squash, 0], [0, squash / horizon_px, 1]])
         centre = np.array([[1, 0, size.width / 2], [0, 1, size.height / 2], [0, 0, 1]])
-        return cls(size, centre @ _rotation(roll) @ tilt @ _rotation(yaw))
+        return cls(size, centre @ tilt @ _rotation(yaw))
 
     def project(self, points: Array) -> Array:
         return _apply_homography(self.to_image, points)
@@ -144,9 +138,8 @@ class Canvas:
 
     def paint(self, opacity: Array, colour: Array, *, hides: Label | None = None) -> None:
         """`colour` is one RGB value or three planes. `hides` relabels what the paint covers."""
-        self.planes += opacity * (
-            (colour[:, None, None] if colour.ndim == 1 else colour) - self.planes
-        )
+        planes = colour[:, None, None] if colour.ndim == 1 else colour
+        self.planes += opacity * (planes - self.planes)
         if hides is not None:
             self.label[opacity > 0.5] = hides
 
@@ -196,21 +189,22 @@ def perpendicular(heading: Array) -> Array:
     return np.array([heading[1], -heading[0]])
 
 
-def superellipse(
-    middle: Array, radii: tuple[float, float], angle: float = 0, boxiness: float = 1
-) -> Array:
+def superellipse(middle: Array, radii: ArrayLike, angle: float = 0, boxiness: float = 1) -> Array:
     """`boxiness` 1 gives an ellipse, and a value near 0 a rectangle with rounded corners."""
     angles = np.linspace(0, 2 * math.pi, 24, endpoint=False)
     circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-    return np.asarray(
-        middle + (np.sign(circle) * abs(circle) ** boxiness * radii) @ _rotation(angle)[:2, :2]
-    )
+    upright = np.sign(circle) * abs(circle) ** boxiness * np.asarray(radii)
+    return np.asarray(middle + upright @ _rotation(angle)[:2, :2])
 
 
 def blur(plane: Array, sigma_px: float) -> Array:
     if sigma_px > 3:
         return cv2.stackBlur(plane, (round(4.9 * sigma_px) | 1,) * 2)
     return cv2.GaussianBlur(plane, (round(5 * sigma_px) | 1,) * 2, sigma_px)
+
+
+def dilate(mask: Array, by_px: int) -> Array:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * by_px + 1,) * 2, np.uint8)) > 0
 
 
 def shift(plane: Array, offset_px: Array) -> Array:

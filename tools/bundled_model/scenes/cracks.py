@@ -52,7 +52,8 @@ def add_cracks(canvas: Canvas, rng: Rng, *, wide: float) -> None:
         labelled = (blur(gap, width_px / 9) > 0.45) | (blur(centreline, 0.9) > 0.22)
         canvas.label[uncertain & (canvas.label == Label.PAVEMENT)] = Label.UNKNOWN
     if sealed:
-        _draw_sealant(canvas, rng, gap)
+        sheen = canvas.brightness * (1 + rng.uniform(0, 0.25) * rng.fractal_noise(canvas.size, 12))
+        canvas.paint(gap * rng.uniform(0.7, 1), rng.colour(0.2, 0.65)[:, None, None] * sheen)
     elif width_px > 2 and rng.bernoulli(0.4 if width_px > 7 else 0.2):
         _draw_filled_crack(canvas, rng, gap, centreline=centreline, width_px=width_px)
     else:
@@ -90,10 +91,8 @@ def _crack_outlines(canvas: Canvas, rng: Rng, width_px: float) -> list[Array]:
         width_factor = rng.uniform(0.3, 1) if index else 1
         branches = int(rng.choice([0, 0, 0, 1, 1, 2, 4]))
         trunk, *rest = branching(rng, start, end, width_factor * width_px, step_px, branches)
-        if not rest and rng.bernoulli(0.4):
+        if not rest and rng.bernoulli(0.55):
             trunk = _straighten(rng, trunk)
-        elif not rest and rng.bernoulli(0.3):
-            trunk = _add_kinks(rng, trunk)
         batches += [trunk, *rest[: 1 + rng.bernoulli(0.4)]]
     return batches
 
@@ -102,21 +101,11 @@ def _straighten(rng: Rng, outline: Array) -> Array:
     """A crack along a paving seam is almost straight, and one in concrete has a few kinks."""
     path = centrelines(outline)[0]
     steps = np.arange(len(path))
-    kinks = np.unique([0, steps[-1], *rng.choice(steps, rng.choice([0, 0, 3, 6]))])
+    kinks = np.unique([0, steps[-1], *rng.choice(steps, rng.choice([0, 0, 3, 6, 12, 30]))])
     straight = np.column_stack([np.interp(steps, kinks, each) for each in path[kinks].T])
     reach = round(len(path) / rng.log_uniform(10, 40)) | 1
     drift = rng.uniform(0.75, 0.95) * cv2.blur(path - straight, (1, reach))
     return np.asarray(outline - np.concatenate([drift, drift[::-1]]))
-
-
-def _add_kinks(rng: Rng, outline: Array) -> Array:
-    """In plaster or fine concrete, no stones deflect a crack, so it is smooth between bends."""
-    path = centrelines(outline)[0]
-    steps = np.arange(len(path))
-    kinks = np.unique([0, steps[-1], *rng.choice(steps, round(rng.log_uniform(7, 40)))])
-    smooth = np.column_stack([np.interp(steps, kinks, each) for each in path[kinks].T])
-    half = np.hypot(*(outline[0, : len(path)] - path).T)
-    return band_outline(smooth, 2 * cv2.blur(half, (1, 9)))[None]
 
 
 def _add_spalling(
@@ -188,10 +177,6 @@ def _draw_open_crack(canvas: Canvas, rng: Rng, gap: Array, width_px: float) -> N
         depth *= 1 - rng.uniform(0.4, 1.1) * ramp(grit, 0.7, 1.1)
     if rng.bernoulli(0.3):
         gap = blur(gap, rng.uniform(0.4, min(2.5, 0.7 + width_px / 8)))
-    if rng.bernoulli(0.2):  # Soil or moss.
-        filling = (1, 0.8, 0.55) if rng.bernoulli(0.7) else (0.8, 0.95, 0.45)
-        colour = np.array(filling, np.float32) * canvas.brightness
-        canvas.paint(gap * rng.uniform(0.3, 1), colour)
     canvas.darken(gap * depth)
 
 
@@ -222,9 +207,3 @@ def _draw_filled_crack(
         loose *= gap * ramp(rng.noise(size, 2 * width_px), rng.uniform(-1, 0.5), 0.8)
         canvas.darken(0.6 * blur(shift(loose, rng.direction() * (1 + width_px / 15)), 1))
         canvas.paint(loose, rubble)
-
-
-def _draw_sealant(canvas: Canvas, rng: Rng, band: Array) -> None:
-    sheen = 1 + rng.uniform(0.03, 0.25) * rng.fractal_noise(canvas.size, 12)
-    tar = rng.colour(0.2, 0.65)[:, None, None] * canvas.brightness * sheen
-    canvas.paint(band * rng.uniform(0.7, 1), tar)

@@ -1,13 +1,12 @@
 """Real photographs as the start of a scene: random crops, and cracks pasted onto other pavement."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from edgecrack_runtime.arrays import Size
-from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur, ramp
+from tools.bundled_model.scenes.canvas import Array, Canvas, Label, Rng, View, blur, dilate, ramp
 
 HORIZON_ROW = -120
 """The row at which the lane's edges meet in the road dataset's frames."""
@@ -16,21 +15,17 @@ HORIZON_ROW = -120
 class PhotoStack:
     """Photographs of one size and their labels, memory-mapped so that processes share one copy."""
 
-    def __init__(
-        self, stem: Path, labels: str, zooms: tuple[float, float], *, in_perspective: bool = False
-    ) -> None:
+    def __init__(self, stem: Path, labels: str, zooms: tuple[float, float]) -> None:
         self._images, self._labels = (
             np.load(stem.with_suffix(f".{kind}.npy"), mmap_mode="r") for kind in ("images", labels)
         )
-        self._zooms, self._in_perspective = zooms, in_perspective
+        self._zooms, self._in_perspective = zooms, stem.name == "roads"
 
-    def random_crop(
-        self, rng: Rng, size: Size, around: Label | None = None, zoom: float | None = None
-    ) -> Canvas:
+    def random_crop(self, rng: Rng, size: Size, around: Label | None, zoom: float = 0) -> Canvas:
         """A randomly scaled, rotated and mirrored crop, if possible near a pixel of `around`."""
         index, middle = self._pick_centre(rng, around)
         upright = self._in_perspective and rng.bernoulli(0.7)
-        if zoom is None:
+        if not zoom:
             any_zoom = self._in_perspective or rng.bernoulli(0.5)
             zoom = rng.log_uniform(*(self._zooms if any_zoom else (0.7, 1.3)))
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
@@ -41,18 +36,15 @@ class PhotoStack:
         to_source = np.column_stack([linear, middle - linear @ (np.array(size) / 2)])
 
         def warp(stack: Array, flags: int) -> Array:
-            flags |= cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(
-                stack[index], to_source, size, None, flags, cv2.BORDER_REFLECT_101
-            )
+            flags, border = flags | cv2.WARP_INVERSE_MAP, cv2.BORDER_REFLECT_101
+            return cv2.warpAffine(stack[index], to_source, size, None, flags, border)
 
         view = View.from_camera(size, yaw=rng.uniform(0, 6.3))
         if upright:
             depth_px = max(middle[1], 150) - HORIZON_ROW
             horizon_px = max(zoom * tall * depth_px, 0.8 * size.height)
-            view = View.from_camera(
-                size, squash=min(1, tall * depth_px / 1100), horizon_px=horizon_px, roll=roll
-            )
+            squash = min(1, tall * depth_px / 1100)
+            view = View.from_camera(size, squash=squash, horizon_px=horizon_px)
         label = _smooth_label(warp(self._labels, cv2.INTER_NEAREST), zoom)
         return Canvas.from_image(warp(self._images, cv2.INTER_LINEAR), label, view)
 
@@ -73,24 +65,14 @@ class PhotoStack:
         return index, rng.uniform(0.15, 0.85, 2) * label.shape[::-1]
 
 
-@dataclass(frozen=True)
 class Library:
-    """The labelled photographs that scenes may start from."""
+    """The labelled photographs that scenes may start from, as `library` wrote them."""
 
-    roads: PhotoStack
-    walls: PhotoStack
-    crack_sc: PhotoStack
-    sut: PhotoStack
-
-
-def open_library(folder: Path, labels: str) -> Library:
-    """Open what `library` wrote."""
-    return Library(
-        PhotoStack(folder / "roads", labels, (0.5, 1.1), in_perspective=True),
-        PhotoStack(folder / "walls", labels, (0.45, 4)),
-        PhotoStack(folder / "crack_sc", labels, (0.55, 3.5)),
-        PhotoStack(folder / "sut", labels, (0.45, 4)),
-    )
+    def __init__(self, folder: Path, labels: str) -> None:
+        self.roads = PhotoStack(folder / "roads", labels, (0.5, 1.1))
+        self.walls = PhotoStack(folder / "walls", labels, (0.45, 4))
+        self.crack_sc = PhotoStack(folder / "crack_sc", labels, (0.5, 3.5))
+        self.sut = PhotoStack(folder / "sut", labels, (0.45, 4))
 
 
 def erase_cracks(canvas: Canvas, rng: Rng) -> None:
@@ -110,8 +92,8 @@ def erase_cracks(canvas: Canvas, rng: Rng) -> None:
 
 def paste_cracks(source: Canvas, canvas: Canvas, rng: Rng) -> None:
     """Darken the canvas's pavement as much as the source's cracks darken their surroundings."""
-    crack = (source.label == Label.REAL_CRACK).view(np.uint8)
-    near = cv2.dilate(crack, np.ones((7, 7), np.uint8)).astype(np.float32)
+    crack = source.label == Label.REAL_CRACK
+    near = dilate(crack, 3).astype(np.float32)
     grey, away = source.planes[1], 1 - near
     median = float(np.median(grey[::8, ::8]))
     background = (blur(grey * away, 9) + 0.02 * median) / (blur(away, 9) + 0.02) + 1
@@ -119,7 +101,7 @@ def paste_cracks(source: Canvas, canvas: Canvas, rng: Rng) -> None:
     light = (grey / background).clip(0.02, 1.3) ** rng.log_uniform(0.7, 1.6)
     canvas.darken((1 - light) * paved * ramp(blur(near, 1.5), 0.3, 0.9))
     canvas.label[(near > 0) & (paved > 0.1) & (source.label >= Label.UNKNOWN)] = Label.UNKNOWN
-    canvas.label[(crack > 0) & (paved > 0.7)] = Label.CRACK
+    canvas.label[crack & (paved > 0.7)] = Label.CRACK
 
 
 def _smooth_label(label: Array, zoom: float) -> Array:

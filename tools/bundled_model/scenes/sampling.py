@@ -13,22 +13,20 @@ from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from tools.bundled_model.scenes.camera import simulate_camera
 from tools.bundled_model.scenes.canvas import Array, Label, Rng
 from tools.bundled_model.scenes.compose import compose_scene, motorway_scene
-from tools.bundled_model.scenes.photographs import open_library
+from tools.bundled_model.scenes.photographs import Library
 
-CROP = Size(320, 320)
+CROP, TEST_SIZE = Size(320, 320), Size(512, 320)
 SCENES_PER_BATCH, IMAGES_PER_SCENE = 32, 2
 """Composing a scene takes longer than simulating the camera, so each scene is used twice."""
 IMAGES_PER_BATCH = SCENES_PER_BATCH * IMAGES_PER_SCENE
 TARGET_STRIDE = 2
 """The logits are coarser still, and a loss at full size would take a fifth of a step's time."""
 
-TEST_SIZE = Size(512, 320)
-
-_library = cache(open_library)
+_library = cache(Library)
 
 
 def render_batch(
-    folder: Path, labels: str, photo_share: float, seed: tuple[int, int]
+    folder: Path, labels: str, photo_share: float, seed: int, index: int
 ) -> tuple[Array, Array]:
     """Images, N×H×W×3, and targets, N×h×w.
 
@@ -36,7 +34,7 @@ def render_batch(
     where the label is unknown.
     """
     cv2.setNumThreads(1)
-    rng, library = Rng(*seed), _library(folder, labels)
+    rng, library = Rng(seed, index), _library(folder, labels)
     scenes = [compose_scene(rng, CROP, library, photo_share) for _ in range(SCENES_PER_BATCH)]
     samples = [_training_sample(each, rng) for each in scenes * IMAGES_PER_SCENE]
     images, counts = zip(*samples, strict=True)

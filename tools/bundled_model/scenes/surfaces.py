@@ -1,4 +1,4 @@
-"""Rendered asphalt, concrete and plaster.
+"""Rendered asphalt and concrete.
 
 A texture tile is slow to render, so all scenes share a few hundred cached ones.
 """
@@ -24,7 +24,7 @@ def render_texture(rng: Rng, view: View, coarse: float = 0.18) -> Array:
     to_tile = np.array([[cos, -sin, left], [sin, cos, top], [0, 0, 1]]) @ view.to_ground
     tile = _tile(int(rng.integers(TILES)))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpPerspective(tile, to_tile, view.size, None, flags, cv2.BORDER_WRAP)
+    warped = cv2.warpPerspective(tile, to_tile, view.size, None, flags, cv2.BORDER_REFLECT)
     gain = rng.log_uniform(0.45, 1.2) * min(1, zoom) ** 0.5 / 100 * view.relative_scale().clip(0, 1)
     return np.asarray(1 + (np.stack(cv2.split(warped)) - np.float32(100)) * gain)
 
@@ -34,9 +34,7 @@ def render_surface(rng: Rng, view: View, coarse: float = 0.18) -> Array:
     planes = render_texture(rng, view, coarse)
     if rng.bernoulli(max(0.25, coarse)):
         planes += rng.uniform(0.3, 0.8) * (render_texture(rng, view) - 1)
-    planes *= 1 + rng.log_uniform(0.01, 0.1) * rng.fractal_noise(
-        view.size, rng.log_uniform(15, 150)
-    )
+    planes *= 1 + rng.log_uniform(0.01, 0.1) * rng.fractal_noise(view.size, rng.uniform(15, 100))
     tint = 0.13 if rng.bernoulli(0.1) else 0.03
     return np.asarray(planes * rng.colour(70, 185, tint)[:, None, None])
 
@@ -44,17 +42,8 @@ def render_surface(rng: Rng, view: View, coarse: float = 0.18) -> Array:
 @cache
 def _tile(number: int) -> Array:
     rng = Rng(6, number)
-    planes = (_asphalt, _asphalt, _asphalt, _concrete, _plaster)[number % 5](rng)
-    planes = planes / planes.mean(axis=(0, 1))
-    # Its far edges fade into its near ones, so that it repeats without a seam.
-    margin = 16
-    fade = np.linspace(0, 1, margin, dtype=np.float32)[:, None, None]
-    for _ in range(2):
-        planes[:margin] = (
-            1 + (planes[:margin] - 1) * fade**0.5 + (planes[-margin:] - 1) * (1 - fade) ** 0.5
-        )
-        planes = planes[:-margin].swapaxes(0, 1)
-    return np.ascontiguousarray((100 * planes).clip(0, 255), np.uint8)
+    planes = (_asphalt if number % 3 else _concrete)(rng)
+    return np.asarray((100 * planes / planes.mean(axis=(0, 1))).clip(0, 255), np.uint8)
 
 
 def _asphalt(rng: Rng) -> Array:
@@ -75,7 +64,9 @@ def _asphalt(rng: Rng) -> Array:
     planes = layer.astype(np.float32) / 100
     height = blur(planes[..., 3], max(0.5, radius_px / 5)) + 0.2 * rng.noise(TILE, radius_px)
     voids = ramp(blur(height, 1.5 * radius_px) - height, rng.uniform(0.1, 0.6), 0.9)
-    shading = (1 - rng.uniform(0.1, 0.9) * voids) * _relief_shading(rng, height, radius_px / 3, 0.2)
+    slope = height - shift(height, rng.direction() * max(1, radius_px / 3))
+    shading = (1 + rng.uniform(0.02, 0.2) * slope / float(slope.std())).clip(0.25, 1.8)
+    shading *= 1 - rng.uniform(0.1, 0.9) * voids
     shading *= 1 + rng.uniform(0.02, 0.14) * rng.noise(TILE, rng.uniform(1, 2))
     if rng.bernoulli(0.4):
         shading += rng.uniform(0.3, 1) * ramp(rng.noise(TILE, 1.5), 1.8, 2.6)
@@ -86,28 +77,11 @@ def _concrete(rng: Rng) -> Array:
     shading = 1 + rng.log_uniform(0.015, 0.12) * rng.noise(TILE, rng.uniform(1, 2.5))
     shading += rng.log_uniform(0.01, 0.1) * rng.fractal_noise(TILE, rng.log_uniform(5, 40))
     if rng.bernoulli(0.4):  # Brushed.
-        shading += rng.log_uniform(0.03, 0.13) * rng.noise(
-            TILE, rng.uniform(1.2, 4), rng.log_uniform(6, 60)
-        )
+        bristles = rng.noise(TILE, rng.uniform(1.2, 4), rng.log_uniform(6, 60))
+        shading += rng.log_uniform(0.03, 0.13) * bristles
     for _ in rng.repeats(0, 2):  # Pits and lichen.
         spots = rng.fractal_noise(TILE, rng.log_uniform(3, 16))
         edge = rng.uniform(1.2, 2.3)
         shading *= 1 - rng.uniform(-0.3, 0.8) * ramp(spots, edge, edge + 0.4)
     tint = rng.log_uniform(0.003, 0.04) * rng.fractal_noise(TILE, 25)
     return cv2.merge([shading + tint, shading, shading - tint])
-
-
-def _plaster(rng: Rng) -> Array:
-    cell_px = rng.log_uniform(3, 16)
-    height = rng.fractal_noise(TILE, cell_px, rng.log_uniform(1, 2.5))
-    if rng.bernoulli(0.5):  # Trowelled flat, which leaves little cliffs.
-        height = ramp(height, *np.sort(rng.uniform(-1, 1, 2) + np.array([0, 1e-3])).tolist())
-    shading = _relief_shading(rng, blur(height, 0.7), 1, 0.2) + 0.025 * rng.noise(TILE, 1.5)
-    return cv2.merge([shading] * 3)
-
-
-def _relief_shading(rng: Rng, height: Array, step_px: float, strength: float) -> Array:
-    slope = height - shift(height, rng.direction() * max(1, step_px))
-    return np.asarray(
-        (1 + rng.uniform(0.1, 1) * strength / float(slope.std()) * slope).clip(0.25, 1.8)
-    )
