@@ -16,7 +16,6 @@ from tools.bundled_model.scenes.canvas import Array, Label, blur, dilate
 
 SURE, LIKELY, FAINT, POSSIBLE = 0.85, 0.5, 0.35, 0.2
 """Thresholds on the teacher's probability of crack."""
-
 RoadMasks = Sequence[Mask]
 """The road dataset's masks of cracks, which are drawn as dashes, of the lane and of potholes."""
 

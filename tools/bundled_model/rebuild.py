@@ -15,7 +15,7 @@ stopped, run the same command again to resume.
 import json
 import logging
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +41,12 @@ from tools.bundled_model.training import STUDENT, TEACHER, Recipe, train
 
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
+STUDENT_SETTINGS = ("arch", "network", "encoder_weights", "size", "from_sha256")
 CALIBRATION_IMAGES = 24
 """From each dataset, and of rendered scenes."""
 
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
+fraction = click.FloatRange(0, 1, min_open=True)
 
 
 def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
@@ -89,7 +91,7 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--from", "start", help="A model whose weights the student starts from.")
-@click.option("--share", default=1.0, help="The share of the epochs. Below 1, it installs nothing.")
+@click.option("--share", type=fraction, default=1.0, help="Of the epochs. Only 1 installs a model.")
 @click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
 def main(
     roads: Path, walls: Path, data: Path, work: Path, start: str | None, share: float, install: bool
@@ -100,38 +102,34 @@ def main(
     asphalt = CrackSC(data / CrackSC.name), SutCrack(data / SutCrack.name)
     datasets = Datasets(Roads(roads), Walls(walls), *asphalt)
     (model := work / "model").mkdir(parents=True, exist_ok=True)
-    first = find_model(start) if start else None
     teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
-    label_photographs(datasets, work, teacher)
-    network = train_student(work, student, load_network(first) if first else None)
-
-    preprocessing = resolve_preprocessing(student.settings)
-    threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
     sources = [
         TrainingData(d.name, len(d.files("train")), licence=d.licence, credit=d.credit)
         for d in datasets
     ]
     sources.append(TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"))
-    taught = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
-    taught |= _card_settings(teacher, "arch", "network", "encoder_weights", "size")
-    origin = {"teacher": taught, "from_sha256": first and first.card.weights_sha256}
-    arch, training = resolve_architecture(student.settings), _card_settings(student) | origin
-    card = Card(
-        arch,
-        preprocessing,
-        threshold,
-        training_data=tuple(sources),
-        training=training,
-        metrics={"val": scores},
-    )
+    if first := find_model(start) if start else None:
+        if {each.name for each in first.card.training_data} - {each.name for each in sources}:
+            raise click.ClickException(f"{start} learnt from data that the bundled model may not.")
+        student = replace(student, from_sha256=first.card.weights_sha256)
+    label_photographs(datasets, work, teacher)
+    network = train_student(work, student, load_network(first) if first else None)
+
+    preprocessing = resolve_preprocessing(student.settings)
+    threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
+    training = _card_settings(student)
+    training["teacher"] = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
+    training["teacher"] |= _card_settings(teacher, *STUDENT_SETTINGS)
+    card = Card(resolve_architecture(student.settings), preprocessing, threshold)
+    card = replace(card, training_data=tuple(sources), training=training, metrics={"val": scores})
     save_model(model, network, card)
     frames = _write_calibration_images(datasets, work / "calibration")
     if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
         raise click.ClickException(f"Nothing was installed, as {model} missed its parity budget.")
-    if install and share >= 1:
+    click.echo(json.dumps(score_test_sets(model, datasets, data=data, work=work), indent=2))
+    if install and share == 1:
         for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
             shutil.copyfile(file, BUNDLED / file.name)
-    click.echo(json.dumps(score_test_sets(model, datasets, data=data, work=work), indent=2))
 
 
 if __name__ == "__main__":

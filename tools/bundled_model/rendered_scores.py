@@ -20,9 +20,8 @@ from tools.bundled_model.scenes.canvas import Rng, View, dilate
 from tools.bundled_model.scenes.sampling import TEST_SIZE, render_test_scene
 from tools.bundled_model.scenes.surfaces import render_surface
 
-TEST_SCENES = range(120)
+TEST_SCENES, _UPSCALE = range(120), 8
 WIDTHS_PX, DARKNESSES = (0.5, 1, 1.5, 2, 3, 5), (0.2, 0.4, 0.7)
-_UPSCALE = 8
 
 
 def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> PrecisionRecall:

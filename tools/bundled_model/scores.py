@@ -16,12 +16,13 @@ from edgecrack.data.dataset import open_dataset
 from edgecrack.evaluation.metrics import centreline_match
 from edgecrack.models import Network
 from edgecrack.training.validation import predict
-from edgecrack_runtime.arrays import Mask, RgbImage, Size, image_size
+from edgecrack_runtime.arrays import Size, image_size
 from edgecrack_runtime.metrics import PrecisionRecall, Ratio
 from edgecrack_runtime.preprocess import Preprocessing, resize_mask, to_logit
 from edgecrack_runtime.sources.video import VideoSource
 from edgecrack_runtime.topology import centreline
 from tools.bundled_model.datasets import Datasets, PublicDataset, Roads
+from tools.bundled_model.scenes.canvas import Array
 from tools.bundled_model.scenes.sampling import render_test_scene
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
@@ -29,7 +30,8 @@ MIN_TOLERANCE_PX = 4
 """Only CrackMap's images are so small that 1% of their side, `eval`'s tolerance, is less."""
 ENLARGED_SIDE = 3 * 544
 
-Labelled = tuple[RgbImage, Mask]
+Labelled = tuple[Array, ...]
+"""An image and its label. A rendered scene also has the mask of its unknown pixels."""
 
 
 def validation_sets(datasets: Datasets, data: Path) -> dict[str, Iterable[Labelled]]:
@@ -39,7 +41,7 @@ def validation_sets(datasets: Datasets, data: Path) -> dict[str, Iterable[Labell
         "SUT-Crack": _labelled(datasets.sut, "val"),
         "crack-seg": _labelled(datasets.walls, "val", step=2),
         "DeepCrack": _benchmark(data / "DeepCrack", "train", "val", step=2),
-        "rendered scenes": (render_test_scene(1000 + number)[:2] for number in range(150)),
+        "rendered scenes": map(render_test_scene, range(1000, 1120)),
     }
 
 
@@ -82,12 +84,13 @@ def _f1_by_threshold(
     network: Network, preprocessing: Preprocessing, images: Iterable[Labelled]
 ) -> dict[float, float]:
     matches = dict.fromkeys(THRESHOLDS, PrecisionRecall())
-    for image, label in images:
+    for image, label, *unknown in images:
         resized = np.rint(preprocessing.apply(image)).astype(np.uint8)
         logits = predict(network, resized)[0, 0].cpu().numpy()
         line = centreline(label)
         for threshold in THRESHOLDS:
             mask = resize_mask(logits > to_logit(threshold), image_size(image))
+            mask &= ~np.any(unknown, axis=0)
             matches[threshold] += centreline_match(centreline(mask), line, MIN_TOLERANCE_PX)
     return {threshold: match.f1 for threshold, match in matches.items()}
 

@@ -43,11 +43,12 @@ class Recipe:
     labels: str
     """Which of the library's labels the photographs have."""
     photo_share: float
-    """The share of the scenes that are photographs with nothing drawn on them."""
+    """The share of the scenes that are photographs with no rendered cracks."""
     steps_per_batch: int
     """Training steps for each rendered batch."""
     frozen_norm_epochs: int = 0
     """In these last epochs, the network learns on the statistics that ship."""
+    from_sha256: str | None = None
 
     @property
     def scenes(self) -> int:
@@ -64,9 +65,9 @@ _SETTINGS = TrainingSettings(
 )
 _TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw")
 TEACHER = Recipe(_TEACHER, CLEANED, photo_share=0.7, steps_per_batch=6)
-_STUDENT = replace(_SETTINGS, epochs=44, crop=CROP.width, batch_size=16, optimizer="muon", seed=4)
+_STUDENT = replace(_SETTINGS, epochs=38, crop=CROP.width, batch_size=16, optimizer="muon", seed=4)
 _STUDENT = replace(_STUDENT, learning_rate=1e-3, network={"depths": [1, 2, 2, 3]})
-STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=6)
+STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=5)
 
 
 def train(network: nn.Module, optimizer: Optimizer, recipe: Recipe, checkpoint: Path) -> None:

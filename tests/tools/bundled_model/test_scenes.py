@@ -1,14 +1,19 @@
 """The bundled model's training data: the public datasets, their labels and the scenes."""
 
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from edgecrack.io.folders import find_model
+from edgecrack.models.weights import load_network, save_model
 from edgecrack_runtime.arrays import Size
-from tools.bundled_model import labels, library, training
+from edgecrack_runtime.card import TrainingData
+from tools.bundled_model import labels, library, rebuild, scores, training
 from tools.bundled_model.datasets import CrackSC, Datasets, Roads, SutCrack, Walls
 from tools.bundled_model.scenes import (
     camera,
@@ -18,7 +23,7 @@ from tools.bundled_model.scenes import (
     shadows,
     surroundings,
 )
-from tools.bundled_model.scenes.canvas import Canvas, Label, Rng, View
+from tools.bundled_model.scenes.canvas import Canvas, Label, Rng, View, dilate
 
 UNKNOWN, CRACK, HARD_NEGATIVE, REAL_CRACK = 2, 3, 4, 5
 DOWN = np.array([0, 1], np.int32)
@@ -107,6 +112,30 @@ def test_workers_render_batches_after_the_library_has_been_built(photos, monkeyp
     assert images.shape == (64, 320, 320, 3)
 
 
+def test_a_student_may_not_start_from_a_model_that_learnt_from_a_benchmark(
+    public_sets, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(rebuild.torch, "set_num_threads", lambda _: None)
+    bundled = find_model("bundled")
+    card = replace(bundled.card, training_data=(TrainingData("CrackMap", 20),))
+    save_model(tmp_path, load_network(bundled), card)
+    folders = {"roads": "roads", "walls": "walls", "data": ".", "work": "work", "from": "."}
+    result = CliRunner().invoke(rebuild.main, [f"--{k}={tmp_path / v}" for k, v in folders.items()])
+    assert result.exit_code == 1 and "learnt from data that" in result.output
+
+
+def test_lanes_are_scored_by_their_cracks_or_else_by_their_flagged_share(public_sets):
+    def segment(image):
+        return SimpleNamespace(mask=image[..., 0] < 90)
+
+    roads = public_sets.roads
+    assert scores.score_lanes(segment, roads, "test")["centreline_f1"] > 0.99
+    (label,) = roads.folder.glob("*020BDF0070*/*CRACK.png")
+    cv2.imwrite(str(label), np.zeros((640, 640), np.uint8))
+    flagged = scores.score_lanes(segment, roads, "test")["crack_free_flagged"]
+    assert flagged == pytest.approx(drawn(WAVE, 2).mean(), rel=0.1)
+
+
 def test_a_batch_depends_only_on_its_seed_and_index(photos, monkeypatch):
     monkeypatch.setattr(sampling, "SCENES_PER_BATCH", 8)
     monkeypatch.setattr(cv2, "setNumThreads", lambda _: None)
@@ -149,6 +178,29 @@ def test_a_birds_eye_view_is_blurred_along_the_road_and_keeps_a_crack_in_its_pla
         grey = camera.birds_eye_view(canvas, Rng(seed)).planes[1]
         along, across = (np.abs(np.diff(grey[:100], axis=axis)).mean() for axis in (0, 1))
         assert along < 0.9 * across and grey[crack].mean() < 90
+
+
+def test_a_birds_eye_view_shows_no_crack_where_the_label_has_pavement():
+    crack = np.zeros((320, 320), bool)
+    crack[:, 20:28] = crack[:, 290:298] = True
+    image, view = (
+        np.where(crack[..., None], 10, pavement(320, 320)),
+        View.from_camera(Size(320, 320)),
+    )
+    for seed in range(12):
+        canvas = Canvas.from_image(image, CRACK * crack.astype(np.uint8), view)
+        seen = camera.birds_eye_view(canvas, Rng(seed))
+        assert seen.planes[1][~dilate(seen.label > 0, 8)].min() > 90
+
+
+@pytest.mark.parametrize("add", [distractors.lettering, distractors.stains])
+def test_a_real_crack_under_pale_paint_is_unknown(add):
+    view, labels_left = View.from_camera(Size(256, 256)), []
+    for seed in range(100):
+        canvas = Canvas(np.zeros((3, 256, 256), "f"), np.full((256, 256), REAL_CRACK, "u1"), view)
+        add(canvas, Rng(seed))
+        labels_left += canvas.label[canvas.planes.min(axis=0) > 135].tolist()
+    assert len(labels_left) > 100 and REAL_CRACK not in labels_left
 
 
 def test_a_wide_polygon_is_narrowed_to_its_crack():

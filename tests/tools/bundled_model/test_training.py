@@ -1,5 +1,6 @@
 """The bundled model's training, and the choice of its threshold."""
 
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from types import SimpleNamespace
@@ -64,8 +65,25 @@ def test_a_rerun_resumes_from_the_last_epoch_unless_its_settings_differ(renderer
         resumed = rebuild.train_student(tmp_path, recipe, None)
     assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
-    with pytest.raises(click.ClickException, match="other settings"):
-        rebuild.train_student(tmp_path, recipe.shorten(0.5), None)
+    for other in (recipe.shorten(0.5), replace(recipe, from_sha256="another model")):
+        with pytest.raises(click.ClickException, match="other settings"):
+            rebuild.train_student(tmp_path, other, None)
+
+
+def test_two_threads_give_the_gradient_of_one(renderer, monkeypatch):
+    images, targets = 255 * torch.rand(1, 3, 16, 16), torch.rand(1, 1, 8, 8).round()
+    buffer = SimpleNamespace(
+        device=images.device,
+        sample=lambda count, side: (images.repeat(count, 1, 1, 1), targets.repeat(count, 1, 1, 1)),
+    )
+    network, gradients = torch.nn.Conv2d(3, 1, 4, 4), []
+    network.weight.data /= 100
+    for threads in (1, 2):
+        monkeypatch.setattr(training, "cores", lambda threads=threads: threads)
+        with ThreadPoolExecutor(threads) as pool:
+            training._backpropagate(network, buffer, training.STUDENT.settings, pool)
+        gradients.append(network.weight.grad)
+    torch.testing.assert_close(*gradients, rtol=0.02, atol=0.02 * gradients[0].abs().max().item())
 
 
 def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path):
@@ -145,3 +163,15 @@ def test_no_threshold_keeps_a_hairline_whole_by_missing_it(monkeypatch):
 
     monkeypatch.setattr(scores, "predict", sure_to_three_quarters)
     assert scores._thresholds_keeping_hairline(None) == [0.3, 0.4, 0.5, 0.6, 0.7]
+
+
+def test_the_threshold_is_the_best_on_validation_whatever_is_found_in_unknown_pixels(monkeypatch):
+    probability, cracks, unknown = np.full((64, 64), 0.01), *np.zeros((2, 64, 64), bool)
+    probability[10], probability[30], probability[50] = 0.55, 0.45, 0.9
+    cracks[10] = unknown[50] = True
+    logits = torch.from_numpy(probability).logit()[None, None]
+    monkeypatch.setattr(scores, "predict", lambda *_: logits)
+    monkeypatch.setattr(scores, "_thresholds_keeping_hairline", lambda _: scores.THRESHOLDS)
+    sets = {"one": [(np.zeros((64, 64, 3), np.uint8), cracks, unknown)]}
+    chosen = scores.choose_threshold(None, find_model("bundled").card.preprocessing, sets)
+    assert chosen == (0.5, {"one": {"centreline_f1": 1.0}})

@@ -57,6 +57,8 @@ def birds_eye_view(canvas: Canvas, rng: Rng) -> Canvas:
     image = cv2.warpAffine(image, shear, canvas.size, None, flags, cv2.BORDER_REFLECT)
     # Much of a photograph's crack is lost too, so it needs the same check as a rendered one.
     label = np.where(canvas.label == Label.REAL_CRACK, np.uint8(Label.CRACK), canvas.label)
+    sheared = np.arange(width) + lean * (np.arange(height)[:, None] - height / 2)
+    label[(sheared < 0) | (sheared > width)] = Label.UNKNOWN  # These corners are mirror images.
     return Canvas.from_image(image, label, canvas.view)
 
 

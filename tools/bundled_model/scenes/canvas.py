@@ -99,17 +99,17 @@ class View:
         centre = np.array([[1, 0, size.width / 2], [0, 1, size.height / 2], [0, 0, 1]])
         return cls(size, centre @ tilt @ _rotation(yaw))
 
-    def project(self, points: Array) -> Array:
-        return _apply_homography(self.to_image, points)
-
-    def unproject(self, pixels: Array) -> Array:
-        return _apply_homography(self.to_ground, pixels)
+    def project(self, points: Array, *, to_ground: bool = False) -> Array:
+        homography = self.to_ground if to_ground else self.to_image
+        mapped = points @ homography[:, :2].T + homography[:, 2]
+        # Without the lower bound, points behind the camera would be mirrored into the image.
+        return np.asarray(mapped[..., :2] / np.maximum(mapped[..., 2:], 0.08))
 
     def random_point(self, rng: Rng, margin: float = 0) -> Array:
         """A point on the ground, well short of the horizon."""
         pixels = rng.uniform(-margin, 1 + margin, (8, 2)) * self.size
         is_near = pixels @ self.to_ground[2, :2] + self.to_ground[2, 2] > 0.4
-        return self.unproject(pixels[is_near.argmax()])
+        return self.project(pixels[is_near.argmax()], to_ground=True)
 
     def relative_scale(self) -> Array:
         """How large things look at each pixel: 1 at the centre, and negative in the sky."""
@@ -219,9 +219,3 @@ def _to_fixed_point(points: Array) -> Array:
 def _rotation(angle: float) -> Array:
     sin, cos = math.sin(angle), math.cos(angle)
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
-
-
-def _apply_homography(homography: Array, points: Array) -> Array:
-    mapped = points @ homography[:, :2].T + homography[:, 2]
-    # Without the lower bound, points behind the camera would be mirrored into the image.
-    return np.asarray(mapped[..., :2] / np.maximum(mapped[..., 2:], 0.08))

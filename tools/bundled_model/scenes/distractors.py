@@ -54,6 +54,7 @@ def lettering(canvas: Canvas, rng: Rng) -> None:
     shape = letters * np.float32(1 / 255)
     canvas.paint(shift(shape, np.ones(2)) * rng.random(), rng.colour(0, 60))
     canvas.paint(shape * rng.uniform(0.3, 1), rng.colour(150, 255, 0.2))
+    _hide_cracks(canvas, shape)
 
 
 def joints(canvas: Canvas, rng: Rng) -> None:
@@ -100,7 +101,8 @@ def stains(canvas: Canvas, rng: Rng) -> None:
     stain = ramp(spread, edge, edge + rng.log_uniform(0.06, 1))
     pale = ramp(canvas.planes[1] / (canvas.brightness + 1) + 0.2 * rng.noise(size, 2), 1.25, 1.5)
     if kind < 0.18:
-        canvas.paint(stain * rng.uniform(0.3, 0.9), rng.colour(90, 240, 0.15))
+        canvas.paint(stain := stain * rng.uniform(0.3, 0.9), rng.colour(90, 240, 0.15))
+        _hide_cracks(canvas, stain)
     else:
         canvas.darken(stain * rng.uniform(0.15, 0.7))
     if kind > 0.8:  # Water glints on the stones.
@@ -152,7 +154,7 @@ def litter(canvas: Canvas, rng: Rng) -> None:
     hue = rng.choice([(1, 0.7, 0.35), (1, 0.9, 0.4), (0.6, 0.85, 0.35), (1, 1, 1)])
     colour = (hue.astype(np.float32) * rng.colour(50, 230))[:, None, None]
     canvas.paint(shape, colour * (1 + 0.2 * rng.noise(canvas.size, length / 2)))
-    canvas.label[(shape > 0.5) & (canvas.label >= Label.CRACK)] = Label.UNKNOWN
+    _hide_cracks(canvas, shape)
 
 
 def brushing(canvas: Canvas, rng: Rng) -> None:
@@ -170,16 +172,19 @@ def ravelling(canvas: Canvas, rng: Rng) -> None:
     canvas.darken(rng.uniform(0.25, 0.65) * blur(ramp(holes, 2, 2.6), 0.6))
 
 
-STAINING: dict[Distractor, float] = {stains: 0.33, pits: 0.27, tyre_marks: 0.3, ravelling: 0.09}
-"""Each kind's probability. A photograph's own cracks show through these, but not the next."""
+# Each kind's probability. `COVERING` kinds are never drawn over a photograph's own cracks.
 COVERING: dict[Distractor, float] = {patch: 0.3, joints: 0.2, lane_lines: 0.22, manhole: 0.04}
+STAINING: dict[Distractor, float] = {stains: 0.33, pits: 0.27, tyre_marks: 0.3, ravelling: 0.09}
 ON_TOP: dict[Distractor, float] = {litter: 0.12, lettering: 0.05, brushing: 0.04}
 
 
+def _hide_cracks(canvas: Canvas, opacity: Array) -> None:
+    canvas.label[(opacity > 0.5) & (canvas.label >= Label.CRACK)] = Label.UNKNOWN
+
+
 def _road_direction(rng: Rng) -> Array:
-    if rng.bernoulli(0.6):
-        return ALONG
-    return perpendicular(ALONG) if rng.bernoulli(0.4) else rng.direction()
+    headings = ALONG, perpendicular(ALONG), rng.direction()
+    return headings[rng.choice(3, p=(0.6, 0.16, 0.24))]
 
 
 def _bands(

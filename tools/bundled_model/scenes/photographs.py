@@ -1,5 +1,6 @@
 """Real photographs as the start of a scene: random crops, and cracks pasted onto other pavement."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -15,23 +16,25 @@ HORIZON_ROW = -120
 class PhotoStack:
     """Photographs of one size and their labels, memory-mapped so that processes share one copy."""
 
-    def __init__(self, stem: Path, labels: str, zooms: tuple[float, float]) -> None:
+    def __init__(
+        self, stem: Path, labels: str, zooms: Sequence[float], *, oblique: bool = False
+    ) -> None:
         self._images, self._labels = (
             np.load(stem.with_suffix(f".{kind}.npy"), mmap_mode="r") for kind in ("images", labels)
         )
-        self._zooms, self._in_perspective = zooms, stem.name == "roads"
+        self._zooms, self._oblique = zooms, oblique
 
     def random_crop(self, rng: Rng, size: Size, around: Label | None, zoom: float = 0) -> Canvas:
-        """A randomly scaled, rotated and mirrored crop, if possible near a pixel of `around`."""
+        """A rotated and mirrored crop, if possible near `around`. A `zoom` of 0 is a random one."""
         index, middle = self._pick_centre(rng, around)
-        upright = self._in_perspective and rng.bernoulli(0.7)
+        upright = self._oblique and rng.bernoulli(0.7)
         if not zoom:
-            any_zoom = self._in_perspective or rng.bernoulli(0.5)
+            any_zoom = self._oblique or rng.bernoulli(0.5)
             zoom = rng.log_uniform(*(self._zooms if any_zoom else (0.7, 1.3)))
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
-        tall = rng.log_uniform(0.8, 2) if self._in_perspective else rng.log_uniform(0.8, 1.25)
+        tall = rng.log_uniform(0.8, 2) if self._oblique else rng.log_uniform(0.8, 1.25)
         linear = np.array([[cos, sin], [-sin / tall, cos / tall]]) * (rng.choice([-1, 1]), 1)
         to_source = np.column_stack([linear, middle - linear @ (np.array(size) / 2)])
 
@@ -69,7 +72,7 @@ class Library:
     """The labelled photographs that scenes may start from, as `library` wrote them."""
 
     def __init__(self, folder: Path, labels: str) -> None:
-        self.roads = PhotoStack(folder / "roads", labels, (0.5, 1.1))
+        self.roads = PhotoStack(folder / "roads", labels, (0.5, 1.1), oblique=True)
         self.walls = PhotoStack(folder / "walls", labels, (0.45, 4))
         self.crack_sc = PhotoStack(folder / "crack_sc", labels, (0.5, 3.5))
         self.sut = PhotoStack(folder / "sut", labels, (0.45, 4))
@@ -78,8 +81,6 @@ class Library:
 def erase_cracks(canvas: Canvas, rng: Rng) -> None:
     """Cover a photograph's cracks with its own pavement from nearby, in the light that is there."""
     cracked = np.isin(canvas.label, (Label.REAL_CRACK, Label.UNKNOWN)).astype(np.float32)
-    if not cracked.any():
-        return
     cover = ramp(blur(cracked, 5), 0.005, 0.05)
     kept = 1.001 - cover
     light = blur(canvas.planes[1] * kept, 12) / blur(kept, 12) + 1

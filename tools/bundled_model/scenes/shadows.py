@@ -60,7 +60,7 @@ def _dapples(canvas: Canvas, rng: Rng) -> Array:
     radius_px, size = rng.log_uniform(4, 22), canvas.size
     count = round(rng.uniform(0.3, 2) * size.width * size.height / (12 * radius_px**2))
     disc = superellipse(np.zeros(2), (radius_px, radius_px * rng.uniform(1, 2)), rng.uniform(0, 3))
-    middles = canvas.view.unproject(rng.uniform(0, size, (2, count, 1, 2)))
+    middles = canvas.view.project(rng.uniform(0, size, (2, count, 1, 2)), to_ground=True)
     light = sum(canvas.view.coverage(disc[::2] + layer) for layer in middles) * rng.uniform(0.5, 1)
     light = blur(light + ramp(rng.noise(size, 130), 0.2, 1), radius_px * rng.uniform(0.1, 0.4))
     return np.asarray(1 - light.clip(0, 1))

@@ -25,10 +25,7 @@ from tools.bundled_model.scenes.canvas import (
 from tools.bundled_model.scenes.distractors import ALONG, LONG
 
 UP, RIGHT = np.array([0.0, -1.0]), np.array([1.0, 0.0])
-VEGETATION_COLOURS = np.array(
-    [(0.7, 0.9, 0.45), (0.55, 0.7, 0.45), (1, 0.85, 0.55), (1, 0.75, 0.55), (0.8, 0.85, 0.8)],
-    np.float32,
-)
+HUES = (0.7, 0.9, 0.45), (0.55, 0.7, 0.45), (1, 0.85, 0.55), (1, 0.75, 0.55), (0.8, 0.85, 0.8)
 
 
 def add_verge(canvas: Canvas, rng: Rng) -> None:
@@ -117,6 +114,6 @@ def _vegetation(canvas: Canvas, rng: Rng) -> Array:
     light = 1 + rng.uniform(0.03, 0.35) * clumps + rng.uniform(0, 0.25) * rng.noise(size, 2)
     if rng.bernoulli(0.4):  # The dark gaps between bushes, or gullies in a bank.
         light *= 1 - rng.uniform(0.3, 0.8) * ramp(-np.abs(clumps), -rng.uniform(0.15, 0.5), 0)
-    first, second = (rng.choice(VEGETATION_COLOURS) * rng.colour(35, 190) for _ in range(2))
+    first, second = (rng.choice(np.array(HUES, "f")) * rng.colour(35, 190) for _ in range(2))
     mix = ramp(rng.fractal_noise(size, 2 * cell_px), 0, rng.log_uniform(0.2, 2))
     return np.asarray((first[:, None, None] + (second - first)[:, None, None] * mix) * light)
