@@ -24,13 +24,13 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_model.rendered_scores").score(segment, range(120))
-    assert match.f1 > 0.69 and float(match.precision) > 0.675
+    assert match.f1 > 0.73 and float(match.precision) > 0.725
 
 
 @pytest.mark.slow
 def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
     views = map(tool("bundled_model.scenes.sampling").render_motorway, range(30))
-    assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.0017
+    assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.0003
 
 
 @pytest.mark.slow

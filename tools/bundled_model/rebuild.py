@@ -60,13 +60,22 @@ def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
 
 
 def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
+    """Its weights end as their mean with those of `start` (arXiv 2109.01903)."""
     state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
-    if start:  # Blocks that it lacks start as the identity, with a gain of 0.
-        weights = state.network.state_dict()
-        gains = {name: 0 * each for name, each in weights.items() if "project.1.weight" in name}
-        state.network.load_state_dict(weights | gains | start.state_dict())
+    if start:
+        _move_towards(state.network, start, 1)
     train(state.network, state.optimizer, recipe, work / "student.pt")
+    if start:
+        _move_towards(state.network, start, 0.5)
     return state.network
+
+
+def _move_towards(network: Network, start: Network, share: float) -> None:
+    """A block that `start` lacks counts as the identity: its last norm has no gain and no bias."""
+    goals = start.to(network.mean.device).state_dict()
+    for name, weight in network.state_dict().items():
+        if name in goals or name.endswith(("project.1.weight", "project.1.bias")):
+            weight.copy_((1 - share) * weight + share * goals.get(name, 0))
 
 
 def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:

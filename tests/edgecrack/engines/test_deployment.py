@@ -66,12 +66,11 @@ def roads():
 
 @pytest.fixture
 def night(roads):
-    """So dark that INT8, whose steps are two levels, really is a tenth off in crack length."""
+    """Two grey levels, between which INT8's steps of two levels really spoil the crack length."""
     Path("night").mkdir()
     for number, road in enumerate(roads):
-        Image.fromarray((road / road.mean() * 4.8 + 0.5).astype(np.uint8)).save(
-            f"night/{number}.png"
-        )
+        levels = np.where(road > 0.75 * road.mean(), 6, 3).astype(np.uint8)
+        Image.fromarray(np.vstack([levels, levels[::-1]])).save(f"night/{number}.png")
     return "night"
 
 
