@@ -16,12 +16,13 @@ import json
 import logging
 import shutil
 from dataclasses import asdict, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import click
 import torch
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 import edgecrack
 from edgecrack.io.folders import BUNDLED, find_model
@@ -85,12 +86,14 @@ def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
 
 
 def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
+    """Every other one gets more contrast, or harsh footage would be clipped and look cracked."""
     out.mkdir(exist_ok=True)
+    images = {f"scene-{n}": render_test_scene(2000 + n)[0] for n in range(CALIBRATION_IMAGES)}
     for key, dataset in datasets._asdict().items():
-        for file in evenly_spaced(dataset.files("train"), CALIBRATION_IMAGES):
-            shutil.copyfile(file, out / f"{key}-{file.name}")
-    for number in range(2000, 2000 + CALIBRATION_IMAGES):
-        Image.fromarray(render_test_scene(number)[0]).save(out / f"scene-{number}.png")
+        files = evenly_spaced(dataset.files("train"), CALIBRATION_IMAGES)
+        images |= {f"{key}-{file.stem}": dataset.image(file) for file in files}
+    for name, gain in zip(sorted(images), cycle((1, 1.6))):
+        ImageEnhance.Contrast(Image.fromarray(images[name])).enhance(gain).save(out / f"{name}.bmp")
     return out
 
 
