@@ -66,11 +66,11 @@ def roads():
 
 @pytest.fixture
 def night(roads):
-    """Two grey levels, between which INT8's steps of two levels really spoil the crack length."""
+    """So dark that INT8, whose steps are two levels, really is far off in crack length."""
     Path("night").mkdir()
     for number, road in enumerate(roads):
-        levels = np.where(road > 0.75 * road.mean(), 6, 3).astype(np.uint8)
-        Image.fromarray(np.vstack([levels, levels[::-1]])).save(f"night/{number}.png")
+        levels = np.where(road > 0.75 * road.mean(), 8, 4).astype(np.uint8)
+        Image.fromarray(levels).save(f"night/{number}.png")
     return "night"
 
 
