@@ -8,7 +8,7 @@ CrackSC and SUT-Crack, each with `images/` and `masks/`. It also holds DeepCrack
 CrackMap and `video/`, which are never trained on: DeepCrack's training half helps to choose the
 threshold, and the rest is only scored.
 
-It downloads the teacher's encoder, and needs 8 GB of disk in `--work` and 6 GB of memory. If it is
+It downloads the teacher's encoder, and needs 6 GB of disk in `--work` and 6 GB of memory. If it is
 stopped, run the same command again to resume.
 """
 

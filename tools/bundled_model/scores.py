@@ -1,6 +1,6 @@
 """Choose the bundled model's threshold on validation images, and score it on test images."""
 
-import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -28,7 +28,6 @@ from tools.bundled_model.scenes.sampling import render_test_scene
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
 MIN_TOLERANCE_PX = 4
 """Only CrackMap's images are so small that 1% of their side, `eval`'s tolerance, is less."""
-ENLARGED_SIDE = 3 * 544
 
 Labelled = tuple[Array, ...]
 """An image and its label. A rendered scene also has the mask of its unknown pixels."""
@@ -111,10 +110,9 @@ def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) 
         with VideoSource(data / "video" / "dashcam.mp4") as source:
             flagged = mean(float(segment(frame.image).mask.mean()) for frame in source)
         scores["dashcam"] = {"flagged": flagged}
-    with edgecrack.Segmenter(model, precision="int8", size=ENLARGED_SIDE) as segment:
+    with edgecrack.Segmenter(model, precision="int8", size=3 * 544) as segment:
         scores["DeepCrack enlarged"] = _score(segment, map(enlarge, deep_crack()))
-    video, out = data / "video" / "shadows.mp4", work / "shadows"
-    shutil.rmtree(out, ignore_errors=True)
+    video, out = data / "video" / "shadows.mp4", tempfile.mkdtemp(prefix="shadows-", dir=work)
     survey = edgecrack.survey(
         video=video, height_m=1.22, hfov_deg=58, model=model, precision="int8", out=out
     )

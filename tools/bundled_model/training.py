@@ -30,9 +30,7 @@ from tools.bundled_model.scenes import sampling
 from tools.bundled_model.scenes.canvas import Array
 from tools.bundled_model.scenes.sampling import CROP, IMAGES_PER_BATCH, TARGET_STRIDE, render_batch
 
-BATCHES_PER_EPOCH = 20
-PREFILL_BATCHES = 16
-BUFFER_BATCHES = 96
+BATCHES_PER_EPOCH, PREFILL_BATCHES, BUFFER_BATCHES = 20, 16, 96
 """These three count rendered batches."""
 SETTLING_STEPS = 150
 

@@ -47,8 +47,7 @@ class Rng(np.random.Generator):
 
     def colour(self, low: float, high: float, tint: float = 0.04) -> Array:
         """A grey between `low` and `high` with a random tint, as RGB."""
-        grey = self.uniform(low, high)
-        warmth, green = self.normal(0, tint, 2)
+        grey, (warmth, green) = self.uniform(low, high), self.normal(0, tint, 2)
         return np.float32(grey) * np.exp([warmth, green / 2, -warmth], dtype=np.float32)
 
     def noise(self, size: Size, cell_px: float, stretch: float = 1) -> Array:
@@ -171,9 +170,8 @@ def stroke(size: Size, paths: Iterable[Array], thickness_px: int) -> Array:
 
 def band_outline(path: Array, width: float | Array) -> Array:
     """The outline of a band along a path, or along each of several paths."""
-    along = np.empty(path.shape)
-    along[..., 1:, :] = path[..., 1:, :] - path[..., :-1, :]
-    along[..., 0, :] = along[..., 1, :]
+    steps = np.diff(path, axis=-2)
+    along = np.concatenate([steps[..., :1, :], steps], axis=-2)
     half = along[..., ::-1] * (0.5, -0.5) / (np.hypot(along[..., :1], along[..., 1:]) + 1e-9)
     half *= np.reshape(width, (-1, 1))
     return np.concatenate([path + half, (path - half)[..., ::-1, :]], axis=-2)

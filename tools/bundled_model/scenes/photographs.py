@@ -19,9 +19,8 @@ class PhotoStack:
     def __init__(
         self, stem: Path, labels: str, zooms: Sequence[float], *, oblique: bool = False
     ) -> None:
-        self._images, self._labels = (
-            np.load(stem.with_suffix(f".{kind}.npy"), mmap_mode="r") for kind in ("images", labels)
-        )
+        self._images = np.load(f"{stem}.images.npy", mmap_mode="r")
+        self._labels = np.load(f"{stem}.{labels}.npy", mmap_mode="r")
         self._zooms, self._oblique = zooms, oblique
 
     def random_crop(self, rng: Rng, size: Size, around: Label | None, zoom: float = 0) -> Canvas:

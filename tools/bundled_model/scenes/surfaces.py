@@ -11,8 +11,7 @@ import numpy as np
 from edgecrack_runtime.arrays import Size
 from tools.bundled_model.scenes.canvas import Array, Rng, View, blur, ramp, shift
 
-TILE = Size(384, 384)
-TILES = 600
+TILE, TILES = Size(384, 384), 600
 
 
 def render_texture(rng: Rng, view: View, coarse: float = 0.18) -> Array:
