@@ -233,7 +233,7 @@ def test_openvino_computes_every_convolution_of_the_bundled_file_in_integers():
         for layer in layers
     ]
     precisions = [precision for kind, precision in kinds if kind == "Convolution"]
-    assert len(precisions) == 31 and set(precisions) <= {"u8", "i8"}
+    assert len(precisions) == 41 and set(precisions) <= {"u8", "i8"}
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
