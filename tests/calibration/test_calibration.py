@@ -126,8 +126,8 @@ def test_an_int8_file_still_holds_its_fp32_graph(model):
 
 
 def test_int8_flows_through_all_of_rift_e_behind_its_stem(fp32):
-    """Of 41 convolutions, the stem is in floating point and the head writes the logits."""
-    assert count_fusion(quantized(fp32, Dataflow(fp32).layers())) == Int8Fusion(41, 40, 39, 1)
+    """Of 31 convolutions, the stem is in floating point and the head writes the logits."""
+    assert count_fusion(quantized(fp32, Dataflow(fp32).layers())) == Int8Fusion(31, 30, 29, 1)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -233,7 +233,7 @@ def test_openvino_computes_every_convolution_of_the_bundled_file_in_integers():
         for layer in layers
     ]
     precisions = [precision for kind, precision in kinds if kind == "Convolution"]
-    assert len(precisions) == 41 and set(precisions) <= {"u8", "i8"}
+    assert len(precisions) == 31 and set(precisions) <= {"u8", "i8"}
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])

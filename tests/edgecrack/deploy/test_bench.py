@@ -62,7 +62,7 @@ def test_one_exported_file_is_profiled_in_a_process_of_its_own(cli):
     ballast = np.ones(600_000_000, np.uint8)
     lone = shutil.copy(BUNDLED / "model.int8.onnx", ".")
     found = cli.json("bench", "--model", lone, "--size", 64)
-    assert (found["parameters"], found["input_size"]) == (243_929, [64, 64])
+    assert (found["parameters"], found["input_size"]) == (197_337, [64, 64])
     assert "onnxruntime" in [each["engine"] for each in found["measurements"]]
     for each in found["measurements"]:
         assert (each["precision"], each["problem"]) == ("int8", None)

@@ -28,4 +28,4 @@ def test_it_profiles_the_file_and_counts_if_it_has_onnx(cli, absent):
     (row,) = found["measurements"]
     assert (row["engine"], row["problem"]) == ("onnxruntime", None) and row["fps"] > 0
     counts = found["parameters"], found["multiply_adds"]
-    assert counts == ((None, None) if "onnx" in absent else pytest.approx((243_929, 324e6), 0.02))
+    assert counts == ((None, None) if "onnx" in absent else pytest.approx((197_337, 313e6), 0.01))

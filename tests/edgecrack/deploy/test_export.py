@@ -113,7 +113,7 @@ def test_a_device_without_torch_quantizes_one_fp32_file_on_its_own_video(cli, cl
     assert done.returncode == 0, done.stderr
     int8 = json.loads(done.stdout)["files"]["int8"]
     assert int8["parity"]["reference"] == "onnxruntime fp32"
-    assert int8["fusion"]["convolutions"] == 41
+    assert int8["fusion"]["convolutions"] == 31
     assert set(open_model(Path("runs/001")).onnx_files) == {"fp32", "fp16", "int8"}
 
 

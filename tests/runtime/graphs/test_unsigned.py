@@ -49,4 +49,4 @@ def test_onnx_runtime_computes_all_but_the_stem_and_the_head_in_integers(tmp_pat
     options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
     onnxruntime.InferenceSession(to_unsigned(INT8), options, providers=["CPUExecutionProvider"])
     ops = Counter(node.op_type for node in onnx.load(tmp_path / "optimized.onnx").graph.node)
-    assert (ops["QLinearConv"], ops["QLinearAdd"], ops["Add"], ops["Relu"]) == (39, 26, 0, 0)
+    assert (ops["QLinearConv"], ops["QLinearAdd"], ops["Add"], ops["Relu"]) == (29, 18, 0, 0)

@@ -355,7 +355,7 @@ def test_int8_is_built_with_fused_residuals_and_its_float_layers_in_fp16(monkeyp
         types[n.name] for n in model.graph.node if n.name.startswith(PREFIX)
     }
     assert lint(model) == []
-    assert count_fusion(model) == Int8Fusion(41, 40, 39, 1)
+    assert count_fusion(model) == Int8Fusion(31, 30, 29, 1)
     makers = {node.output[0]: node.op_type for node in model.graph.node}
     sums = [n for n in model.graph.node if n.op_type == "Add" and not n.name.startswith(PREFIX)]
     assert {tuple(sorted(map(makers.get, node.input))) for node in sums} == {
