@@ -2,5 +2,5 @@
 
 `rebuild` runs these in order: `datasets`, `labels` and `library` prepare the photographs, `scenes`
 renders from them, `training` trains the `teacher` and then the student, and `scores` scores it.
-`rendered_scores` and `fine_tuning` are separate commands that measure the finished model.
+`rendered_scores` is a separate command that measures the finished model.
 """

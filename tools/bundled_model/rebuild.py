@@ -47,7 +47,6 @@ CALIBRATION_IMAGES = 24
 """From each dataset, and of rendered scenes."""
 
 folder = click.Path(exists=True, file_okay=False, path_type=Path)
-fraction = click.FloatRange(0, 1, min_open=True)
 
 
 def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
@@ -64,19 +63,13 @@ def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
     """Its weights end as their mean with those of `start` (arXiv 2109.01903)."""
     state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
     if start:
-        _move_towards(state.network, start, 1)
+        state.network.load_state_dict(start.state_dict())
     train(state.network, state.optimizer, recipe, work / "student.pt")
     if start:
-        _move_towards(state.network, start, 0.5)
+        trained = state.network.cpu().state_dict()
+        for name, weight in start.state_dict().items():
+            trained[name].copy_((trained[name] + weight) / 2)
     return state.network
-
-
-def _move_towards(network: Network, start: Network, share: float) -> None:
-    """A block that `start` lacks counts as the identity: its last norm has no gain and no bias."""
-    goals = start.to(network.mean.device).state_dict()
-    for name, weight in network.state_dict().items():
-        if name in goals or name.endswith(("project.1.weight", "project.1.bias")):
-            weight.copy_((1 - share) * weight + share * goals.get(name, 0))
 
 
 def _card_settings(recipe: Recipe, *left_out: str) -> dict[str, Any]:
@@ -103,10 +96,9 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--from", "start", help="A model whose weights the student starts from.")
-@click.option("--share", type=fraction, default=1.0, help="Of the epochs. Only 1 installs a model.")
 @click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
 def main(
-    roads: Path, walls: Path, data: Path, work: Path, start: str | None, share: float, install: bool
+    roads: Path, walls: Path, data: Path, work: Path, start: str | None, install: bool
 ) -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgecrack").setLevel(logging.INFO)
@@ -114,7 +106,7 @@ def main(
     asphalt = CrackSC(data / CrackSC.name), SutCrack(data / SutCrack.name)
     datasets = Datasets(Roads(roads), Walls(walls), *asphalt)
     (model := work / "model").mkdir(parents=True, exist_ok=True)
-    teacher, student = TEACHER.shorten(share), STUDENT.shorten(share)
+    student = STUDENT
     sources = [
         TrainingData(d.name, len(d.files("train")), licence=d.licence, credit=d.credit)
         for d in datasets
@@ -123,15 +115,17 @@ def main(
     if first := find_model(start) if start else None:
         if {each.name for each in first.card.training_data} - {each.name for each in sources}:
             raise click.ClickException(f"{start} learnt from data that the bundled model may not.")
+        if first.card.architecture != resolve_architecture(student.settings):
+            raise click.ClickException(f"{start} does not have the student's architecture.")
         student = replace(student, from_sha256=first.card.weights_sha256)
-    label_photographs(datasets, work, teacher)
+    label_photographs(datasets, work, TEACHER)
     network = train_student(work, student, load_network(first) if first else None)
 
     preprocessing = resolve_preprocessing(student.settings)
     threshold, scores = choose_threshold(network, preprocessing, validation_sets(datasets, data))
     training = _card_settings(student)
     training["teacher"] = {"encoder": f"timm/{ENCODER}", "licence": ENCODER_LICENCE}
-    training["teacher"] |= _card_settings(teacher, *STUDENT_SETTINGS)
+    training["teacher"] |= _card_settings(TEACHER, *STUDENT_SETTINGS)
     card = Card(resolve_architecture(student.settings), preprocessing, threshold)
     card = replace(card, training_data=tuple(sources), training=training, metrics={"val": scores})
     save_model(model, network, card)
@@ -139,7 +133,7 @@ def main(
     if not edgecrack.export(model, int8=True, calibration=frames, overwrite=True).passed:
         raise click.ClickException(f"Nothing was installed, as {model} missed its parity budget.")
     click.echo(json.dumps(score_test_sets(model, datasets, data=data, work=work), indent=2))
-    if install and share == 1:
+    if install:
         for file in [*model.glob("model.*"), model / WEIGHTS_FILE]:
             shutil.copyfile(file, BUNDLED / file.name)
 

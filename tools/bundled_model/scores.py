@@ -1,8 +1,8 @@
 """Choose the bundled model's threshold on validation images, and score it on test images."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -100,7 +100,7 @@ def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) 
     sets = {
         "CrackSC": _labelled(datasets.crack_sc, "test"),
         "DeepCrack": deep_crack(),
-        "DeepCrack at half its contrast": map(halve_contrast, deep_crack()),
+        "DeepCrack at half its contrast": starmap(halve_contrast, deep_crack()),
         "CrackForest": _benchmark(data / "CrackForest", "train", "val", "test"),
         "CrackMap": _benchmark(data / "CrackMap", "train", "val", "test"),
     }
@@ -111,22 +111,25 @@ def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) 
             flagged = mean(float(segment(frame.image).mask.mean()) for frame in source)
         scores["dashcam"] = {"flagged": flagged}
     with edgecrack.Segmenter(model, precision="int8", size=3 * 544) as segment:
-        scores["DeepCrack enlarged"] = _score(segment, map(enlarge, deep_crack()))
-    video, out = data / "video" / "shadows.mp4", tempfile.mkdtemp(prefix="shadows-", dir=work)
+        scores["DeepCrack enlarged"] = _score(segment, starmap(enlarge, deep_crack()))
     survey = edgecrack.survey(
-        video=video, height_m=1.22, hfov_deg=58, model=model, precision="int8", out=out
+        video=data / "video" / "shadows.mp4",
+        height_m=1.22,
+        hfov_deg=58,
+        model=model,
+        precision="int8",
+        out=work / "shadows",
+        overwrite=True,
     )
     scores["shadows"] = {"crack_m": survey.longitudinal_m + survey.transverse_m + survey.pattern_m}
     return scores
 
 
-def halve_contrast(labelled: Labelled) -> Labelled:
-    image, label = labelled
+def halve_contrast(image: Array, label: Array) -> Labelled:
     return np.rint((image + image.mean(axis=(0, 1))) / 2).astype(np.uint8), label
 
 
-def enlarge(labelled: Labelled) -> Labelled:
-    image, label = labelled
+def enlarge(image: Array, label: Array) -> Labelled:
     size = Size(3 * image.shape[1], 3 * image.shape[0])
     enlarged = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
     return np.asarray(enlarged, np.uint8), resize_mask(label, size)

@@ -52,20 +52,13 @@ class Recipe:
     def scenes(self) -> int:
         return self.settings.epochs * BATCHES_PER_EPOCH * sampling.SCENES_PER_BATCH
 
-    def shorten(self, share: float) -> "Recipe":
-        epochs = max(1, round(share * self.settings.epochs))
-        settings, frozen = replace(self.settings, epochs=epochs), self.frozen_norm_epochs
-        return replace(self, settings=settings, frozen_norm_epochs=int(share * frozen))
 
-
-_SETTINGS = TrainingSettings(
-    encoder_weights="none", size=672, learning_rate=1.5e-3, bce_weight=6.0, cldice_weight=0.7
-)
-_TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, optimizer="adamw")
+_SETTINGS = TrainingSettings(encoder_weights="none", size=672, bce_weight=6.0, cldice_weight=0.7)
+_TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, learning_rate=1.5e-3)
 TEACHER = Recipe(_TEACHER, CLEANED, photo_share=0.7, steps_per_batch=6)
-_STUDENT = replace(_SETTINGS, epochs=38, crop=CROP.width, batch_size=16, optimizer="muon", seed=4)
-_STUDENT = replace(_STUDENT, learning_rate=1e-3, network={"depths": [1, 2, 2, 3]})
-STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=5)
+_STUDENT = replace(_SETTINGS, epochs=70, crop=CROP.width, batch_size=16, seed=5)
+_STUDENT = replace(_STUDENT, optimizer="muon", learning_rate=1e-3)
+STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=7)
 
 
 def train(network: nn.Module, optimizer: Optimizer, recipe: Recipe, checkpoint: Path) -> None:

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from edgecrack.io.folders import find_model
+from edgecrack.models import Network
 from edgecrack.models.weights import load_network, save_model
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import TrainingData
@@ -17,6 +18,7 @@ from tools.bundled_model import labels, library, rebuild, scores, training
 from tools.bundled_model.datasets import CrackSC, Datasets, Roads, SutCrack, Walls
 from tools.bundled_model.scenes import (
     camera,
+    compose,
     distractors,
     photographs,
     sampling,
@@ -112,16 +114,52 @@ def test_workers_render_batches_after_the_library_has_been_built(photos, monkeyp
     assert images.shape == (64, 320, 320, 3)
 
 
-def test_a_student_may_not_start_from_a_model_that_learnt_from_a_benchmark(
-    public_sets, tmp_path, monkeypatch
-):
+@pytest.fixture
+def run_rebuild(public_sets, tmp_path, monkeypatch):
     monkeypatch.setattr(rebuild.torch, "set_num_threads", lambda _: None)
+    folders = {"roads": "roads", "walls": "walls", "data": ".", "work": "work"}
+    options = [f"--{name}={tmp_path / folder}" for name, folder in folders.items()]
+    return lambda start: CliRunner().invoke(rebuild.main, [*options, f"--from={start}"])
+
+
+def test_a_student_may_not_start_from_a_model_that_learnt_from_a_benchmark(run_rebuild, tmp_path):
     bundled = find_model("bundled")
     card = replace(bundled.card, training_data=(TrainingData("CrackMap", 20),))
     save_model(tmp_path, load_network(bundled), card)
-    folders = {"roads": "roads", "walls": "walls", "data": ".", "work": "work", "from": "."}
-    result = CliRunner().invoke(rebuild.main, [f"--{k}={tmp_path / v}" for k, v in folders.items()])
+    result = run_rebuild(tmp_path)
     assert result.exit_code == 1 and "learnt from data that" in result.output
+
+
+def test_a_student_may_not_start_from_a_deeper_model(run_rebuild, tmp_path):
+    card = find_model("bundled").card
+    deeper = replace(card.architecture, settings={"depths": [1, 2, 2, 2]})
+    save_model(tmp_path, Network(deeper, card.preprocessing), replace(card, architecture=deeper))
+    result = run_rebuild(tmp_path)
+    assert result.exit_code == 1 and "the student's architecture" in result.output
+
+
+@pytest.mark.slow
+def test_the_rebuild_installs_an_exported_model_whose_card_says_how_it_was_made(
+    run_rebuild, tmp_path, monkeypatch
+):
+    scenes = {"rendered": map(sampling.render_test_scene, range(8))}
+    (installed := tmp_path / "installed").mkdir()
+    replaced = {
+        "label_photographs": lambda *_: None,
+        "train": lambda *_: None,
+        "validation_sets": lambda *_: scenes,
+        "score_test_sets": lambda *_, **__: {},
+        "BUNDLED": installed,
+    }
+    for name, value in replaced.items():
+        monkeypatch.setattr(rebuild, name, value)
+    result = run_rebuild("bundled")
+    assert result.exit_code == 0, result.output
+    model = find_model(installed)
+    assert set(model.onnx_files) == {"fp32", "fp16", "int8"}
+    assert [each.images for each in model.card.training_data[:4]] == [1, 1, 1, 1]
+    assert model.card.training["from_sha256"] == find_model("bundled").card.weights_sha256
+    assert model.card.training["teacher"]["encoder"] == "timm/convnext_tiny.fb_in22k"
 
 
 def test_lanes_are_scored_by_their_cracks_or_else_by_their_flagged_share(public_sets):
@@ -275,6 +313,16 @@ def test_nearly_every_labelled_crack_is_darker_than_the_pavement_beside_it():
             beside = (cv2.dilate(crack.view(np.uint8), np.ones((9, 9))) > 0) & ~crack & ~unknown
             darker.append(image[crack].mean() < image[beside].mean())
     assert 12 < len(darker) < 30 and np.mean(darker) > 0.8
+
+
+def test_no_scene_has_a_crack_so_wide_that_it_would_pass_for_a_shadow():
+    widest_px = []
+    for kind in (compose._digital_zoom, compose.motorway_scene):
+        for seed in range(60):
+            crack = kind(Rng(seed), sampling.CROP, None).label == CRACK
+            inside = cv2.distanceTransform(np.pad(crack, 1).view(np.uint8), cv2.DIST_L2, 3)
+            widest_px.append(2 * inside.max())
+    assert 60 < max(widest_px) < 170  # Where cracks meet, they are wider than 80 pixels.
 
 
 def test_a_crack_that_cannot_be_seen_is_unknown():

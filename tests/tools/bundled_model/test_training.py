@@ -11,7 +11,6 @@ import pytest
 import torch
 
 from edgecrack.io.folders import find_model
-from edgecrack.models import Network, architecture, count_parameters
 from edgecrack.models.weights import load_network
 from tools.bundled_model import rebuild, scores, training
 from tools.bundled_model.teacher import Teacher
@@ -65,7 +64,7 @@ def test_a_rerun_resumes_from_the_last_epoch_unless_its_settings_differ(renderer
         resumed = rebuild.train_student(tmp_path, recipe, None)
     assert renderer.asked_for == [0, 1, 2, 3, 2, 3, 4]
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
-    for other in (recipe.shorten(0.5), replace(recipe, from_sha256="another model")):
+    for other in (tiny(recipe, epochs=3), replace(recipe, from_sha256="another model")):
         with pytest.raises(click.ClickException, match="other settings"):
             rebuild.train_student(tmp_path, other, None)
 
@@ -93,13 +92,16 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
-def test_blocks_that_the_starting_network_lacks_change_nothing_at_first(monkeypatch, tmp_path):
-    monkeypatch.setattr(rebuild, "train", lambda *_: None)
-    start = Network(architecture("rift-e"), find_model("bundled").card.preprocessing).eval()
-    deeper = rebuild.train_student(tmp_path, training.STUDENT, start).cpu().eval()
-    assert count_parameters(deeper) > count_parameters(start)
-    image = 255 * torch.rand(1, 3, 64, 64)
-    torch.testing.assert_close(deeper(image), start(image))
+def test_the_student_ends_halfway_between_its_start_and_what_it_learnt(monkeypatch, tmp_path):
+    def train(network, *_):
+        network.classifier.bias.data += 4
+        network.body.top[1].running_mean += 2
+
+    monkeypatch.setattr(rebuild, "train", train)
+    start = load_network(find_model("bundled"))
+    end = rebuild.train_student(tmp_path, training.STUDENT, start)
+    torch.testing.assert_close(end.classifier.bias, start.classifier.bias + 2)
+    torch.testing.assert_close(end.body.top[1].running_mean, start.body.top[1].running_mean + 1)
 
 
 def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(
@@ -112,11 +114,6 @@ def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(
     assert not torch.equal(after.classifier.weight, before.classifier.weight)
     torch.testing.assert_close(dict(after.named_buffers()), dict(before.named_buffers()))
     assert before.body.top[1].num_batches_tracked == 2
-
-
-def test_a_shortened_run_does_not_freeze_its_norms_throughout():
-    assert training.STUDENT.shorten(0.02).frozen_norm_epochs == 0
-    assert training.STUDENT.shorten(1) == training.STUDENT
 
 
 def test_settled_norms_describe_the_scenes_whatever_they_held_before(renderer):

@@ -37,7 +37,7 @@ def motorway_scene(rng: Rng, size: Size, library: Library | None = None) -> Canv
     canvas = _bare_pavement(rng, View(size, lowered @ view.to_image))
     for _ in rng.repeats(0, 3):
         distractors.lane_lines(canvas, rng)
-    _furnish(canvas, rng, clutter=0.7, cracked=0.4)
+    _furnish(canvas, rng, clutter=0.7, cracked=0.4, wide=0)
     for _ in rng.repeats(0, 2):
         surroundings.add_verge(canvas, rng)
     surroundings.add_landscape(canvas, rng, horizon_row)
@@ -56,6 +56,8 @@ def _photograph(rng: Rng, size: Size, library: Library | None) -> Canvas:
         around = Label.HARD_NEGATIVE
     canvas = stack.random_crop(rng, size, around)
     _add_some(canvas, rng, distractors.STAINING | distractors.ON_TOP, 0.1)
+    if stack is library.roads and rng.bernoulli(0.2):
+        distractors.ravelling(canvas, rng)
     if rng.bernoulli(0.25):
         add_shadow(canvas, rng)
     return canvas
@@ -72,7 +74,8 @@ def _from_above(rng: Rng, size: Size, library: Library | None) -> Canvas:
             canvas.planes *= (1 + rng.uniform(0.3, 0.9) * grain) * rng.uniform(0.5, 1)
         return _furnish(canvas, rng, clutter=0.5, cracked=0.15)
     if library and kind < 0.38:
-        return _furnish(library.roads.random_crop(rng, size, None), rng, clutter=0.5, cracked=0.6)
+        canvas = library.roads.random_crop(rng, size, None)
+        return _furnish(canvas, rng, clutter=0.5, cracked=0.6, wide=0.05)
     canvas = _ground(rng, size, library)
     if library and kind < 0.56:
         _furnish(canvas, rng, clutter=0.5, cracked=0)
@@ -85,11 +88,16 @@ def _digital_zoom(rng: Rng, size: Size, library: Library | None) -> Canvas:
     """Its softness makes a crack look like a shadow."""
     zoom = rng.log_uniform(1.8, 4)
     part = Size(round(size.width / zoom), round(size.height / zoom))
-    small = _weighted_choice(rng, {_from_above: 0.85, _coarse_close_up: 0.15})(rng, part, library)
+    small = _weighted_choice(rng, {_from_above: 0.75, _coarse_close_up: 0.25})(rng, part, library)
+    if not (small.label >= Label.UNKNOWN).any() and rng.bernoulli(0.5):
+        add_cracks(small, rng, wide=0.8)
     if rng.bernoulli(0.22):  # Enlarged, a brush's furrows are as wide as cracks.
         distractors.brushing(small, rng)
+    image = small.to_rgb()
+    if rng.bernoulli(0.2):  # Out of focus.
+        image = blur(image, rng.uniform(0.7, 1.6))
     label = cv2.resize(small.label, size, interpolation=cv2.INTER_NEAREST_EXACT)
-    image = cv2.resize(small.to_rgb(), size, interpolation=cv2.INTER_CUBIC)
+    image = cv2.resize(image, size, interpolation=cv2.INTER_CUBIC)
     return Canvas.from_image(image, cv2.medianBlur(label, 5), View.from_camera(size))
 
 
@@ -175,10 +183,10 @@ def _weighted_choice(rng: Rng, weights: Mapping[Option, float]) -> Option:
 
 
 SCENES: dict[Callable[[Rng, Size, Library | None], Canvas], float] = {
-    _from_above: 0.34,
+    _from_above: 0.31,
     _survey_strip: 0.22,
-    _digital_zoom: 0.2,
-    motorway_scene: 0.13,
+    _digital_zoom: 0.25,
+    motorway_scene: 0.11,
     _coarse_close_up: 0.09,
     _smooth_slab: 0.02,
 }

@@ -1,4 +1,4 @@
-"""Rendered cracks, from a hairline to 70 pixels wide: open, filled, damp or sealed."""
+"""Rendered cracks, from a hairline to 80 pixels wide: open, filled, damp or sealed."""
 
 import cv2
 import numpy as np
@@ -24,7 +24,8 @@ FADE_SCALE = 0.3
 
 def add_cracks(canvas: Canvas, rng: Rng, *, wide: float) -> None:
     """Draw and label a group of cracks. `wide` is the probability that they are over 7 pixels."""
-    width_px = rng.log_uniform(7, 70) if rng.bernoulli(wide) else rng.log_uniform(0.9, 8)
+    widest_px = canvas.size.height / 4  # A zoom enlarges a small canvas, so this holds after it.
+    width_px = rng.log_uniform(7, widest_px) if rng.bernoulli(wide) else rng.log_uniform(0.9, 8)
     sealed = 3 < width_px < 25 and rng.bernoulli(0.1)
     batches = _crack_outlines(canvas, rng, width_px)
     paths = [path for batch in batches for path in centrelines(batch)]
@@ -168,7 +169,9 @@ def _draw_open_crack(canvas: Canvas, rng: Rng, gap: Array, width_px: float) -> N
     if rng.bernoulli(0.45):  # The edge that faces the sun is brighter.
         lip = (shift(gap, sun * (1 + width_px / 8)) - gap).clip(0, 1)
         canvas.darken(-rng.uniform(0.1, 0.6) * darkness * lip)
-    if width_px > 4 and rng.bernoulli(0.55):  # The floor is lit, except beside one wall.
+    if width_px > 5 and rng.bernoulli(0.25):  # So deep that no light reaches its floor.
+        depth = depth.clip(rng.uniform(0.6, 0.9), None)
+    elif width_px > 4 and rng.bernoulli(0.65):  # The floor is lit, except beside one wall.
         floor = shift(gap, sun * width_px * rng.uniform(0.2, 0.7)) * ramp(blur(gap, 1), 0.7, 1)
         rubble = ramp(rng.fractal_noise(size, 2 + width_px / 3), -1.2, 1)
         depth *= 1 - rng.uniform(0.3, 0.95) * floor * rubble

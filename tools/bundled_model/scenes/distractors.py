@@ -57,6 +57,16 @@ def lettering(canvas: Canvas, rng: Rng) -> None:
     _hide_cracks(canvas, shape)
 
 
+def scratches(canvas: Canvas, rng: Rng) -> None:
+    """Pale, smooth lines: scrapes, chalk, or a watermark. A filled crack would wander."""
+    for _ in rng.repeats(1, 3):
+        bend = rng.normal(0, 0.15) * rng.bernoulli(0.4)
+        path = line(canvas.view.random_point(rng), rng.direction(), rng.log_uniform(30, 600), bend)
+        shape = canvas.view.coverage([band_outline(path, rng.log_uniform(0.7, 4))])
+        canvas.darken(rng.uniform(0, 0.2) * shift(shape, 1.5 * rng.direction()))
+        canvas.paint(shape * rng.uniform(0.15, 0.6), rng.colour(200, 255))
+
+
 def joints(canvas: Canvas, rng: Rng) -> None:
     """Between slabs, paving stones or kerbs. One wall may be lit, and dirt lies on the floor."""
     heading, many = _road_direction(rng), rng.bernoulli(0.25)
@@ -159,8 +169,8 @@ def litter(canvas: Canvas, rng: Rng) -> None:
 
 def brushing(canvas: Canvas, rng: Rng) -> None:
     """A rake's furrows, which are parallel and straight, but uneven and interrupted."""
-    offsets = rng.log_uniform(7, 45) * (np.arange(-20, 21) + rng.normal(0, 0.25, 41))
-    furrows = _bands(canvas, rng, rng.direction(), offsets, rng.log_uniform(1, 5))
+    offsets = rng.log_uniform(9, 45) * (np.arange(-20, 21) + rng.normal(0, 0.25, 41))
+    furrows = _bands(canvas, rng, rng.direction(), offsets, rng.log_uniform(1, 7))
     depth = ramp(rng.noise(canvas.size, 40) + 0.8 * rng.noise(canvas.size, 4), -1.5, 1.5)
     canvas.darken(rng.uniform(0.15, 0.55) * blur(furrows, rng.uniform(0.5, 1.3)) * depth)
 
@@ -175,7 +185,7 @@ def ravelling(canvas: Canvas, rng: Rng) -> None:
 # Each kind's probability. `COVERING` kinds are never drawn over a photograph's own cracks.
 COVERING: dict[Distractor, float] = {patch: 0.3, joints: 0.2, lane_lines: 0.22, manhole: 0.04}
 STAINING: dict[Distractor, float] = {stains: 0.33, pits: 0.27, tyre_marks: 0.3, ravelling: 0.09}
-ON_TOP: dict[Distractor, float] = {litter: 0.12, lettering: 0.05, brushing: 0.04}
+ON_TOP: dict[Distractor, float] = {litter: 0.12, lettering: 0.07, scratches: 0.12, brushing: 0.05}
 
 
 def _hide_cracks(canvas: Canvas, opacity: Array) -> None:

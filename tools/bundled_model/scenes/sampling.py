@@ -3,7 +3,6 @@
 Each depends only on its seed and index, so a training run can resume.
 """
 
-from functools import cache
 from pathlib import Path
 
 import cv2
@@ -12,7 +11,7 @@ import numpy as np
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from tools.bundled_model.scenes.camera import simulate_camera
 from tools.bundled_model.scenes.canvas import Array, Label, Rng
-from tools.bundled_model.scenes.compose import compose_scene, motorway_scene
+from tools.bundled_model.scenes.compose import compose_scene
 from tools.bundled_model.scenes.photographs import Library
 
 CROP, TEST_SIZE = Size(320, 320), Size(512, 320)
@@ -21,8 +20,6 @@ SCENES_PER_BATCH, IMAGES_PER_SCENE = 32, 2
 IMAGES_PER_BATCH = SCENES_PER_BATCH * IMAGES_PER_SCENE
 TARGET_STRIDE = 2
 """The logits are coarser still, and a loss at full size would take a fifth of a step's time."""
-
-_library = cache(Library)
 
 
 def render_batch(
@@ -34,7 +31,7 @@ def render_batch(
     where the label is unknown.
     """
     cv2.setNumThreads(1)
-    rng, library = Rng(seed, index), _library(folder, labels)
+    rng, library = Rng(seed, index), Library(folder, labels)
     scenes = [compose_scene(rng, CROP, library, photo_share) for _ in range(SCENES_PER_BATCH)]
     samples = [_training_sample(each, rng) for each in scenes * IMAGES_PER_SCENE]
     images, counts = zip(*samples, strict=True)
@@ -46,14 +43,6 @@ def render_test_scene(index: int) -> tuple[RgbImage, Mask, Mask]:
     rng = Rng(0, index, 1)
     image, label = simulate_camera(*compose_scene(rng, TEST_SIZE), rng)
     return image, label == Label.CRACK, label == Label.UNKNOWN
-
-
-def render_motorway(index: int) -> tuple[RgbImage, Mask]:
-    """A view to the horizon, and the mask of everything in it that is not pavement."""
-    rng = Rng(0, index, 2)
-    canvas = motorway_scene(rng, TEST_SIZE)
-    image, label = simulate_camera(canvas.to_rgb(), canvas.label, rng)
-    return image, label == Label.OTHER
 
 
 def _training_sample(composed: tuple[Array, Array], rng: Rng) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """Measure what 20 labelled CrackMap images add, chosen by `data propose` or drawn at random.
 
-    python -m tools.bundled_model.fine_tuning --data DIR --work DIR
+    python -m tools.benchmarks.fine_tuning --data DIR --work DIR
 
 `--data` holds `CrackMap` and `splits/CrackMap.json`. The images come from its training list, and
 its own labels stand in for a person's corrections. A fifth of them are held out for validation.
