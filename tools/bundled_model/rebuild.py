@@ -60,7 +60,7 @@ def label_photographs(datasets: Datasets, work: Path, recipe: Recipe) -> None:
 
 
 def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
-    """Its weights end as their mean with those of `start` (arXiv 2109.01903)."""
+    """Its weights end a fifth of the way back to those of `start` (arXiv 2109.01903)."""
     state = initial_state(recipe.settings, ProcessGroup(choose_device("auto")), resuming=False)
     if start:
         state.network.load_state_dict(start.state_dict())
@@ -68,7 +68,7 @@ def train_student(work: Path, recipe: Recipe, start: Network | None) -> Network:
     if start:
         trained = state.network.cpu().state_dict()
         for name, weight in start.state_dict().items():
-            trained[name].copy_((trained[name] + weight) / 2)
+            trained[name].copy_(0.8 * trained[name] + 0.2 * weight)
     return state.network
 
 

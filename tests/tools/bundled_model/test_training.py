@@ -92,16 +92,16 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
-def test_the_student_ends_halfway_between_its_start_and_what_it_learnt(monkeypatch, tmp_path):
+def test_the_student_ends_a_fifth_of_the_way_back_to_its_start(monkeypatch, tmp_path):
     def train(network, *_):
-        network.classifier.bias.data += 4
-        network.body.top[1].running_mean += 2
+        network.classifier.bias.data += 5
+        network.body.top[1].running_mean += 2.5
 
     monkeypatch.setattr(rebuild, "train", train)
     start = load_network(find_model("bundled"))
     end = rebuild.train_student(tmp_path, training.STUDENT, start)
-    torch.testing.assert_close(end.classifier.bias, start.classifier.bias + 2)
-    torch.testing.assert_close(end.body.top[1].running_mean, start.body.top[1].running_mean + 1)
+    torch.testing.assert_close(end.classifier.bias, start.classifier.bias + 4)
+    torch.testing.assert_close(end.body.top[1].running_mean, start.body.top[1].running_mean + 2)
 
 
 def test_the_last_epochs_change_the_weights_and_not_the_norms_statistics(
