@@ -26,7 +26,6 @@ from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.files import write_atomically
 from tools.bundled_model.library import CLEANED, DISTILLED
-from tools.bundled_model.scenes import sampling
 from tools.bundled_model.scenes.canvas import Array
 from tools.bundled_model.scenes.sampling import CROP, IMAGES_PER_BATCH, TARGET_STRIDE, render_batch
 
@@ -48,17 +47,13 @@ class Recipe:
     """In these last epochs, the network learns on the statistics that ship."""
     from_sha256: str | None = None
 
-    @property
-    def scenes(self) -> int:
-        return self.settings.epochs * BATCHES_PER_EPOCH * sampling.SCENES_PER_BATCH
-
 
 _SETTINGS = TrainingSettings(encoder_weights="none", size=672, bce_weight=6.0, cldice_weight=0.7)
 _TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, learning_rate=1.5e-3)
 TEACHER = Recipe(_TEACHER, CLEANED, photo_share=0.7, steps_per_batch=6)
-_STUDENT = replace(_SETTINGS, epochs=70, crop=CROP.width, batch_size=16, seed=5)
-_STUDENT = replace(_STUDENT, optimizer="muon", learning_rate=1e-3)
-STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=7)
+_STUDENT = replace(_SETTINGS, epochs=30, crop=CROP.width, batch_size=16, seed=6)
+_STUDENT = replace(_STUDENT, optimizer="muon", learning_rate=6e-4)
+STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=4)
 
 
 def train(network: nn.Module, optimizer: Optimizer, recipe: Recipe, checkpoint: Path) -> None:

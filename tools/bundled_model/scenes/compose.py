@@ -121,7 +121,7 @@ def _survey_strip(rng: Rng, size: Size, library: Library | None) -> Canvas:
     else:
         canvas = _ground(rng, size, library, rng.uniform(0.5, 1.1), with_cracks=kind < 0.35)
         canvas.planes *= rng.uniform(0.6, 1.1)
-        _furnish(canvas, rng, clutter=0.8, cracked=0.5 * (kind > 0.35), wide=0)
+        _furnish(canvas, rng, clutter=1, cracked=0.5 * (kind > 0.35), wide=0)
     for _ in range(rng.choice([0, 1, 1, 2]) * (kind > 0.12)):
         add_shadow(canvas, rng, of_trees=True)
     return birds_eye_view(canvas, rng)

@@ -128,14 +128,19 @@ def patch(canvas: Canvas, rng: Rng) -> None:
     else:
         radii = radius, radius * rng.uniform(0.5, 1)
         outline = superellipse(view.random_point(rng), radii, rng.uniform(0, 3), rng.uniform(0, 1))
-        field = blur(view.coverage([outline]), rng.log_uniform(3, 15)) - 0.5
+        inside = view.coverage([outline])
+        if rng.bernoulli(0.45):  # Another pavement begins, as at a shoulder or a bridge.
+            inside = _bands(canvas, rng, rng.direction(), np.array([LONG / 2]), LONG)
+        field = blur(inside, rng.log_uniform(3, 15)) - 0.5
         field += rng.uniform(0, 0.18) * rng.fractal_noise(size, rng.log_uniform(10, 70)).clip(-2, 2)
     shape, other = blur(ramp(field, -0.01, 0.01), 0.6), render_surface(rng, view)
-    other *= canvas.brightness / float(other.mean()) * rng.uniform(1.1, 1.6) ** rng.choice([-1, 1])
+    gain = rng.log_uniform(1.1, 2.2) ** rng.choice([-1, 1])
+    other *= min(220, gain * canvas.brightness) / float(other.mean())
     canvas.paint(shape, other, hides=Label.PAVEMENT)
     step = shape - shift(shape, rng.direction() * rng.log_uniform(1, 7))
-    dirt = shape * (1 - blur(shape, rng.log_uniform(1, 6))) * rng.bernoulli(0.3)
-    canvas.darken((rng.uniform(0.1, 0.8) * step + rng.uniform(0, 1.5) * dirt).clip(-0.15, 0.9))
+    soft = blur(shape, rng.log_uniform(0.8, 6))
+    seam = 4 * soft * (1 - soft) * (1 + 0.3 * rng.fractal_noise(size, 20)) * rng.bernoulli(0.5)
+    canvas.darken((rng.uniform(0.1, 0.8) * step + rng.uniform(0.2, 0.8) * seam).clip(-0.15, 0.9))
 
 
 def manhole(canvas: Canvas, rng: Rng) -> None:
