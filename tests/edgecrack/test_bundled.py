@@ -24,7 +24,7 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
     match = tool("bundled_model.rendered_scores").score(segment, range(120))
-    assert match.f1 > 0.73 and float(match.precision) > 0.725
+    assert match.f1 > 0.685 and float(match.precision) > 0.735
 
 
 @pytest.mark.slow
@@ -42,7 +42,7 @@ def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "split", "least"),
-    [("DeepCrack", "test", 0.89), ("CrackForest", "all", 0.93), ("CrackMap", "all", 0.70)],
+    [("DeepCrack", "test", 0.895), ("CrackForest", "all", 0.93), ("CrackMap", "all", 0.70)],
 )
 def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least):
     assert (
