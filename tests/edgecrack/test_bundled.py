@@ -23,7 +23,7 @@ def test_it_is_small_and_has_learnt_from_no_benchmark():
 
 
 def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
-    match = tool("bundled_model.rendered_scores").score(segment, range(120))
+    match = tool("bundled_model.rendered_scores").score(segment)
     assert match.f1 > 0.685 and float(match.precision) > 0.735
 
 
@@ -53,4 +53,4 @@ def test_it_works_on_roads_that_it_has_never_seen(real_data, name, split, least)
 @pytest.mark.slow
 def test_it_has_almost_no_false_positives_on_an_uncracked_motorway(real_data, segment):
     with VideoSource(real_data / "video/dashcam.mp4", every=3) as source:
-        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.0005
+        assert mean(segment(frame.image).topology.crack_fraction for frame in source) < 0.00001

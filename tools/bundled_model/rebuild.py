@@ -5,8 +5,8 @@
 `--roads` is `Dataset/` of github.com/biankatpas/Cracks-and-Potholes-in-Road-Images-Dataset, and
 `--walls` is `datasets/crack-seg/` of github.com/laijin8078/crack-detection-system. `--data` holds
 CrackSC and SUT-Crack, each with `images/` and `masks/`. It also holds DeepCrack, CrackForest,
-CrackMap and `video/`, which are never trained on: DeepCrack's training half helps to choose the
-threshold, and the rest is only scored.
+CrackMap and `video/`, which are never trained on: DeepCrack's training half is a validation
+set, and the rest is only scored.
 
 It downloads the teacher's encoder, and needs 6 GB of disk in `--work` and 6 GB of memory. If it is
 stopped, run the same command again to resume.

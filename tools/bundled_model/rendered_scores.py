@@ -3,8 +3,6 @@
 `--picture docs/failures.jpg` redraws the picture of failures in the docs.
 """
 
-from collections.abc import Iterable
-
 import click
 import cv2
 import numpy as np
@@ -24,8 +22,8 @@ TEST_SCENES, _UPSCALE = range(120), 8
 WIDTHS_PX, DARKNESSES = (0.5, 1, 1.5, 2, 3, 5), (0.2, 0.4, 0.7)
 
 
-def score(segment: edgecrack.Segmenter, indices: Iterable[int] = TEST_SCENES) -> PrecisionRecall:
-    return sum((_predict(segment, index)[0] for index in indices), PrecisionRecall())
+def score(segment: edgecrack.Segmenter) -> PrecisionRecall:
+    return sum((_predict(segment, index)[0] for index in TEST_SCENES), PrecisionRecall())
 
 
 def crack_recall(segment: edgecrack.Segmenter, width_px: float, darkness: float) -> float:

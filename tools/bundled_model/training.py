@@ -44,7 +44,7 @@ class Recipe:
     steps_per_batch: int
     """Training steps for each rendered batch."""
     frozen_norm_epochs: int = 0
-    """In these last epochs, the network learns on the statistics that ship."""
+    """In these last epochs, the network learns on fixed statistics."""
     from_sha256: str | None = None
 
 

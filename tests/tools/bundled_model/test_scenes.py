@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from edgecrack.io.folders import find_model
 from edgecrack.models import Network
 from edgecrack.models.weights import load_network, save_model
+from edgecrack.synthetic import render_road
 from edgecrack_runtime.arrays import Size
 from edgecrack_runtime.card import TrainingData
 from tools.bundled_model import labels, library, rebuild, scores, training
@@ -149,6 +150,7 @@ def test_the_rebuild_installs_an_exported_model_whose_card_says_how_it_was_made(
         "train": lambda *_: None,
         "validation_sets": lambda *_: scenes,
         "score_test_sets": lambda *_, **__: {},
+        "render_test_scene": lambda seed: render_road(seed, Size(672, 384)),
         "BUNDLED": installed,
     }
     for name, value in replaced.items():
@@ -160,6 +162,12 @@ def test_the_rebuild_installs_an_exported_model_whose_card_says_how_it_was_made(
     assert [each.images for each in model.card.training_data[:4]] == [1, 1, 1, 1]
     assert model.card.training["from_sha256"] == find_model("bundled").card.weights_sha256
     assert model.card.training["teacher"]["encoder"] == "timm/convnext_tiny.fb_in22k"
+
+    (installed / "model.json").unlink()
+    monkeypatch.setattr(rebuild, "choose_threshold", lambda *_: (0.5, {}))
+    monkeypatch.setattr(rebuild.edgecrack, "export", lambda *_, **__: SimpleNamespace(passed=False))
+    assert "Nothing was installed" in run_rebuild("bundled").output
+    assert not (installed / "model.json").exists()
 
 
 def test_lanes_are_scored_by_their_cracks_or_else_by_their_flagged_share(public_sets):
@@ -315,14 +323,14 @@ def test_nearly_every_labelled_crack_is_darker_than_the_pavement_beside_it():
     assert 12 < len(darker) < 30 and np.mean(darker) > 0.8
 
 
-def test_no_scene_has_a_crack_so_wide_that_it_would_pass_for_a_shadow():
+def test_no_rendered_crack_is_so_wide_that_it_would_pass_for_a_shadow():
     widest_px = []
     for kind in (compose._digital_zoom, compose.motorway_scene):
         for seed in range(60):
             crack = kind(Rng(seed), sampling.CROP, None).label == CRACK
             inside = cv2.distanceTransform(np.pad(crack, 1).view(np.uint8), cv2.DIST_L2, 3)
             widest_px.append(2 * inside.max())
-    assert 60 < max(widest_px) < 170  # Where cracks meet, they are wider than 80 pixels.
+    assert 60 < max(widest_px) < 170  # In places, a crack is well over its mean width.
 
 
 def test_a_crack_that_cannot_be_seen_is_unknown():

@@ -89,7 +89,7 @@ def test_the_student_starts_from_the_network_that_it_is_given(renderer, tmp_path
     start = load_network(find_model("bundled"))
     recipe = tiny(training.STUDENT, epochs=1, learning_rate=1e-5)
     network = rebuild.train_student(tmp_path, recipe, start)
-    assert 0 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
+    assert 1e-6 < (network.classifier.weight - start.classifier.weight).abs().max() < 1e-4
 
 
 def test_the_student_ends_a_fifth_of_the_way_back_to_its_start(monkeypatch, tmp_path):

@@ -1,4 +1,4 @@
-"""Rendered cracks, from a hairline to 80 pixels wide: open, filled, damp or sealed."""
+"""Rendered cracks, from a hairline to a mean width of 80 pixels: open, filled, damp or sealed."""
 
 import cv2
 import numpy as np
