@@ -29,14 +29,8 @@ def test_it_finds_the_cracks_of_rendered_scenes_and_little_else(tool, segment):
 
 @pytest.mark.slow
 def test_it_ignores_the_trees_and_traffic_of_rendered_motorways(tool, segment):
-    scenes, compose = (tool(f"bundled_model.scenes.{name}") for name in ("sampling", "compose"))
-    flagged = []
-    for index in range(30):
-        rng = scenes.Rng(0, index, 2)
-        canvas = compose.motorway_scene(rng, scenes.TEST_SIZE)
-        picture, label = scenes.simulate_camera(canvas.to_rgb(), canvas.label, rng)
-        flagged.append((segment(picture).mask & (label == scenes.Label.OTHER)).mean())
-    assert mean(flagged) < 0.0003
+    views = map(tool("bundled_model.scenes.sampling").render_motorway, range(30))
+    assert mean((segment(picture).mask & beside).mean() for picture, beside in views) < 0.0003
 
 
 @pytest.mark.slow

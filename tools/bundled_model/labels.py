@@ -25,10 +25,12 @@ def wall_label(image: RgbImage, polygons: Mask, probability: Array | None = None
 
     Minor cracks often have no polygon, so long dark lines elsewhere become unknown.
     """
-    depth, near = _darkness(image, 31), dilate(polygons, 2)
+    depth = _darkness(image, 31)
+    near = dilate(polygons, 2)
     deepest = cv2.dilate(depth * near, np.ones((9, 9), np.uint8))
     dark = near & (depth > 0.55 * deepest) & (depth > 0.08)
-    middle = _thin_line(cv2.medianBlur(polygons.view(np.uint8), 3) > 0)
+    smoothed = cv2.medianBlur(polygons.view(np.uint8), 3) > 0
+    middle = _thin_line(smoothed)
     crack = dark | (middle & dilate(dark, 1)) | (middle & ~dilate(dark, 4))
     fine = _darkness(image, 7)
     lines = _keep_longer(fine > max(0.05, 3.5 * float(np.median(fine))), 36)

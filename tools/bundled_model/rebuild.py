@@ -35,10 +35,10 @@ from edgecrack_runtime.card import Card, TrainingData
 from edgecrack_runtime.store import WEIGHTS_FILE
 from tools.bundled_model.datasets import CrackSC, Datasets, Roads, SutCrack, Walls
 from tools.bundled_model.library import write_library
-from tools.bundled_model.scenes.sampling import SCENES_PER_BATCH, render_test_scene
+from tools.bundled_model.scenes.sampling import render_test_scene
 from tools.bundled_model.scores import choose_threshold, score_test_sets, validation_sets
 from tools.bundled_model.teacher import ENCODER, ENCODER_LICENCE, Teacher
-from tools.bundled_model.training import BATCHES_PER_EPOCH, STUDENT, TEACHER, Recipe, train
+from tools.bundled_model.training import STUDENT, TEACHER, Recipe, train
 
 UNUSED_SETTINGS = ("augmentation", "rendered_share", "choose_by")
 """Settings left out of the card: scenes replace the first two, and the last epoch is kept."""
@@ -111,8 +111,7 @@ def main(
         TrainingData(d.name, len(d.files("train")), licence=d.licence, credit=d.credit)
         for d in datasets
     ]
-    scenes = student.settings.epochs * BATCHES_PER_EPOCH * SCENES_PER_BATCH
-    sources.append(TrainingData("rendered scenes", scenes, rendered=True, licence="MIT"))
+    sources.append(TrainingData("rendered scenes", student.scenes, rendered=True, licence="MIT"))
     if first := find_model(start) if start else None:
         if {each.name for each in first.card.training_data} - {each.name for each in sources}:
             raise click.ClickException(f"{start} learnt from data that the bundled model may not.")

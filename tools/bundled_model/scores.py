@@ -26,6 +26,7 @@ from tools.bundled_model.scenes.canvas import Array
 from tools.bundled_model.scenes.sampling import render_test_scene
 
 THRESHOLDS = (0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95)
+ENLARGED_SIDE = 3 * 544
 MIN_TOLERANCE_PX = 4
 """Only CrackMap's images are so small that 1% of their side, `eval`'s tolerance, is less."""
 
@@ -110,7 +111,7 @@ def score_test_sets(model: Path, datasets: Datasets, *, data: Path, work: Path) 
         with VideoSource(data / "video" / "dashcam.mp4") as source:
             flagged = mean(float(segment(frame.image).mask.mean()) for frame in source)
         scores["dashcam"] = {"flagged": flagged}
-    with edgecrack.Segmenter(model, precision="int8", size=3 * 544) as segment:
+    with edgecrack.Segmenter(model, precision="int8", size=ENLARGED_SIDE) as segment:
         scores["DeepCrack enlarged"] = _score(segment, starmap(enlarge, deep_crack()))
     survey = edgecrack.survey(
         video=data / "video" / "shadows.mp4",

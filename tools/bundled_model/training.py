@@ -26,10 +26,13 @@ from edgecrack.training.settings import TrainingSettings
 from edgecrack_runtime.engines.pooled import cores
 from edgecrack_runtime.files import write_atomically
 from tools.bundled_model.library import CLEANED, DISTILLED
+from tools.bundled_model.scenes import sampling
 from tools.bundled_model.scenes.canvas import Array
 from tools.bundled_model.scenes.sampling import CROP, IMAGES_PER_BATCH, TARGET_STRIDE, render_batch
 
-BATCHES_PER_EPOCH, PREFILL_BATCHES, BUFFER_BATCHES = 20, 16, 96
+BATCHES_PER_EPOCH = 20
+PREFILL_BATCHES = 16
+BUFFER_BATCHES = 96
 """These three count rendered batches."""
 SETTLING_STEPS = 150
 
@@ -46,6 +49,10 @@ class Recipe:
     frozen_norm_epochs: int = 0
     """In these last epochs, the network learns on fixed statistics."""
     from_sha256: str | None = None
+
+    @property
+    def scenes(self) -> int:
+        return self.settings.epochs * BATCHES_PER_EPOCH * sampling.SCENES_PER_BATCH
 
 
 _SETTINGS = TrainingSettings(encoder_weights="none", size=672, bce_weight=6.0, cldice_weight=0.7)

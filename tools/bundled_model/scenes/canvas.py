@@ -47,7 +47,8 @@ class Rng(np.random.Generator):
 
     def colour(self, low: float, high: float, tint: float = 0.04) -> Array:
         """A grey between `low` and `high` with a random tint, as RGB."""
-        grey, (warmth, green) = self.uniform(low, high), self.normal(0, tint, 2)
+        grey = self.uniform(low, high)
+        warmth, green = self.normal(0, tint, 2)
         return np.float32(grey) * np.exp([warmth, green / 2, -warmth], dtype=np.float32)
 
     def noise(self, size: Size, cell_px: float, stretch: float = 1) -> Array:

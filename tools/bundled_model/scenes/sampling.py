@@ -11,7 +11,7 @@ import numpy as np
 from edgecrack_runtime.arrays import Mask, RgbImage, Size
 from tools.bundled_model.scenes.camera import simulate_camera
 from tools.bundled_model.scenes.canvas import Array, Label, Rng
-from tools.bundled_model.scenes.compose import compose_scene
+from tools.bundled_model.scenes.compose import compose_scene, motorway_scene
 from tools.bundled_model.scenes.photographs import Library
 
 CROP, TEST_SIZE = Size(320, 320), Size(512, 320)
@@ -43,6 +43,14 @@ def render_test_scene(index: int) -> tuple[RgbImage, Mask, Mask]:
     rng = Rng(0, index, 1)
     image, label = simulate_camera(*compose_scene(rng, TEST_SIZE), rng)
     return image, label == Label.CRACK, label == Label.UNKNOWN
+
+
+def render_motorway(index: int) -> tuple[RgbImage, Mask]:
+    """A view to the horizon, and the mask of everything in it that is not pavement."""
+    rng = Rng(0, index, 2)
+    canvas = motorway_scene(rng, TEST_SIZE)
+    image, label = simulate_camera(canvas.to_rgb(), canvas.label, rng)
+    return image, label == Label.OTHER
 
 
 def _training_sample(composed: tuple[Array, Array], rng: Rng) -> tuple[Array, Array]:

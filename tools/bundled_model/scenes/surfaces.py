@@ -11,7 +11,8 @@ import numpy as np
 from edgecrack_runtime.arrays import Size
 from tools.bundled_model.scenes.canvas import Array, Rng, View, blur, ramp, shift
 
-TILE, TILES = Size(384, 384), 600
+TILE = Size(384, 384)
+TILES = 600
 
 
 def render_texture(rng: Rng, view: View, coarse: float = 0.18) -> Array:
