@@ -12,7 +12,7 @@ import numpy as np
 
 from edgecrack_runtime.arrays import Mask, RgbImage
 from edgecrack_runtime.topology import centreline
-from tools.bundled_model.scenes.canvas import Array, Label, blur, dilate
+from tools.bundled_model.scenes.canvas import Array, Label, blur, dilate, line_label
 
 SURE, LIKELY, FAINT, POSSIBLE = 0.85, 0.5, 0.35, 0.2
 """Thresholds on the teacher's probability of crack."""
@@ -30,7 +30,7 @@ def wall_label(image: RgbImage, polygons: Mask, probability: Array | None = None
     deepest = cv2.dilate(depth * near, np.ones((9, 9), np.uint8))
     dark = near & (depth > 0.55 * deepest) & (depth > 0.08)
     smoothed = cv2.medianBlur(polygons.view(np.uint8), 3) > 0
-    middle = _thin_line(smoothed)
+    middle = line_label(centreline(smoothed))
     crack = dark | (middle & dilate(dark, 1)) | (middle & ~dilate(dark, 4))
     fine = _darkness(image, 7)
     lines = _keep_longer(fine > max(0.05, 3.5 * float(np.median(fine))), 36)
@@ -65,7 +65,7 @@ def road_label(image: RgbImage, masks: RoadMasks, probability: Array | None = No
     joined = _keep_longer(dilate(_keep_longer(ridges, 9), 1), 26)
     # Ravelled asphalt is labelled too. Its pits are hardly darker than what lies between them.
     distinct = _local_mean(depth, ridges & joined) > 2.5 * _local_mean(depth, ~joined)
-    crack = blur(centreline(_keep_longer(joined & distinct, 24)).astype(np.float32), 1.1) > 0.17
+    crack = line_label(centreline(_keep_longer(joined & distinct, 24)))
     # A line needs background beside it, or the loss would not penalise predicting a blob.
     label[dilate(crack, 6) & ~ridges & ~lines] = Label.OTHER
     label[crack] = Label.REAL_CRACK
@@ -83,7 +83,7 @@ def _pseudo_label_road(image: RgbImage, teacher: Array, ruled: Array, masks: Roa
     dashes, lane, potholes = masks
     possible, cracked = teacher > POSSIBLE, dilate(dashes, 30)
     found = _keep_touching((teacher > FAINT) & dilate(dashes, 15), dilate(dashes, 2))
-    crack = blur(centreline(_keep_longer(found, 16)).astype(np.float32), 1.1) > 0.17
+    crack = line_label(centreline(_keep_longer(found, 16)))
     label = np.where(lane & ~cracked, Label.PAVEMENT, Label.OTHER).astype(np.uint8)
     label[possible | dilate(dashes, 1)] = Label.UNKNOWN
     label[dilate(crack, 4) & ~dashes & (teacher < SURE)] = Label.OTHER
@@ -103,7 +103,7 @@ def _pseudo_label_wall(probability: Array, cleaned: Array, polygons: Mask) -> Ar
     agreed = _keep_touching(probability > LIKELY, near) & (near | (probability > SURE))
     found = _keep_longer(agreed, 16)
     dark = (cleaned == Label.REAL_CRACK) & dilate(found, 1)
-    crack = dark | (_thin_line(found) & ~dilate(dark, 3))
+    crack = dark | (line_label(centreline(found)) & ~dilate(dark, 3))
     label = np.where(cleaned == Label.OTHER, cleaned, Label.PAVEMENT).astype(np.uint8)
     missed = (polygons & ~dilate(crack, 4)) | (cleaned == Label.REAL_CRACK)
     label[(dilate(possible, 1) | missed) & ~dilate(crack, 8)] = Label.UNKNOWN
@@ -119,13 +119,8 @@ def asphalt_label(cracks: Mask, probability: Array | None) -> Array:
     label = np.full(cracks.shape, Label.PAVEMENT, np.uint8)
     if probability is not None:
         label[dilate(probability > LIKELY, 1) & ~dilate(cracks, 4)] = Label.UNKNOWN
-    label[cracks | _thin_line(cracks)] = Label.REAL_CRACK
+    label[cracks | line_label(centreline(cracks))] = Label.REAL_CRACK
     return label
-
-
-def _thin_line(mask: Mask) -> Mask:
-    """Its centreline, 3 pixels wide. At an output stride of 4, a thinner line comes out broken."""
-    return np.asarray(blur(centreline(mask).astype(np.float32), 0.9) > 0.22)
 
 
 def _keep_touching(mask: Mask, other: Mask) -> Mask:

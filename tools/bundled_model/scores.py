@@ -9,7 +9,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageDraw
 
 import edgecrack
 from edgecrack.data.dataset import open_dataset
@@ -50,34 +49,8 @@ def choose_threshold(
 ) -> tuple[float, dict[str, Any]]:
     """The threshold with the best mean centreline F1, and each validation set's F1 at it."""
     f1s = {name: _f1_by_threshold(network, preprocessing, each) for name, each in sets.items()}
-    candidates = _thresholds_keeping_hairline(network)
-    best = max(candidates, key=lambda threshold: mean(f1[threshold] for f1 in f1s.values()))
+    best = max(THRESHOLDS, key=lambda threshold: mean(f1[threshold] for f1 in f1s.values()))
     return best, {name: {"centreline_f1": round(f1[best], 4)} for name, f1 in f1s.items()}
-
-
-def _thresholds_keeping_hairline(network: Network) -> list[float]:
-    """The thresholds that break a rendered hairline crack into the fewest pieces.
-
-    Centreline F1 tolerates a gap of a few pixels, but the topology counts it as a break. The crack
-    runs from edge to edge, so that specks at its tips do not decide.
-    """
-    rng, size = np.random.default_rng(1), Size(3840, 2176)
-    x = np.arange(0, size.width + 12, 12)
-    y = np.linspace(200, size.height - 200, len(x)) + rng.normal(0, 3, len(x)).cumsum()
-    line = Image.new("1", size)
-    ImageDraw.Draw(line).line(list(zip(x.tolist(), y.tolist(), strict=True)), 1, 2)
-    crack = np.asarray(line)
-    grey = np.where(crack, 40, rng.normal(130, 6, crack.shape)).astype(np.uint8)
-    logits = predict(network, np.dstack([grey] * 3))[0, 0].cpu().numpy()
-
-    def count_pieces(threshold: float) -> float:
-        mask = logits > to_logit(threshold)
-        if mask[crack].mean() < 0.5:  # A crack that is mostly missed does not count as whole.
-            return np.inf
-        return len(np.unique(cv2.connectedComponents(mask.view(np.uint8))[1][mask & crack]))
-
-    counts = {threshold: count_pieces(threshold) for threshold in THRESHOLDS}
-    return [threshold for threshold, count in counts.items() if count == min(counts.values())]
 
 
 def _f1_by_threshold(

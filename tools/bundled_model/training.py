@@ -58,7 +58,7 @@ class Recipe:
 _SETTINGS = TrainingSettings(encoder_weights="none", size=672, bce_weight=6.0, cldice_weight=0.7)
 _TEACHER = replace(_SETTINGS, epochs=11, crop=256, batch_size=4, learning_rate=1.5e-3)
 TEACHER = Recipe(_TEACHER, CLEANED, photo_share=0.7, steps_per_batch=6)
-_STUDENT = replace(_SETTINGS, epochs=30, crop=CROP.width, batch_size=16, seed=6)
+_STUDENT = replace(_SETTINGS, epochs=30, crop=CROP.width, batch_size=16, seed=7)
 _STUDENT = replace(_STUDENT, optimizer="muon", learning_rate=6e-4)
 STUDENT = Recipe(_STUDENT, DISTILLED, photo_share=0.4, steps_per_batch=10, frozen_norm_epochs=4)
 

@@ -333,6 +333,13 @@ def test_no_rendered_crack_is_so_wide_that_it_would_pass_for_a_shadow():
     assert 60 < max(widest_px) < 170  # In places, a crack is well over its mean width.
 
 
+def test_a_crop_that_is_going_to_be_enlarged_is_not_zoomed_too(photos):
+    stack = photographs.Library(photos, library.CLEANED).sut
+    for seed in range(4):
+        given, plain = (stack.random_crop(Rng(seed), Size(80, 80), None, z) for z in (4.5, 1))
+        assert np.array_equal(given.planes, plain.planes)
+
+
 def test_a_crack_that_cannot_be_seen_is_unknown():
     label = CRACK * drawn(WAVE, 3).astype(np.uint8)
     image = pavement()

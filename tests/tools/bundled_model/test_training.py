@@ -154,21 +154,12 @@ def test_the_teachers_views_are_scaled_and_mirrored_back():
     assert probability[23:67, 43:49].min() > 0.95 and probability[:, 58:].max() < 0.05
 
 
-def test_no_threshold_keeps_a_hairline_whole_by_missing_it(monkeypatch):
-    def sure_to_three_quarters(network, image):
-        return torch.from_numpy(np.where(image[None, None, ..., 0] == 40, 1.1, -9).astype("f"))
-
-    monkeypatch.setattr(scores, "predict", sure_to_three_quarters)
-    assert scores._thresholds_keeping_hairline(None) == [0.3, 0.4, 0.5, 0.6, 0.7]
-
-
 def test_the_threshold_is_the_best_on_validation_whatever_is_found_in_unknown_pixels(monkeypatch):
     probability, cracks, unknown = np.full((64, 64), 0.01), *np.zeros((2, 64, 64), bool)
     probability[10], probability[30], probability[50] = 0.55, 0.45, 0.9
     cracks[10] = unknown[50] = True
     logits = torch.from_numpy(probability).logit()[None, None]
     monkeypatch.setattr(scores, "predict", lambda *_: logits)
-    monkeypatch.setattr(scores, "_thresholds_keeping_hairline", lambda _: scores.THRESHOLDS)
     sets = {"one": [(np.zeros((64, 64, 3), np.uint8), cracks, unknown)]}
     chosen = scores.choose_threshold(None, find_model("bundled").card.preprocessing, sets)
     assert chosen == (0.5, {"one": {"centreline_f1": 1.0}})

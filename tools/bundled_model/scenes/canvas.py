@@ -130,7 +130,7 @@ class Canvas:
 
     @classmethod
     def from_image(cls, image: Array, label: Array, view: View) -> "Canvas":
-        return cls(np.stack(cv2.split(image)[:3]).astype(np.float32), label, view)
+        return cls(np.stack(cv2.split(image)).astype(np.float32), label, view)
 
     @property
     def brightness(self) -> float:
@@ -167,6 +167,11 @@ def stroke(size: Size, paths: Iterable[Array], thickness_px: int) -> Array:
     points = list(map(_to_fixed_point, paths))
     cv2.polylines(lines, points, False, (255,), thickness_px, cv2.LINE_AA, _SUBPIXEL_BITS)
     return lines * np.float32(1 / 255)
+
+
+def line_label(centreline: Array) -> Array:
+    """A centreline, 3 pixels wide. At an output stride of 4, a thinner line comes out broken."""
+    return np.asarray(blur(centreline.astype(np.float32), 0.9) > 0.22)
 
 
 def band_outline(path: Array, width: float | Array) -> Array:

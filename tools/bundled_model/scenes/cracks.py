@@ -12,6 +12,7 @@ from tools.bundled_model.scenes.canvas import (
     band_outline,
     blur,
     coverage,
+    line_label,
     perpendicular,
     ramp,
     shift,
@@ -46,12 +47,11 @@ def add_cracks(canvas: Canvas, rng: Rng, *, wide: float) -> None:
     gap *= visible
     if not (gap > 0.3).any():
         return
-    # The output stride is 4, so the model cannot predict an unbroken line much under 3 pixels wide.
-    labelled = (gap > 0.5) | (blur(centreline, 0.9) > 0.22)
+    labelled = gap > 0.5
     if width_px > 10:  # Smooth the label, so that stones leave no holes and notches no branches.
-        uncertain = labelled
-        labelled = (blur(gap, width_px / 9) > 0.45) | (blur(centreline, 0.9) > 0.22)
-        canvas.label[uncertain & (canvas.label == Label.PAVEMENT)] = Label.UNKNOWN
+        canvas.label[labelled & (canvas.label == Label.PAVEMENT)] = Label.UNKNOWN
+        labelled = blur(gap, width_px / 9) > 0.45
+    labelled |= line_label(centreline)
     if sealed:
         sheen = canvas.brightness * (1 + rng.uniform(0, 0.25) * rng.fractal_noise(canvas.size, 12))
         canvas.paint(gap * rng.uniform(0.7, 1), rng.colour(0.2, 0.65)[:, None, None] * sheen)
@@ -72,7 +72,7 @@ def add_hairline(canvas: Canvas, rng: Rng) -> None:
     paved = canvas.label == Label.PAVEMENT
     gap = coverage(canvas.size, [band_outline(path, rng.uniform(0.8, 2.2))])
     canvas.darken(rng.uniform(0.35, 0.85) * gap * paved)
-    canvas.label[paved & (blur(stroke(canvas.size, [path], 1), 0.9) > 0.22)] = Label.CRACK
+    canvas.label[paved & line_label(stroke(canvas.size, [path], 1))] = Label.CRACK
 
 
 def _crack_outlines(canvas: Canvas, rng: Rng, width_px: float) -> list[Array]:

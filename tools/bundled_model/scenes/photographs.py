@@ -30,7 +30,7 @@ class PhotoStack:
         if not zoom:
             any_zoom = self._oblique or rng.bernoulli(0.5)
             zoom = rng.log_uniform(*(self._zooms if any_zoom else (0.7, 1.3)))
-            zoom = min(zoom, size.height / 80)  # A small crop is going to be enlarged again.
+        zoom = min(zoom, size.height / 80)  # A small crop is going to be enlarged again.
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
