@@ -42,11 +42,11 @@ def road(size, *cracks):
 
 
 @pytest.mark.parametrize("size", [FOUR_K, Size(6000, 4000)], ids=["4K", "24 MP"])
-def test_a_hairline_keeps_its_length(segment, size):
+def test_a_hairline_keeps_its_length_in_a_few_pieces(segment, size):
     image, length_px = road(size, (1000, 2, 85))
     found = segment(image)
     assert found.topology.length_px == pytest.approx(length_px, rel=0.1)
-    assert found.mask.shape == image.shape[:2]
+    assert found.topology.components <= 5 and found.mask.shape == image.shape[:2]
 
 
 def test_the_wide_crack_of_a_close_up_is_whole(segment):

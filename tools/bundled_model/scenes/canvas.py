@@ -170,7 +170,7 @@ def stroke(size: Size, paths: Iterable[Array], thickness_px: int) -> Array:
 
 
 def line_label(centreline: Array) -> Array:
-    """A centreline, 3 pixels wide. At an output stride of 4, a thinner line comes out broken."""
+    """A centreline, 2 to 3 pixels wide. At an output stride of 4, a thinner one breaks up."""
     return np.asarray(blur(centreline.astype(np.float32), 0.9) > 0.22)
 
 

@@ -24,13 +24,16 @@ class PhotoStack:
         self._zooms, self._oblique = zooms, oblique
 
     def random_crop(self, rng: Rng, size: Size, around: Label | None, zoom: float = 0) -> Canvas:
-        """A rotated and mirrored crop, if possible near `around`. A `zoom` of 0 is a random one."""
+        """A rotated and mirrored crop, if possible near `around`. A `zoom` of 0 is a random one.
+
+        Any zoom is capped in a small crop, which is going to be enlarged again.
+        """
         index, middle = self._pick_centre(rng, around)
         upright = self._oblique and rng.bernoulli(0.7)
         if not zoom:
             any_zoom = self._oblique or rng.bernoulli(0.5)
             zoom = rng.log_uniform(*(self._zooms if any_zoom else (0.7, 1.3)))
-        zoom = min(zoom, size.height / 80)  # A small crop is going to be enlarged again.
+        zoom = min(zoom, size.height / 80)
         roll = rng.normal(0, 0.08) if upright else rng.uniform(0, 2 * np.pi)
         cos, sin = np.cos(roll) / zoom, np.sin(roll) / zoom
         # A camera that looks further down sees the road less foreshortened.
