@@ -96,7 +96,7 @@ def _write_calibration_images(datasets: Datasets, out: Path) -> Path:
 @click.option("--data", type=folder, required=True)
 @click.option("--work", type=click.Path(file_okay=False, path_type=Path), required=True)
 @click.option("--from", "start", help="A model whose weights the student starts from.")
-@click.option("--install/--no-install", default=True, help="Whether to replace the bundled files.")
+@click.option("--install", is_flag=True, help="Replace the bundled files, whatever the scores.")
 def main(
     roads: Path, walls: Path, data: Path, work: Path, start: str | None, install: bool
 ) -> None:

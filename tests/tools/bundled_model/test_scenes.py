@@ -120,7 +120,9 @@ def run_rebuild(public_sets, tmp_path, monkeypatch):
     monkeypatch.setattr(rebuild.torch, "set_num_threads", lambda _: None)
     folders = {"roads": "roads", "walls": "walls", "data": ".", "work": "work"}
     options = [f"--{name}={tmp_path / folder}" for name, folder in folders.items()]
-    return lambda start: CliRunner().invoke(rebuild.main, [*options, f"--from={start}"])
+    return lambda start: CliRunner().invoke(
+        rebuild.main, [*options, "--install", f"--from={start}"]
+    )
 
 
 def test_a_student_may_not_start_from_a_model_that_learnt_from_a_benchmark(run_rebuild, tmp_path):
